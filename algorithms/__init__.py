@@ -1,0 +1,1 @@
+"""Everything that runs without QGIS. `workflows` is the public interface."""

@@ -1,0 +1,1 @@
+"""Pansharpening by detail injection."""

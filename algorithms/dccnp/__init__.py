@@ -1,0 +1,1 @@
+"""Pansharpening by a small CNN that corrects a classical result."""

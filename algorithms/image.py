@@ -1,0 +1,100 @@
+"""Pixels with a validity mask, and the interface of anything that supplies them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from scipy import ndimage
+
+from .grid import Shape, Window
+
+
+class Source(Protocol):
+    """An image that may be too large to hold. `read` may be called from any thread."""
+
+    @property
+    def shape(self) -> Shape: ...
+
+    @property
+    def band_count(self) -> int: ...
+
+    def read(self, window: Window) -> Image: ...
+
+
+@dataclass(frozen=True)
+class Image:
+    """`data` is (band, row, column) float32 and finite everywhere; `valid` is (row, column)."""
+
+    data: np.ndarray
+    valid: np.ndarray
+
+    @classmethod
+    def of(cls, array: np.ndarray) -> Image:
+        """From a 2-D or 3-D array, in which NaN marks missing pixels."""
+        data = np.asarray(array, np.float32).reshape(-1, *array.shape[-2:])
+        valid = np.asarray(np.isfinite(data).all(axis=0))
+        return cls(np.where(valid, data, np.float32(0)), valid)
+
+    @property
+    def shape(self) -> Shape:
+        return self.data.shape[1], self.data.shape[2]
+
+    @property
+    def band_count(self) -> int:
+        return self.data.shape[0]
+
+    def read(self, window: Window) -> Image:
+        return Image(window.cut(self.data), window.cut(self.valid))
+
+    def pixels(self) -> np.ndarray:
+        """The valid pixels, as (band, count)."""
+        if self.valid.all():
+            return self.data.reshape(self.band_count, -1)
+        return self.data[:, self.valid]
+
+    def filled(self) -> np.ndarray:
+        """The data with each gap taking its nearest valid pixel, so that filters see no edge."""
+        if self.valid.all() or not self.valid.any():
+            return self.data
+        rows, cols = ndimage.distance_transform_edt(
+            ~self.valid, return_distances=False, return_indices=True
+        )
+        return self.data[:, rows, cols]
+
+
+def mix_bands(matrix: np.ndarray, data: np.ndarray) -> np.ndarray:
+    """`matrix` (out, band) applied to each pixel of `data` (band, ...)."""
+    mixed = matrix.astype(data.dtype, copy=False) @ data.reshape(len(data), -1)
+    return mixed.reshape(len(matrix), *data.shape[1:])
+
+
+def per_band(values: np.ndarray) -> np.ndarray:
+    """One value a band, shaped to broadcast over pixels."""
+    return np.asarray(values, np.float32)[:, None, None]
+
+
+def erode(valid: np.ndarray, reach: int) -> np.ndarray:
+    """The pixels whose neighbours within `reach` are all valid; the image's edge is no gap."""
+    if valid.all():
+        return valid
+    return np.asarray(ndimage.minimum_filter(valid, 2 * reach + 1, mode="nearest"))
+
+
+def scattered_windows(area: Window, size: int) -> Iterator[Window]:
+    """Near-equal windows that tile `area`, ordered so that any first few are spread over it."""
+    down, across = (max(1, round(side / size)) for side in area.shape)
+    count = down * across
+    stride = round(count * 0.618) or 1
+    while np.gcd(stride, count) != 1:
+        stride += 1
+    for turn in range(count):
+        row, col = divmod((down // 2 * across + across // 2 + turn * stride) % count, across)
+        yield Window.between(
+            area.row + row * area.height // down,
+            area.col + col * area.width // across,
+            area.row + (row + 1) * area.height // down,
+            area.col + (col + 1) * area.width // across,
+        )

@@ -1,0 +1,131 @@
+"""A fine and a coarse image of the same ground, and the pieces cut from them."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from .grid import Geometry, Window
+from .image import Image, Source, scattered_windows
+from .progress import Progress
+from .resample import Resampler
+
+_SAMPLE_SIDE = 96  # coarse pixels
+_SAMPLE_FINE_SIDE = 640
+_SAMPLE_COUNT = 20
+_SAMPLE_VALUES = 24_000_000
+
+
+@dataclass(frozen=True)
+class Pair:
+    fine: Source
+    coarse: Source
+    geometry: Geometry
+
+    @property
+    def overlap(self) -> Window:
+        """The fine pixels that the coarse image covers."""
+        return self.geometry.fine_window(Window.whole(self.coarse.shape), self.fine.shape)
+
+    @property
+    def coarse_overlap(self) -> Window:
+        return self.geometry.coarse_window(Window.whole(self.fine.shape), self.coarse.shape)
+
+    def chip(self, window: Window, reach: float = 0) -> tuple[Chip, Window]:
+        """Both images around a fine `window`, `reach` coarse pixels wider, and its place there."""
+        fine = window.padded(math.ceil(reach * max(self.geometry.step)), self.fine.shape)
+        coarse = self.geometry.coarse_window(fine, self.coarse.shape)
+        geometry = self.geometry.between(fine, coarse)
+        chip = Chip(self.fine.read(fine), self.coarse.read(coarse), geometry, (fine.row, fine.col))
+        return chip, window.within(fine)
+
+    def sample(self, progress: Progress) -> list[Chip]:
+        """A bounded set of chips spread over the valid overlap; all of it, if that is small."""
+        side = int(max(24, min(_SAMPLE_SIDE, _SAMPLE_FINE_SIDE / self.geometry.ratio)))
+        values = self.coarse.band_count + self.fine.band_count * self.geometry.ratio**2
+        wanted = min(_SAMPLE_COUNT * side**2, _SAMPLE_VALUES / values)
+        # Many bands leave room for few pixels, which smaller chips spread better.
+        side = int(max(24, min(side, math.sqrt(wanted / 12))))
+        chips = []
+        for window in scattered_windows(self.coarse_overlap, side):
+            progress.check()
+            coarse = self.coarse.read(window)
+            if not coarse.valid.any():
+                continue
+            fine = self.geometry.fine_window(window, self.fine.shape)
+            chip = Chip(self.fine.read(fine), coarse, self.geometry.between(fine, window))
+            if chip.trusted.any():
+                chips.append(chip)
+                wanted -= int(chip.trusted.sum())
+            if wanted <= 0 or len(chips) == 4 * _SAMPLE_COUNT:
+                break
+        return chips
+
+
+@dataclass(frozen=True)
+class Chip:
+    """A piece of a pair, in memory. `corner` is its place on the whole fine image."""
+
+    fine: Image
+    coarse: Image
+    geometry: Geometry
+    corner: tuple[int, int] = (0, 0)
+
+    @property
+    def whole(self) -> Window:
+        return Window.whole(self.fine.shape)
+
+    @cached_property
+    def resampler(self) -> Resampler:
+        return Resampler(self.geometry, self.fine.shape, self.coarse.shape)
+
+    @cached_property
+    def sharp(self) -> np.ndarray:
+        """The fine image without gaps."""
+        return self.fine.filled()
+
+    @cached_property
+    def trusted(self) -> np.ndarray:
+        """The valid coarse pixels of whose ground the fine image shows enough."""
+        if self.fine.valid.all():
+            return self.coarse.valid
+        cover = self.resampler.down(self.fine.valid.astype(np.float32))
+        return np.asarray(self.coarse.valid & (cover > 0.35))
+
+    @cached_property
+    def _reduced(self) -> np.ndarray:
+        return self.resampler.down(self.sharp)
+
+    def level(self, slopes: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The coarse image without gaps, and the fine one reduced to its grid.
+
+        Gaps take the nearest trusted pixel, and follow the fine image from there by `slopes`
+        (coarse band, fine band). Both images then tell one story, and no halo forms at a gap.
+        """
+        if self.trusted.all():
+            return self.coarse.data, self._reduced
+        known = self.trusted if self.trusted.any() else self.coarse.valid
+        trend = 0 if slopes is None else np.tensordot(slopes.astype(np.float32), self._reduced, 1)
+        return Image(self.coarse.data - trend, known).filled() + trend, self._reduced
+
+    def valid(self, window: Window) -> np.ndarray:
+        """The fine pixels of `window` for which both images have data."""
+        valid = window.cut(self.fine.valid)
+        if self.coarse.valid.all():
+            return valid
+        return np.asarray(valid & self.resampler.nearest(self.coarse.valid, window))
+
+    def with_bands(self, indices: list[int]) -> Chip:
+        """With only some of the coarse bands."""
+        return replace(self, coarse=Image(self.coarse.data[indices], self.coarse.valid))
+
+    def adjusted(self, shift: tuple[float, float], sigma: float) -> Chip:
+        """With the coarse image moved by `shift` fine pixels, and with another blur."""
+        geometry = replace(self.geometry.shifted(*shift), sigma=sigma)
+        inside = geometry.coarse_window(self.whole, self.coarse.shape)
+        if not inside.area:
+            inside = Window.whole(self.coarse.shape)
+        return Chip(self.fine, self.coarse.read(inside), geometry.between(self.whole, inside))

@@ -1,0 +1,1 @@
+"""The only package that imports GDAL: opening, aligning and writing rasters."""

@@ -1,0 +1,167 @@
+"""Measuring the residual shift and the relative blur of a pair.
+
+The fine image, reduced with the right shift and blur, is close to a linear mix of the coarse bands.
+So both are found by minimising what such a mix leaves unexplained, on high-pass images, where
+smooth differences between the sensors play no part.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+
+from .grid import Window
+from .image import erode, mix_bands
+from .pair import Chip
+from .progress import Progress
+from .resample import Resampler, high_pass
+
+_SEARCH = 3  # coarse pixels
+_COMPONENTS = 8
+_PIXELS = 40_000
+_MIN_EXPLAINED = 0.2
+_MAX_UNCERTAINTY = 0.08  # coarse pixels
+_MIN_SHIFT = 0.15  # fine pixels; a smaller one is within the method's own bias
+
+
+@dataclass(frozen=True)
+class Registration:
+    """`shift` (fine pixels) moves the coarse image onto the fine one; `sigma` is in coarse pixels.
+
+    `explained` is the share of the fine image's detail that the coarse bands account for there.
+    """
+
+    shift: tuple[float, float]
+    sigma: float
+    explained: float
+
+
+def register(
+    chips: Sequence[Chip],
+    progress: Progress,
+    sigmas: tuple[float, float] = (0.25, 0.9),
+) -> Registration | None:
+    """The best shift and blur (within `sigmas`), or None if the pair has too few features."""
+    fit = _Fit(_richest(chips))
+    if fit.count < 6 * (fit.rank + 3) or fit.rank == 0:
+        return None
+    point = np.array([0.0, 0.0, np.clip(chips[0].geometry.sigma, *sigmas)])
+    point[:2] = fit.whole_pixel_shift(point)
+    for _ in range(15):
+        progress.check()
+        residual = fit.residual(fit.reduce(point))
+        slopes = np.stack(
+            [(fit.residual(fit.reduce(point + 0.02 * unit)) - residual) / 0.02 for unit in np.eye(3)]
+        ).astype(float)
+        curvature = slopes @ slopes.T + 1e-9 * np.eye(3)
+        before = point.copy()
+        gradient = slopes @ residual
+        step = np.linalg.solve(curvature, gradient)
+        if not sigmas[0] <= point[2] - step[2] <= sigmas[1] and point[2] in sigmas:
+            step = np.append(np.linalg.solve(curvature[:2, :2], gradient[:2]), 0)
+        point -= np.clip(step, -0.4, 0.4)
+        point[2] = np.clip(point[2], *sigmas)
+        if np.abs(point - before).max() < 0.002:
+            break
+    unexplained = float(residual @ residual) * fit.count / (fit.count - fit.rank)
+    uncertainty = math.sqrt(unexplained / fit.count * np.linalg.inv(curvature[:2, :2]).diagonal().max())
+    if (
+        not residual.any()
+        or 1 - unexplained < _MIN_EXPLAINED
+        or uncertainty > _MAX_UNCERTAINTY
+        or np.abs(point[:2]).max() > _SEARCH + 0.5
+    ):
+        return None
+    geometry = chips[0].geometry
+    rows, cols = (point[:2] * geometry.step).tolist()
+    # Neighbouring residuals are correlated, so the formal uncertainty is too small by about half.
+    doubt = max(_MIN_SHIFT, 4 * uncertainty * geometry.ratio)
+    shift = (rows, cols) if max(abs(rows), abs(cols)) > doubt else (0.0, 0.0)
+    return Registration(shift, float(point[2]), 1 - unexplained)
+
+
+def _richest(chips: Sequence[Chip]) -> list[Chip]:
+    """The more textured chips, up to a bounded number of pixels."""
+
+    def texture(chip: Chip) -> float:
+        return float(np.abs(high_pass(chip.level()[1]))[:, chip.trusted].sum())
+
+    chosen, pixels = [], 0
+    for chip in sorted(chips, key=texture, reverse=True):
+        chosen.append(chip)
+        pixels += int(chip.trusted.sum())
+        if pixels >= _PIXELS:
+            break
+    return chosen
+
+
+def _leading_mixes(pixels: np.ndarray, count: int) -> np.ndarray:
+    """Up to `count` mixes of the bands that give uncorrelated components of unit norm."""
+    gram = pixels.astype(float) @ pixels.astype(float).T
+    scale = np.sqrt(gram.diagonal())
+    scale = np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0)
+    energy, vectors = np.linalg.eigh(gram * np.outer(scale, scale))
+    keep = np.flatnonzero(energy > 1e-6)[::-1][:count]
+    return np.asarray((vectors[:, keep] / np.sqrt(energy[keep])).T * scale)
+
+
+def _detail(data: np.ndarray) -> np.ndarray:
+    # Without the level, a flat image leaves no rounding noise that could pass for features.
+    return high_pass(data - data[:, :1, :1], 1.0)
+
+
+class _Fit:
+    """The misfit as a function of (row shift, column shift, sigma), all in coarse pixels."""
+
+    def __init__(self, chips: Sequence[Chip]) -> None:
+        self.chips = chips
+        self.masks = [self._interior(chip) for chip in chips]
+        coarse = self._gather([_detail(chip.coarse.filled()) for chip in chips])
+        self.count = coarse.shape[1]
+        self.basis = mix_bands(_leading_mixes(coarse, _COMPONENTS), coarse) if self.count else coarse
+        self.rank = len(self.basis)
+        # The sum of the standardised fine bands stands for them all.
+        spread = np.mean([chip.sharp.std(axis=(1, 2)) for chip in chips], axis=0)
+        weights = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+        self.fine = [mix_bands(weights[None], c.sharp - c.sharp[:, :1, :1]) for c in chips]
+
+    @staticmethod
+    def _interior(chip: Chip) -> np.ndarray:
+        margin = min(_SEARCH + 1, min(chip.coarse.shape) // 6)
+        inner = np.zeros(chip.coarse.shape, bool)
+        Window.whole(chip.coarse.shape).padded(-margin, chip.coarse.shape).cut(inner)[:] = True
+        clear = inner & erode(chip.trusted, 2)
+        return np.asarray(clear if clear.sum() > 0.2 * chip.trusted.sum() else inner & chip.trusted)
+
+    def _gather(self, images: Sequence[np.ndarray]) -> np.ndarray:
+        return np.concatenate([image[:, mask] for image, mask in zip(images, self.masks)], axis=1)
+
+    def reduce(self, point: np.ndarray) -> list[np.ndarray]:
+        images = []
+        for chip, fine in zip(self.chips, self.fine):
+            moved = chip.geometry.shifted(*(point[:2] * chip.geometry.step))
+            geometry = replace(moved, sigma=float(point[2]))
+            reduced = Resampler(geometry, chip.fine.shape, chip.coarse.shape).down(fine)
+            images.append(_detail(reduced))
+        return images
+
+    def residual(self, reduced: Sequence[np.ndarray]) -> np.ndarray:
+        """What the coarse bands leave of the reduced image, scaled to unit norm."""
+        detail = self._gather(reduced)[0]
+        detail = detail / max(float(np.linalg.norm(detail)), 1e-30)
+        return np.asarray(detail - (self.basis @ detail) @ self.basis)
+
+    def whole_pixel_shift(self, point: np.ndarray) -> tuple[int, int]:
+        reduced = self.reduce(point)
+
+        def misfit(shift: tuple[int, int]) -> float:
+            moved = [np.roll(image, (-shift[0], -shift[1]), (1, 2)) for image in reduced]
+            # The slight preference for small shifts settles ties in periodic patterns.
+            return float(np.square(self.residual(moved)).sum()) + 0.005 * math.hypot(*shift)
+
+        steps = range(-_SEARCH, _SEARCH + 1)
+        return min(product(steps, steps), key=misfit)

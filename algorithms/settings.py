@@ -1,0 +1,99 @@
+"""What a caller can set. This module imports nothing heavy, so QGIS can read it at start-up."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from typing import Union
+
+from .errors import FusionError, require_choice, require_range
+from .sensors import SENSOR_CHOICES
+
+DATA_TYPES = ("same", "uint8", "uint16", "int16", "uint32", "int32", "float32", "float64")
+MODELS = ("dccnp", "fast")
+METHODS = ("mtf_glp_hpm", "gsa", "brovey", "aihs", "atwt")
+BLURS = ("mtf", "gaussian")
+RECIPE_NAMES = ("standard", "paper")
+
+MAX_RATIO = 64
+MAX_R = 64
+MAX_L = 128
+MAX_COLUMNS = 1600  # R x L, the width of the factors A and B
+MAX_ITERATIONS = 10_000
+MAX_SEED = 2**31 - 1
+
+PathLike = Union[str, "os.PathLike[str]"]
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A GDAL source with what a QGIS project adds to it.
+
+    `nodata` holds extra (band from 0, lowest, highest) ranges. `crs` is WKT that overrides the file's.
+    """
+
+    source: str
+    name: str = ""
+    nodata: tuple[tuple[int, float, float], ...] = ()
+    use_file_nodata: bool = True
+    crs: str = ""
+
+
+LayerLike = Union[PathLike, Layer]
+
+
+@dataclass(frozen=True)
+class FusionOptions:
+    """What the three fusion tools share.
+
+    `extent` is (xmin, ymin, xmax, ymax) in the fine image's CRS. `nodata` marks missing pixels in
+    both inputs, besides their own tags.
+    """
+
+    sensor: str = "auto"
+    extent: tuple[float, float, float, float] | None = None
+    nodata: float | None = None
+    coregister: bool = True
+    data_type: str = "same"
+    overviews: bool = True
+    cloud_optimized: bool = False
+
+    def __post_init__(self) -> None:
+        require_choice("SENSOR", self.sensor, SENSOR_CHOICES)
+        require_choice("DATA_TYPE", self.data_type, DATA_TYPES)
+
+
+@dataclass(frozen=True)
+class CnbtdSettings:
+    """`terms` is the paper's R and `rank` its L; 0 chooses them from the data.
+
+    `smoothness`, `penalty` and `proximal` are its lambda, mu and beta, for data with a peak of 1.
+    """
+
+    terms: int = 0
+    rank: int = 0
+    smoothness: float = 0.001
+    penalty: float = 0.01
+    proximal: float = 0.001
+    iterations: int = 40
+    seed: int = 0
+    refine: bool = True
+
+    def __post_init__(self) -> None:
+        require_range("R", self.terms, 0, MAX_R)
+        require_range("L", self.rank, 0, MAX_L)
+        require_range("LAMBDA", self.smoothness, 0, 1000)
+        require_range("MU", self.penalty, 1e-6, 1000)
+        require_range("BETA", self.proximal, 0, 1000)
+        require_range("ITERATIONS", self.iterations, 1, MAX_ITERATIONS)
+        require_range("SEED", self.seed, 0, MAX_SEED)
+        if self.terms * self.rank > MAX_COLUMNS:
+            raise FusionError(
+                f"L cannot be {self.rank} with R = {self.terms}, as R x L is limited to "
+                f"{MAX_COLUMNS}; give a value from 1 to {MAX_COLUMNS // self.terms}.",
+                "L",
+            )
+
+
+DEFAULT_OPTIONS = FusionOptions()
+DEFAULT_CNBTD = CnbtdSettings()

@@ -1,0 +1,90 @@
+"""Sources made from other sources."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .degradation import reduce_image
+from .grid import Geometry, Shape, Window
+from .image import Image, Source
+from .resample import Resampler
+
+
+@dataclass(frozen=True)
+class Stack:
+    """The bands of several sources on one grid."""
+
+    parts: Sequence[Source]
+
+    @property
+    def shape(self) -> Shape:
+        return self.parts[0].shape
+
+    @property
+    def band_count(self) -> int:
+        return sum(part.band_count for part in self.parts)
+
+    def read(self, window: Window) -> Image:
+        images = [part.read(window) for part in self.parts]
+        valid = np.logical_and.reduce([image.valid for image in images])
+        return Image(np.concatenate([image.data for image in images]), valid)
+
+
+@dataclass(frozen=True)
+class BandSubset:
+    source: Source
+    indices: Sequence[int]
+
+    @property
+    def shape(self) -> Shape:
+        return self.source.shape
+
+    @property
+    def band_count(self) -> int:
+        return len(self.indices)
+
+    def read(self, window: Window) -> Image:
+        image = self.source.read(window)
+        if self.band_count == image.band_count:
+            return image
+        return Image(image.data[list(self.indices)], image.valid)
+
+
+@dataclass(frozen=True)
+class Crop:
+    source: Source
+    window: Window
+
+    @property
+    def shape(self) -> Shape:
+        return self.window.shape
+
+    @property
+    def band_count(self) -> int:
+        return self.source.band_count
+
+    def read(self, window: Window) -> Image:
+        return self.source.read(Window(window.row + self.window.row, window.col + self.window.col, *window.shape))
+
+
+@dataclass(frozen=True)
+class Reduced:
+    """`source` as a coarser sensor would see it."""
+
+    source: Source
+    geometry: Geometry
+    shape: Shape
+
+    @property
+    def band_count(self) -> int:
+        return self.source.band_count
+
+    def read(self, window: Window) -> Image:
+        reach = math.ceil(3.5 * self.geometry.sigma * max(self.geometry.step)) + 3
+        fine = self.geometry.fine_window(window, self.source.shape).padded(reach, self.source.shape)
+        resampler = Resampler(self.geometry.between(fine, window), fine.shape, window.shape)
+        return reduce_image(self.source.read(fine), resampler)

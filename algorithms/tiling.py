@@ -1,0 +1,124 @@
+"""Running tiles on all cores, in order and in bounded memory."""
+
+from __future__ import annotations
+
+import math
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from .dependencies import require
+from .grid import Window
+from .progress import Progress
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_MEMORY = 900 * 2**20  # for all tiles in flight
+_TILE_MEMORY = 300 * 2**20
+
+
+def core_count() -> int:
+    affinity = getattr(os, "sched_getaffinity", None)
+    return len(affinity(0)) if affinity else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """A tile's side in pixels, and the number of threads. Neither changes the result."""
+
+    side: int
+    threads: int
+
+    @classmethod
+    def plan(cls, area: Window, bytes_per_pixel: float, halo: float = 0, smallest: int = 256) -> Tiling:
+        """The largest tiles that fit the memory budget and still give each core work."""
+        cores, side = core_count(), 1024
+
+        def memory() -> float:
+            return bytes_per_pixel * (side + 2 * halo) ** 2
+
+        def count() -> int:
+            return math.ceil(area.height / side) * math.ceil(area.width / side)
+
+        while side > smallest and (
+            memory() > _TILE_MEMORY
+            or count() < 2 * cores
+            or (memory() * cores > _MEMORY and side > 512)
+        ):
+            side //= 2
+        return cls(side, max(1, min(cores, int(_MEMORY / memory()))))
+
+
+class _BlasLimit:
+    """Holds BLAS to one thread in our workers.
+
+    OpenBLAS's limit is the whole process's, so it is put back only after the last concurrent run.
+    MKL's is each thread's own, so every worker sets it.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._runs = 0
+        self._controller: Any = None
+        self._original: Any = None
+
+    @contextmanager
+    def held(self) -> Iterator[Callable[[], object]]:
+        """Yields what each worker must call first."""
+        with self._lock:
+            if self._controller is None:
+                self._controller = _blas_controller()
+            if self._runs == 0:
+                self._original = self._controller.limit(limits=None)
+            self._runs += 1
+        try:
+            yield lambda: self._controller.limit(limits=1)
+        finally:
+            with self._lock:
+                self._runs -= 1
+                if self._runs == 0:
+                    self._original.restore_original_limits()
+
+
+def _blas_controller() -> Any:
+    require("scipy.linalg")  # SciPy may bring a BLAS of its own
+    return require("threadpoolctl").ThreadpoolController().select(user_api="blas")
+
+
+_BLAS_LIMIT = _BlasLimit()
+
+
+def blas_names() -> list[str]:
+    """The tuned BLAS libraries that are loaded."""
+    return [f"{info['internal_api']} {info['version']}" for info in _blas_controller().info()]
+
+
+def in_parallel(
+    work: Callable[[Item], Result], items: Sequence[Item], progress: Progress, threads: int | None = None
+) -> Generator[Result, None, None]:
+    """The results in the order of `items`. Only one more item than threads is ever pending."""
+    threads = threads or core_count()
+    pending: deque[Future[Result]] = deque()
+    with _BLAS_LIMIT.held() as limit, ThreadPoolExecutor(threads, "bandfusion", limit) as pool:
+        try:
+            for done in range(len(items)):
+                upcoming = items[done + len(pending) : done + threads + 1]
+                pending.extend(pool.submit(work, item) for item in upcoming)
+                result = pending.popleft().result()
+                progress.advance((done + 1) / len(items))
+                yield result
+        finally:
+            for future in pending:
+                future.cancel()
+
+
+def on_one_core(work: Callable[[], Result]) -> Result:
+    """For work on small matrices, which BLAS threads only slow down and make less repeatable."""
+    (result,) = in_parallel(lambda _: work(), [None], Progress(), 1)
+    return result

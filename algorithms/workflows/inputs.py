@@ -1,0 +1,178 @@
+"""The first steps of every fusion: open, align, sample, and measure shift and blur."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Union
+
+from ..errors import FusionError
+from ..grid import Geometry, Window, gain_for_sigma, sigma_for_gain
+from ..pair import Chip, Pair
+from ..progress import Progress
+from ..raster.alignment import align, lower_label, no_overlap, stack
+from ..raster.georeference import Georeference
+from ..raster.reader import Raster, open_raster
+from ..registration import register
+from ..sensors import nominal_gain
+from ..settings import MAX_RATIO, FusionOptions, Layer, LayerLike
+from ..sources import BandSubset, Reduced
+from ..tiling import on_one_core
+
+Layers = Union[LayerLike, Sequence[LayerLike]]
+
+SAME_GRID_RATIO = 1.2  # below this, two images count as having one pixel size
+_MIN_OVERLAP = 4  # coarse pixels a side
+_UPSAMPLED_SIGMA = 0.9  # pixels; a blur this wide means that the image was enlarged
+
+
+def open_layers(layers: Layers, parameter: str, progress: Progress, nodata: float | None = None) -> Raster:
+    """One layer, or several as the bands of one."""
+    listed = [layers] if isinstance(layers, (str, os.PathLike, Layer)) else list(layers)
+    if not listed:
+        raise FusionError(f"No {parameter} layer was given; choose one.", parameter)
+    roles = [parameter] + [f"{parameter}_EXTRA"] * (len(listed) - 1)
+    rasters = [open_raster(layer, role, progress, nodata) for layer, role in zip(listed, roles)]
+    for raster in rasters:
+        if not raster.usable and (len(rasters) == 1 or raster.bands[0].empty):
+            raise raster.refusal("has no valid pixels; check its nodata value and bad-band list")
+    return stack(rasters, progress)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Two aligned rasters. `area` is the part of the fine one that the output covers.
+
+    `samples` is empty until `measured` fills it.
+    """
+
+    fine: Raster
+    coarse: Raster
+    geometry: Geometry
+    area: Window
+    options: FusionOptions
+    samples: Sequence[Chip] = ()
+
+    @classmethod
+    def align(cls, fine: Raster, coarse: Raster, options: FusionOptions, progress: Progress) -> Inputs:
+        coarse, geometry = align(fine, coarse, progress)
+        geometry = replace(geometry, sigma=sigma_for_gain(nominal_gain(options.sensor)))
+        pair = Pair(fine.source, coarse.source, geometry)
+        if not pair.overlap.area:
+            raise no_overlap(fine, coarse)
+        if geometry.ratio < 0.95:
+            raise fine.refusal(
+                f"has larger pixels than {lower_label(coarse)}, so the two look swapped; "
+                f"give the sharper image as {fine.parameter}"
+            )
+        if geometry.ratio > MAX_RATIO:
+            raise coarse.refusal(
+                f"has pixels {geometry.ratio:.0f} times as large as those of {lower_label(fine)}, "
+                f"past the limit of {MAX_RATIO}; reduce the sharper image first"
+            )
+        if min(pair.coarse_overlap.shape) < _MIN_OVERLAP:
+            raise coarse.refusal(
+                f"overlaps {lower_label(fine)} by under {_MIN_OVERLAP} pixels; choose layers that share more ground"
+            )
+        area = pair.overlap
+        if options.extent:
+            area = area.intersect(fine.georeference.window_of(options.extent, fine.shape))
+            if not area.area:
+                raise FusionError(
+                    f"The extent lies outside the overlap of {lower_label(fine)} and "
+                    f"{lower_label(coarse)}; move it, or leave it empty.",
+                    "EXTENT",
+                )
+        return cls(fine, coarse, geometry, area, options)
+
+    @property
+    def pair(self) -> Pair:
+        """The usable bands of both."""
+        fine, coarse = (BandSubset(raster.source, raster.usable) for raster in (self.fine, self.coarse))
+        return Pair(fine, coarse, self.geometry)
+
+    @property
+    def files(self) -> list[str]:
+        return [*self.fine.files, *self.coarse.files]
+
+    @property
+    def georeference(self) -> Georeference:
+        """Of the output. A fine image that has none borrows the coarse one's."""
+        ours, theirs = self.fine.georeference, self.coarse.georeference
+        if not ours.transform and theirs.transform:
+            step, origin = self.geometry.step, self.geometry.origin
+            inverse = Geometry((1 / step[0], 1 / step[1]), (-origin[0] / step[0], -origin[1] / step[1]))
+            ours = replace(theirs.regridded(inverse), rpc=ours.rpc)
+        elif ours.transform and not ours.crs and theirs.transform:
+            ours = replace(ours, crs=theirs.crs)
+        return ours.of_window(self.area)
+
+    def measured(self, progress: Progress, *, find_ratio: bool = True) -> Inputs:
+        """With the pair's own shift and blur. The sample covers the whole overlap, whatever the
+        extent, so that a part of a scene comes out as it would within the whole."""
+        samples = self.pair.sample(progress)
+        if not samples:
+            raise self.coarse.refusal(
+                f"has no valid pixels where {lower_label(self.fine)} has any; check both layers' nodata values"
+            )
+        same_grid = self.geometry.ratio < SAME_GRID_RATIO
+        if same_grid:
+            chips = [chip.adjusted((0, 0), 1.0) for chip in samples]
+            found = on_one_core(lambda: register(chips, progress, (0.05, 8.0)))
+        else:
+            found = on_one_core(lambda: register(samples, progress))
+        if found and same_grid and find_ratio and found.sigma >= _UPSAMPLED_SIGMA:
+            return self._shrunk(found.sigma, progress).measured(progress)
+        if found is None:
+            progress.log("The layers share too few features to measure a shift, so they are left as they are.")
+            shift, sigma = (0.0, 0.0), 0.05 if same_grid else self.geometry.sigma
+        else:
+            shift, sigma = found.shift if self.options.coregister else (0.0, 0.0), found.sigma
+            state = "corrected" if any(shift) else "not corrected, as COREGISTER is off"
+            moved = f"Residual shift: {found.shift[0]:.2f} rows and {found.shift[1]:.2f} columns of fine pixels, {state}."
+            progress.log(moved if any(found.shift) else "The layers are aligned, with no shift to correct.")
+            progress.log(f"Ratio {self.geometry.ratio:.4g}; the measured blur is an MTF of {gain_for_sigma(sigma):.2f} at Nyquist.")
+        geometry = replace(self.geometry.shifted(*shift), sigma=sigma)
+        adjusted = [chip.adjusted(shift, sigma) for chip in samples]
+        return replace(self, geometry=geometry, samples=[c for c in adjusted if c.trusted.any()] or samples)
+
+    def with_caution(self, caution: float) -> Inputs:
+        samples = [replace(c, geometry=replace(c.geometry, caution=caution)) for c in self.samples]
+        return replace(self, geometry=replace(self.geometry, caution=caution), samples=samples)
+
+    def _shrunk(self, sigma: float, progress: Progress) -> Inputs:
+        """For a coarse image that was delivered enlarged to the fine grid."""
+        ratio = max(2, int(sigma / 0.55 + 0.4))
+        progress.log(
+            f"{self.coarse.label} lies on the fine grid but is about {ratio} times as coarse, and is treated so."
+        )
+        height, width = (max(1, round(side / ratio)) for side in self.coarse.shape)
+        shrinking = Geometry((ratio, ratio), sigma=0.1)
+        coarse = replace(
+            self.coarse,
+            source=Reduced(self.coarse.source, shrinking, (height, width)),
+            georeference=self.coarse.georeference.regridded(shrinking),
+        )
+        step = (self.geometry.step[0] * ratio, self.geometry.step[1] * ratio)
+        return replace(self, coarse=coarse, geometry=replace(self.geometry, step=step))
+
+
+def open_pan_and_ms(pan: LayerLike, ms: Layers, options: FusionOptions, progress: Progress) -> Inputs:
+    fine = open_layers(pan, "PAN", progress, options.nodata)
+    coarse = open_layers(ms, "MS", progress, options.nodata)
+    if len(fine.bands) > 1:
+        remedy = ", so the two look swapped; swap them" if len(coarse.bands) == 1 else "; choose the panchromatic image"
+        raise fine.refusal(f"has {len(fine.bands)} bands where a PAN has one{remedy}")
+    return Inputs.align(fine, coarse, options, progress)
+
+
+def open_hsi_and_msi(hsi: LayerLike, msi: Layers, options: FusionOptions, progress: Progress) -> Inputs:
+    coarse = open_layers(hsi, "HSI", progress, options.nodata)
+    fine = open_layers(msi, "MSI", progress, options.nodata)
+    if len(fine.bands) >= len(coarse.bands):
+        raise coarse.refusal(
+            f"has no more bands ({len(coarse.bands)}) than {lower_label(fine)} ({len(fine.bands)}), "
+            "so the two look swapped; give the image with more bands as HSI"
+        )
+    return Inputs.align(fine, coarse, options, progress)

@@ -1,0 +1,177 @@
+"""Training a network on pairs of files."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..dccnp import checkpoint as checkpoints
+from ..dccnp.architecture import ARCHITECTURES
+from ..dccnp.checking import Trial
+from ..dccnp.checkpoint import Checkpoint
+from ..dccnp.examples import Scene
+from ..dccnp.recipes import FINE_TUNING_SHARE, RECIPES
+from ..dependencies import require
+from ..errors import CancelledError, FusionError, require_choice, require_range
+from ..grid import Window
+from ..image import scattered_windows
+from ..progress import DEFAULT_PROGRESS, Progress
+from ..raster.staging import Staging
+from ..settings import DEFAULT_OPTIONS, MAX_SEED, MODELS, LayerLike, PathLike
+from .inputs import Inputs, Layers, open_pan_and_ms
+
+if TYPE_CHECKING:
+    from ..dccnp.training import Trainer
+
+_WINDOW = 320  # MS pixels
+_WINDOWS = 96  # over all pairs
+_MIN_SIDE = 40
+_HELD_OUT_SHARE = 0.22
+_CHECKS = 20
+
+
+@dataclass
+class TrainingResult:
+    """`scores` maps a step to the ERGAS on held-out ground; `kept_step` is the model saved."""
+
+    losses: list[float] = field(default_factory=list)
+    scores: dict[int, float] = field(default_factory=dict)
+    kept_step: int = 0
+    cancelled: bool = False
+
+
+def pairs_in(folder: PathLike) -> list[tuple[Path, Path]]:
+    """The (pan.tif, ms.tif) of each subfolder."""
+    return [(pan, pan.with_name("ms.tif")) for pan in sorted(Path(folder).glob("*/pan.tif"))]
+
+
+def train(
+    pairs: Sequence[tuple[LayerLike, Layers]],
+    model_file: PathLike,
+    *,
+    model: str = "dccnp",
+    start_file: PathLike | None = None,
+    from_scratch: bool = False,
+    recipe: str = "standard",
+    minutes: float | None = None,
+    steps: int | None = None,
+    any_sensor: bool = False,
+    hold_out: bool = True,
+    seed: int = 0,
+    state_file: PathLike | None = None,
+    report: PathLike | None = None,
+    progress: Progress = DEFAULT_PROGRESS,
+) -> TrainingResult:
+    """Trains on (PAN, MS) pairs until the `steps` or the `minutes` are spent.
+
+    With `hold_out`, a strip of every window is kept aside, and the model that scores best there is
+    saved, also after a cancel. A run resumes from its `state_file`.
+    """
+    require_choice("MODEL", model, MODELS)
+    require_choice("RECIPE", recipe, RECIPES)
+    require_range("SEED", seed, 0, MAX_SEED)
+    require_range("MINUTES", 1 if minutes is None else minutes, 0.01, 100_000)
+    require_range("STEPS", 1 if steps is None else steps, 1, 10**7)
+    if not pairs:
+        raise FusionError("No pair was given; choose a PAN and an MS layer for each.", "PAN")
+    require("torch")
+    from ..dccnp.training import Trainer, untrained
+
+    schedule = replace(RECIPES[recipe], steps=steps or RECIPES[recipe].steps)
+    start = checkpoints.load(Path(start_file)) if start_file else None
+    if from_scratch:
+        start = untrained(start.architecture if start else ARCHITECTURES[model], seed)
+    elif recipe == "standard":
+        schedule = replace(schedule, rate=schedule.rate * FINE_TUNING_SHARE)
+    start = start or checkpoints.bundled(model)
+    if report:
+        require("matplotlib")
+    opened = [open_pan_and_ms(pan, ms, DEFAULT_OPTIONS, progress) for pan, ms in pairs]
+    with Staging([start_file, *(file for inputs in opened for file in inputs.files)]) as staging:
+        model_path, report_path = staging.reserve(model_file, "MODEL_FILE"), staging.optional(report, "REPORT")
+        groups = [_scenes(inputs, max(1, _WINDOWS // len(opened)), progress) for inputs in opened]
+        trials = [trial for scenes in groups if hold_out and (trial := _held_out(scenes))]
+        scenes = [_strip(scene, held_out=False) if hold_out else scene for group in groups for scene in group]
+        trainer = Trainer(start, scenes, schedule, any_sensor=any_sensor, seed=seed)
+        state = Path(state_file) if state_file else None
+        if state and state.exists():
+            trainer.load_state(state)
+        progress.log(f"Training on {len(scenes)} windows of {len(opened)} pairs, on the {trainer.device}.")
+        best, result = _run(trainer, trials, schedule.steps, (minutes or math.inf) * 60, state, progress)
+        record = {**asdict(schedule), "recipe": recipe, "steps": result.kept_step, "pairs": len(opened), "seed": seed}
+        with model_path.open("wb") as file:
+            replace(best, training={**record, "any_sensor": any_sensor, "from_scratch": from_scratch}).save(file)
+        if report_path:
+            from ..report.training import training_page
+
+            training_page(result.losses, result.scores, result.kept_step).save(report_path)
+    return result
+
+
+def _scenes(inputs: Inputs, limit: int, progress: Progress) -> list[Scene]:
+    pair = inputs.measured(progress, find_ratio=False).pair
+    if pair.geometry.ratio < 1.2 and pair.geometry.sigma > 0.9:
+        pair = inputs.measured(progress).pair
+    scenes = []
+    for window in scattered_windows(pair.coarse_overlap, _WINDOW):
+        progress.check()
+        chip, _ = pair.chip(pair.geometry.fine_window(window, pair.fine.shape))
+        if min(chip.coarse.shape) >= max(_MIN_SIDE, 6 * pair.geometry.ratio) and chip.trusted.mean() > 0.5:
+            scenes.append(Scene.of(chip))
+        if len(scenes) == limit:
+            break
+    if not scenes:
+        raise inputs.coarse.refusal(
+            f"has too little valid ground to train on; use a pair of at least {_MIN_SIDE} x {_MIN_SIDE} MS pixels"
+        )
+    return scenes
+
+
+def _strip(scene: Scene, *, held_out: bool) -> Scene:
+    height, width = scene.ms.shape
+    edge = height - max(math.ceil(4 * scene.ratio), round(height * _HELD_OUT_SHARE))
+    edge = max(edge, height // 2)
+    window = Window.between(edge, 0, height, width) if held_out else Window(0, 0, edge, width)
+    return replace(scene, pan=scene.pan.read(window), ms=scene.ms.read(window))
+
+
+def _held_out(scenes: Sequence[Scene]) -> Trial | None:
+    return Trial.of([_strip(scene, held_out=True).plain_case() for scene in scenes[:8]])
+
+
+def _run(
+    trainer: Trainer, trials: Sequence[Trial], steps: int, seconds: float, state: Path | None, progress: Progress
+) -> tuple[Checkpoint, TrainingResult]:
+    result, best, began = TrainingResult(), trainer.checkpoint(), time.monotonic()
+
+    def take_stock() -> None:
+        nonlocal best
+        current = trainer.checkpoint()
+        if trials:
+            score = float(np.mean([trial.judge(current, Progress()).network for trial in trials]))
+            progress.log(f"Step {trainer.step}: ERGAS {score:.4f} on held-out ground.")
+            result.scores[trainer.step] = score
+        if not trials or result.scores[trainer.step] <= np.nanmin(list(result.scores.values())):
+            best, result.kept_step = current, trainer.step
+        if state:
+            trainer.save_state(state)
+
+    checks = -1
+    with suppress(CancelledError):
+        while (share := max(trainer.step / steps, (time.monotonic() - began) / seconds)) < 1:
+            if int(share * _CHECKS) > checks:
+                checks = int(share * _CHECKS)
+                take_stock()
+            progress.advance(share)
+            result.losses.append(trainer.advance(share))
+    result.cancelled = progress.cancelled()
+    take_stock()
+    progress.log(f"The model of step {result.kept_step}, out of {trainer.step}, is saved.")
+    return best, result
