@@ -56,7 +56,8 @@ class Pair:
             if not coarse.valid.any():
                 continue
             fine = self.geometry.fine_window(window, self.fine.shape)
-            chip = Chip(self.fine.read(fine), coarse, self.geometry.between(fine, window))
+            geometry = self.geometry.between(fine, window)
+            chip = Chip(self.fine.read(fine), coarse, geometry, (fine.row, fine.col))
             if chip.trusted.any():
                 chips.append(chip)
                 wanted -= int(chip.trusted.sum())
@@ -128,4 +129,4 @@ class Chip:
         inside = geometry.coarse_window(self.whole, self.coarse.shape)
         if not inside.area:
             inside = Window.whole(self.coarse.shape)
-        return Chip(self.fine, self.coarse.read(inside), geometry.between(self.whole, inside))
+        return replace(self, coarse=self.coarse.read(inside), geometry=geometry.between(self.whole, inside))

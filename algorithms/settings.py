@@ -74,7 +74,7 @@ class CnbtdSettings:
     rank: int = 0
     smoothness: float = 0.001
     penalty: float = 0.01
-    proximal: float = 0.001
+    proximal: float = 0.01
     iterations: int = 40
     seed: int = 0
     refine: bool = True
@@ -91,6 +91,21 @@ class CnbtdSettings:
             raise FusionError(
                 f"L cannot be {self.rank} with R = {self.terms}, as R x L is limited to "
                 f"{MAX_COLUMNS}; give a value from 1 to {MAX_COLUMNS // self.terms}.",
+                "L",
+            )
+
+    def check_sizes(self, bands: int, shape: tuple[int, int]) -> None:
+        """Against the HSI's usable bands, and the fine pixels that both images cover."""
+        if self.terms > bands:
+            raise FusionError(
+                f"R cannot be {self.terms}, as the HSI has {bands} usable bands; give a value "
+                f"from 1 to {bands}, or 0 to choose it from the data.",
+                "R",
+            )
+        if self.rank > min(shape):
+            raise FusionError(
+                f"L cannot be {self.rank}, as the layers share {shape[1]} x {shape[0]} fine "
+                f"pixels; give a value from 1 to {min(shape)}, or 0 to choose it from the data.",
                 "L",
             )
 

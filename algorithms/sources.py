@@ -83,8 +83,12 @@ class Reduced:
     def band_count(self) -> int:
         return self.source.band_count
 
-    def read(self, window: Window) -> Image:
+    def footprint(self, window: Window) -> tuple[Image, Resampler]:
+        """The source's pixels that `window` depends on, and the map from them to it."""
         reach = math.ceil(3.5 * self.geometry.sigma * max(self.geometry.step)) + 3
+        reach += math.ceil(4 * self.geometry.ratio) * any(self.geometry.origin)  # a shift past the edge
         fine = self.geometry.fine_window(window, self.source.shape).padded(reach, self.source.shape)
-        resampler = Resampler(self.geometry.between(fine, window), fine.shape, window.shape)
-        return reduce_image(self.source.read(fine), resampler)
+        return self.source.read(fine), Resampler(self.geometry.between(fine, window), fine.shape, window.shape)
+
+    def read(self, window: Window) -> Image:
+        return reduce_image(*self.footprint(window))

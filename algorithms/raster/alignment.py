@@ -16,7 +16,7 @@ from ..image import Image
 from ..sources import Stack
 from ..progress import Progress
 from .calls import checked
-from .georeference import Georeference
+from .georeference import Georeference, spatial_reference
 from .reader import Raster
 
 _TOLERANCE = 0.02  # pixels, anywhere in the image
@@ -183,3 +183,32 @@ def _on_grid_of(target: Raster, raster: Raster, progress: Progress) -> Raster:
         return warp(raster, target.georeference, target.shape)
     frame = Georeference((0, 1, 0, 0, 0, -1))
     return warp(replace(raster, georeference=frame.regridded(geometry)), frame, target.shape)
+
+
+def shared_windows(first: Raster, second: Raster, progress: Progress) -> tuple[Window, Window]:
+    """The pixels of two rasters that must lie on one grid, though one may be cut from the other."""
+
+    def differs(how: str) -> FusionError:
+        return second.refusal(f"is not on the grid of {lower_label(first)}, as {how}; choose layers on one grid, or warp one to the other")
+
+    wholes = Window.whole(first.shape), Window.whole(second.shape)
+    sizes = f"{second.shape[1]} x {second.shape[0]} pixels against {first.shape[1]} x {first.shape[0]}"
+    ours, theirs = first.georeference, second.georeference
+    if not (ours.transform and theirs.transform):
+        if first.shape != second.shape:
+            raise differs(f"it has {sizes}")
+        return wholes
+    if not ours.same_crs(theirs):
+        raise differs(f"its CRS is {spatial_reference(theirs.crs).GetName()} against {spatial_reference(ours.crs).GetName()}")
+    placed = np.linalg.solve(ours.matrix, theirs.matrix)
+    if np.abs(placed[:2, :2] - np.eye(2)).max() * max(second.shape) > 5 * _TOLERANCE:
+        (x, y), (own_x, own_y) = (np.diag(reference.matrix)[:2] for reference in (theirs, ours))
+        raise differs(f"its pixel size or orientation is ({x:.6g}, {y:.6g}) against ({own_x:.6g}, {own_y:.6g}), with {sizes}")
+    left, top = placed[:2, 2].tolist()
+    window = Window(round(top), round(left), *second.shape)
+    shared = window.intersect(wholes[0])
+    if max(abs(top - window.row), abs(left - window.col)) > 5 * _TOLERANCE or shared not in (window, wholes[0]):
+        raise differs(f"its origin is {left:.3g} columns and {top:.3g} rows away, with {sizes}")
+    if first.shape != second.shape:
+        progress.log(f"{second.label} differs in extent from {lower_label(first)}, with {sizes}; only what they share is scored.")
+    return shared, shared.within(window)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
@@ -11,10 +11,11 @@ from osgeo import gdal, gdal_array
 
 from ..errors import FusionError
 from ..grid import Shape, Window
+from ..image import Image
 from ..progress import Progress
 from ..settings import PathLike
 from ..tiling import core_count
-from .bands import write_bands
+from .bands import Band, write_bands
 from .calls import checked
 from .encoding import Encoding
 from .georeference import Georeference
@@ -157,3 +158,12 @@ class GeoTiff:
         side = block_side(len(self.encoding.bands))
         options = [*self._options(), "LEVEL=1", "PREDICTOR=YES", f"BLOCKSIZE={side}", "RESAMPLING=AVERAGE"]
         gdal.GetDriverByName("COG").CreateCopy(str(self._final), self._dataset, options=options, callback=keep_going)
+
+
+def save_image(path: PathLike, image: Image, georeference: Georeference, bands: Sequence[Band]) -> None:
+    """An image that fits in memory, as float32."""
+    encoding = Encoding(bands, np.dtype(np.float32), np.nan)
+    with Staging() as staging:
+        file = GeoTiff(staging, path, "OUTPUT", image.shape, georeference, encoding)
+        with file.opened(Progress()):
+            file.write(Window.whole(image.shape), encoding.encode(Image(image.data.copy(), image.valid)))

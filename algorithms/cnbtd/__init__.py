@@ -1,0 +1,1 @@
+"""Hyperspectral and multispectral fusion by a coupled non-negative block-term decomposition."""

@@ -1,0 +1,1 @@
+"""Quality indices, as sums that stream over tiles."""

@@ -1,0 +1,73 @@
+"""QNR and HQNR, which judge a pansharpened image by its own inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..grid import Window, sigma_for_gain
+from ..image import Image, Source
+from ..pair import Pair
+from ..progress import Progress
+from ..resample import smooth
+from ..sources import Crop
+from ..tiling import Tiling, in_parallel
+from .q2n import q2n
+from .reference import Sums, total
+from .windows import BLOCK, Blocks, weighted_mean, weights_for
+
+_REACH = 6  # coarse pixels
+
+
+def score_without_reference(
+    fused: Source, pair: Pair, gains: Sequence[float], pan_scale: float, progress: Progress, tiling: Tiling | None = None
+) -> dict[str, float] | None:
+    """`fused` lies on the grid of the pair's PAN. None if no pixel is valid in all three images."""
+    side = min(BLOCK, *fused.shape)
+    area = Window(0, 0, *(size // side * side for size in fused.shape))
+    pair = replace(pair, fine=Crop(pair.fine, area))
+    sigmas = [sigma_for_gain(gain) * pair.geometry.ratio for gain in gains]
+    plan = tiling or Tiling.plan(area, 600 + 20 * len(gains), _REACH * pair.geometry.ratio, 64)
+
+    def tile_sums(window: Window) -> Sums:
+        chip, inner = pair.chip(window, _REACH)
+        result = fused.read(Window(*chip.corner, *chip.fine.shape))
+        valid = chip.valid(inner) & inner.cut(result.valid)
+        if not valid.any():
+            return {}
+        resampler, pan, sharp = chip.resampler, chip.sharp * np.float32(pan_scale), result.filled()
+        enlarged = resampler.cubic(np.concatenate([chip.coarse.filled(), resampler.cubic_down(pan)]), inner)
+        images = [
+            np.concatenate([inner.cut(sharp), inner.cut(pan)]),
+            enlarged,
+            enlarged[:-1],
+            np.stack([inner.cut(smooth(band, sigma)) for band, sigma in zip(sharp, sigmas)]),
+        ]
+        return total(_strip_sums([Image(data, valid).read(Window(row, 0, side, inner.width)) for data in images]) for row in range(0, inner.height, side))
+
+    sums = total(in_parallel(tile_sums, area.tiles(plan.side), progress, plan.threads))
+    if not sums:
+        return None
+    drift = np.abs(weighted_mean(sums["drift"], sums["weight"]))
+    between_bands = drift[:-1, :-1][np.triu_indices(len(gains), 1)]
+    spectral, spatial = float(between_bands.sum() / max(between_bands.size, 1)), float(drift[-1, :-1].mean())
+    khan = 1 - float(weighted_mean(sums["q2n"], sums["weight"]))
+    return {
+        "D_LAMBDA": spectral,
+        "D_S": spatial,
+        "QNR": (1 - spectral) * (1 - spatial),
+        "D_LAMBDA_KHAN": khan,
+        "HQNR": (1 - khan) * (1 - spatial),
+    }
+
+
+def _strip_sums(images: Sequence[Image]) -> Sums:
+    sharp, enlarged, ms, blurred = (Blocks.of(image.data, image.valid, image.shape[0]) for image in images)
+    weights = weights_for(sharp.cover)
+    return {
+        "drift": np.tensordot(weights, sharp.pairwise_index() - enlarged.pairwise_index(), 1),
+        "q2n": weights @ q2n(ms, blurred),
+        "weight": weights.sum(axis=1),
+    }
