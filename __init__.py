@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 
-def classFactory(iface: object) -> object:  # noqa: N802
+def classFactory(iface: object) -> object:
     """QGIS's entry point. Nothing is imported earlier, so the package also works without QGIS."""
     from .plugin.main import BandFusionPlugin
 

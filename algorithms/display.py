@@ -21,7 +21,7 @@ def colour_bands(bands: Sequence[Band]) -> list[int]:
     usable = [index for index, band in enumerate(bands) if band.usable]
     known = {index: wavelength for index in usable if (wavelength := bands[index].wavelength)}
     if known:
-        nearest = [min(known, key=lambda index: abs(known[index] - target)) for target in _NATURAL]  # noqa: B023
+        nearest = [min(known, key=lambda index: abs(known[index] - target)) for target in _NATURAL]
         if len(set(nearest)) == 3:
             return nearest
     colours = [band.colour for band in bands]
@@ -31,7 +31,9 @@ def colour_bands(bands: Sequence[Band]) -> list[int]:
     if count > 16:
         return [usable[int(share * count)] for share in (0.2, 0.12, 0.04)]
     # Without metadata, the order in which sensors with that many bands are mostly delivered.
-    usual = {1: (0, 0, 0), 2: (0, 1, 1), 3: (0, 1, 2), 7: (3, 2, 1), 8: (4, 2, 1)}.get(count, (2, 1, 0))
+    usual = {1: (0, 0, 0), 2: (0, 1, 1), 3: (0, 1, 2), 7: (3, 2, 1), 8: (4, 2, 1)}.get(
+        count, (2, 1, 0)
+    )
     return [usable[index] for index in usual]
 
 
@@ -51,5 +53,9 @@ class Stretch:
 
     def rgba(self, image: Image) -> np.ndarray:
         """(row, column, 4) bytes, transparent at gaps."""
-        colours = (image.data[list(self.bands)].transpose(1, 2, 0) - self.low) / (self.high - self.low)
-        return np.ascontiguousarray(np.dstack([np.clip(colours, 0, 1), image.valid]) * 255, np.uint8)
+        colours = (image.data[list(self.bands)].transpose(1, 2, 0) - self.low) / (
+            self.high - self.low
+        )
+        return np.ascontiguousarray(
+            np.dstack([np.clip(colours, 0, 1), image.valid]) * 255, np.uint8
+        )

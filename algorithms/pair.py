@@ -129,4 +129,6 @@ class Chip:
         inside = geometry.coarse_window(self.whole, self.coarse.shape)
         if not inside.area:
             inside = Window.whole(self.coarse.shape)
-        return replace(self, coarse=self.coarse.read(inside), geometry=geometry.between(self.whole, inside))
+        return replace(
+            self, coarse=self.coarse.read(inside), geometry=geometry.between(self.whole, inside)
+        )

@@ -21,11 +21,12 @@ from .progress import Progress
 from .resample import Resampler, high_pass
 
 _SEARCH = 3  # coarse pixels
-_COMPONENTS = 8
+_COMPONENTS = 6
+_MINOR = 0.02
 _PIXELS = 40_000
 _MIN_EXPLAINED = 0.2
 _MAX_UNCERTAINTY = 0.08  # coarse pixels
-_MIN_SHIFT = 0.15  # fine pixels; a smaller one is within the method's own bias
+_MIN_SHIFT = 0.2  # fine pixels; a smaller one is within the method's own bias
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,10 @@ def register(
         progress.check()
         residual = fit.residual(fit.reduce(point))
         slopes = np.stack(
-            [(fit.residual(fit.reduce(point + 0.02 * unit)) - residual) / 0.02 for unit in np.eye(3)]
+            [
+                (fit.residual(fit.reduce(point + 0.02 * unit)) - residual) / 0.02
+                for unit in np.eye(3)
+            ]
         ).astype(float)
         curvature = slopes @ slopes.T + 1e-9 * np.eye(3)
         before = point.copy()
@@ -68,7 +72,9 @@ def register(
         if np.abs(point - before).max() < 0.002:
             break
     unexplained = float(residual @ residual) * fit.count / (fit.count - fit.rank)
-    uncertainty = math.sqrt(unexplained / fit.count * np.linalg.inv(curvature[:2, :2]).diagonal().max())
+    uncertainty = math.sqrt(
+        unexplained / fit.count * np.linalg.inv(curvature[:2, :2]).diagonal().max()
+    )
     if (
         not residual.any()
         or 1 - unexplained < _MIN_EXPLAINED
@@ -100,13 +106,18 @@ def _richest(chips: Sequence[Chip]) -> list[Chip]:
 
 
 def _leading_mixes(pixels: np.ndarray, count: int) -> np.ndarray:
-    """Up to `count` mixes of the bands that give uncorrelated components of unit norm."""
+    """Up to `count` mixes of the bands that give uncorrelated components, of unit norm unless minor.
+
+    Bands that lie slightly apart have minor components that are really slopes of the image. At
+    full weight these would imitate a shift, so they are damped as in a ridge regression.
+    """
     gram = pixels.astype(float) @ pixels.astype(float).T
     scale = np.sqrt(gram.diagonal())
     scale = np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0)
     energy, vectors = np.linalg.eigh(gram * np.outer(scale, scale))
     keep = np.flatnonzero(energy > 1e-6)[::-1][:count]
-    return np.asarray((vectors[:, keep] / np.sqrt(energy[keep])).T * scale)
+    kept = 1 - np.sqrt(_MINOR * energy[-1] / (energy[keep] + _MINOR * energy[-1]))
+    return np.asarray((vectors[:, keep] * np.sqrt(kept / energy[keep])).T * scale)
 
 
 def _detail(data: np.ndarray) -> np.ndarray:
@@ -122,7 +133,9 @@ class _Fit:
         self.masks = [self._interior(chip) for chip in chips]
         coarse = self._gather([_detail(chip.coarse.filled()) for chip in chips])
         self.count = coarse.shape[1]
-        self.basis = mix_bands(_leading_mixes(coarse, _COMPONENTS), coarse) if self.count else coarse
+        self.basis = (
+            mix_bands(_leading_mixes(coarse, _COMPONENTS), coarse) if self.count else coarse
+        )
         self.rank = len(self.basis)
         # The sum of the standardised fine bands stands for them all.
         spread = np.mean([chip.sharp.std(axis=(1, 2)) for chip in chips], axis=0)

@@ -156,7 +156,9 @@ class Axis:
         return cubic_matrix(self.coarse_centres, self.fine, self.step)
 
     def up(self) -> np.ndarray:
-        return self._inverse(_lanczos_matrix(self.fine_centres, self.coarse), _INVERSE_REACH, fallback=1)
+        return self._inverse(
+            _lanczos_matrix(self.fine_centres, self.coarse), _INVERSE_REACH, fallback=1
+        )
 
     def short_up(self) -> np.ndarray:
         return self._inverse(self.cubic(), 1, fallback=0)
@@ -169,7 +171,9 @@ class Axis:
         round_trip = self.down() @ interpolate
         differences = np.diff(np.eye(self.coarse), axis=0)
         penalty = self.caution * differences.T @ differences
-        inverse = np.linalg.solve(round_trip.T @ round_trip + penalty, round_trip.T + fallback * penalty)
+        inverse = np.linalg.solve(
+            round_trip.T @ round_trip + penalty, round_trip.T + fallback * penalty
+        )
         inverse = np.triu(np.tril(inverse, reach), -reach)
         inverse[np.diag_indices(self.coarse)] += 1 - inverse.sum(axis=1)
         return np.asarray(interpolate @ inverse)
@@ -194,7 +198,9 @@ class Resampler:
         geometry = self.geometry
         rows, cols = (
             Axis(fine, coarse, step, round(origin, 7), geometry.sigma, geometry.caution)
-            for fine, coarse, step, origin in zip(self.fine_shape, self.coarse_shape, geometry.step, geometry.origin)
+            for fine, coarse, step, origin in zip(
+                self.fine_shape, self.coarse_shape, geometry.step, geometry.origin
+            )
         )
         return rows, cols
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Union
 
 from .errors import FusionError, require_choice, require_range
+from .grid import Window
 from .sensors import SENSOR_CHOICES
 
 DATA_TYPES = ("same", "uint8", "uint16", "int16", "uint32", "int32", "float32", "float64")
@@ -46,12 +47,12 @@ LayerLike = Union[PathLike, Layer]
 class FusionOptions:
     """What the three fusion tools share.
 
-    `extent` is (xmin, ymin, xmax, ymax) in the fine image's CRS. `nodata` marks missing pixels in
-    both inputs, besides their own tags.
+    `extent` is (xmin, ymin, xmax, ymax) in the fine image's CRS, or a window of its pixels.
+    `nodata` marks missing pixels in both inputs, besides their own tags.
     """
 
     sensor: str = "auto"
-    extent: tuple[float, float, float, float] | None = None
+    extent: tuple[float, float, float, float] | Window | None = None
     nodata: float | None = None
     coregister: bool = True
     data_type: str = "same"
@@ -112,3 +113,4 @@ class CnbtdSettings:
 
 DEFAULT_OPTIONS = FusionOptions()
 DEFAULT_CNBTD = CnbtdSettings()
+PAPER_CNBTD = CnbtdSettings(10, 20, smoothness=0.1, penalty=0.01, proximal=0.01, refine=False)

@@ -68,7 +68,9 @@ class Crop:
         return self.source.band_count
 
     def read(self, window: Window) -> Image:
-        return self.source.read(Window(window.row + self.window.row, window.col + self.window.col, *window.shape))
+        return self.source.read(
+            Window(window.row + self.window.row, window.col + self.window.col, *window.shape)
+        )
 
 
 @dataclass(frozen=True)
@@ -86,9 +88,13 @@ class Reduced:
     def footprint(self, window: Window) -> tuple[Image, Resampler]:
         """The source's pixels that `window` depends on, and the map from them to it."""
         reach = math.ceil(3.5 * self.geometry.sigma * max(self.geometry.step)) + 3
-        reach += math.ceil(4 * self.geometry.ratio) * any(self.geometry.origin)  # a shift past the edge
+        reach += math.ceil(4 * self.geometry.ratio) * any(
+            self.geometry.origin
+        )  # a shift past the edge
         fine = self.geometry.fine_window(window, self.source.shape).padded(reach, self.source.shape)
-        return self.source.read(fine), Resampler(self.geometry.between(fine, window), fine.shape, window.shape)
+        return self.source.read(fine), Resampler(
+            self.geometry.between(fine, window), fine.shape, window.shape
+        )
 
     def read(self, window: Window) -> Image:
         return reduce_image(*self.footprint(window))

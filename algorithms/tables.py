@@ -38,12 +38,22 @@ class Table:
         return Table(self.path, self.parameter, self.values.T, self.labels, self.names)
 
     def columns(self, keep: Sequence[int]) -> Table:
-        return Table(self.path, self.parameter, self.values[:, keep], [self.names[i] for i in keep], self.labels)
+        return Table(
+            self.path,
+            self.parameter,
+            self.values[:, keep],
+            [self.names[i] for i in keep],
+            self.labels,
+        )
 
     def without_numbering(self) -> Table:
         """Without leading columns that only count the rows."""
         rows, columns = self.values.shape
-        if rows > 2 and columns > 1 and any(np.array_equal(self.values[:, 0], np.arange(rows) + n) for n in (0, 1)):
+        if (
+            rows > 2
+            and columns > 1
+            and any(np.array_equal(self.values[:, 0], np.arange(rows) + n) for n in (0, 1))
+        ):
             return self.columns(range(1, columns)).without_numbering()
         return self
 
@@ -61,7 +71,13 @@ def _clean(cell: str) -> str:
 def _split(lines: Sequence[str], delimiter: str) -> list[list[str]]:
     if delimiter == " ":
         return [[_clean(cell) for cell in line.split()] for line in lines]
-    return [[_clean(cell) for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])] for line in lines]
+    return [
+        [
+            _clean(cell)
+            for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+        ]
+        for line in lines
+    ]
 
 
 def _delimiter(lines: Sequence[str]) -> str:
@@ -72,15 +88,22 @@ def _delimiter(lines: Sequence[str]) -> str:
     def merit(delimiter: str) -> int:
         rows = _split(sample, delimiter)
         numbers = [cell for row in rows for cell in row if _NUMBER.fullmatch(cell)]
-        plain = [cell for cell in numbers if _GROUPED.fullmatch(cell) or max(map(cell.count, ".,")) < 2]
+        plain = [
+            cell for cell in numbers if _GROUPED.fullmatch(cell) or max(map(cell.count, ".,")) < 2
+        ]
         return sum(len(cell.replace(",", "")) for cell in plain)
 
-    return max((";", "\t", ",", "|", " "), key=lambda d: (merit(d) * (d == "," or any(d in line for line in sample))))
+    return max(
+        (";", "\t", ",", "|", " "),
+        key=lambda d: merit(d) * (d == "," or any(d in line for line in sample)),
+    )
 
 
 def _comma_is_decimal(lines: Sequence[str], path: Path, parameter: str) -> bool:
     """For lines such as `426,82`, which may hold one number or two."""
-    starts = [index for index, line in enumerate(lines) if re.fullmatch(r"[\d.,]*\d[\d.,]*", line.strip())]
+    starts = [
+        index for index, line in enumerate(lines) if re.fullmatch(r"[\d.,]*\d[\d.,]*", line.strip())
+    ]
     body = [lines[index].strip() for index in starts]
     paired = [line for line in body if _TWO_WHOLE_NUMBERS.fullmatch(line)]
     if not paired or not all(line in paired or line.isdigit() for line in body):
@@ -105,14 +128,27 @@ def _comma_is_decimal(lines: Sequence[str], path: Path, parameter: str) -> bool:
 def read_table(path: Path, parameter: str) -> Table:
     try:
         if path.stat().st_size > MAX_BYTES:
-            raise _refusal(path, parameter, f"is over the limit of {MAX_BYTES // 2**20} MB; choose a text table")
+            raise _refusal(
+                path,
+                parameter,
+                f"is over the limit of {MAX_BYTES // 2**20} MB; choose a text table",
+            )
         text = path.read_text(encoding="utf-8-sig", errors="replace")
-        lines = ["" if line.lstrip().startswith("#") else line for line in text.rstrip("\x1a").splitlines()]
-        rows = _split(lines, ";" if _comma_is_decimal(lines, path, parameter) else _delimiter(lines))
+        lines = [
+            "" if line.lstrip().startswith("#") else line
+            for line in text.rstrip("\x1a").splitlines()
+        ]
+        rows = _split(
+            lines, ";" if _comma_is_decimal(lines, path, parameter) else _delimiter(lines)
+        )
     except (OSError, csv.Error) as error:
-        raise _refusal(path, parameter, f"cannot be read ({error}); choose a CSV file saved as UTF-8") from error
+        raise _refusal(
+            path, parameter, f"cannot be read ({error}); choose a CSV file saved as UTF-8"
+        ) from error
     rows = [[] if "\0" in "".join(row) else row for row in rows]
-    numeric = [[column for column, cell in enumerate(row) if _NUMBER.fullmatch(cell)] for row in rows]
+    numeric = [
+        [column for column, cell in enumerate(row) if _NUMBER.fullmatch(cell)] for row in rows
+    ]
     candidates = [index for index, columns in enumerate(numeric) if columns]
     if not candidates:
         raise _refusal(path, parameter, "holds no numbers; choose a CSV file saved as UTF-8")
@@ -127,12 +163,20 @@ def read_table(path: Path, parameter: str) -> Table:
 
     body = [index for index in candidates if any(cells(index)) and not stray(index)]
     if not body:
-        raise _refusal(path, parameter, f"has '{stray(candidates[0])[:40]}' on line {candidates[0] + 1} where a number belongs; correct it")
+        raise _refusal(
+            path,
+            parameter,
+            f"has '{stray(candidates[0])[:40]}' on line {candidates[0] + 1} where a number belongs; correct it",
+        )
     above = [index for index in range(body[0]) if all(cells(index))]
     names = cells(above[-1]) if above else [""] * len(columns)
     for index in range(body[0], body[-1]):
         if stray(index) and cells(index) != names:
-            raise _refusal(path, parameter, f"has '{stray(index)[:40]}' on line {index + 1} where a number belongs; correct it")
+            raise _refusal(
+                path,
+                parameter,
+                f"has '{stray(index)[:40]}' on line {index + 1} where a number belongs; correct it",
+            )
     try:
         values = _to_numbers([cells(index) for index in body])
     except ValueError as error:
@@ -146,7 +190,9 @@ def _to_numbers(cells: Sequence[Sequence[str]]) -> np.ndarray:
     telling = [cell for row in cells for cell in row if not _GROUPED.fullmatch(cell)]
     decimal = {mark for cell in telling for mark in re.findall(r"([.,])\d*(?:[eE].*)?$", cell)}
     grouping = {frozenset("."): ",", frozenset(","): "."}.get(frozenset(decimal), "_")
-    values = np.array([[float(c.replace(grouping, "").replace(",", ".") or "nan") for c in row] for row in cells])
+    values = np.array(
+        [[float(c.replace(grouping, "").replace(",", ".") or "nan") for c in row] for row in cells]
+    )
     if np.isinf(values).any():
         raise ValueError("it is too large")
     return values
@@ -157,7 +203,11 @@ def write_table(path: Path, rows: Iterable[Sequence[object]]) -> None:
 
     def cell(value: object) -> object:
         if isinstance(value, str):
-            return "'" + value if value.lstrip()[:1] in tuple("=+-@") or value[:1] in ("\t", "\r") else value
+            return (
+                "'" + value
+                if value.lstrip()[:1] in tuple("=+-@") or value[:1] in ("\t", "\r")
+                else value
+            )
         return f"{value:.9g}" if isinstance(value, (float, np.floating)) else value
 
     with path.open("w", encoding="utf-8", newline="") as file:

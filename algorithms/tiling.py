@@ -36,7 +36,9 @@ class Tiling:
     threads: int
 
     @classmethod
-    def plan(cls, area: Window, bytes_per_pixel: float, halo: float = 0, smallest: int = 256) -> Tiling:
+    def plan(
+        cls, area: Window, bytes_per_pixel: float, halo: float = 0, smallest: int = 256
+    ) -> Tiling:
         """The largest tiles that fit the memory budget and still give each core work."""
         cores, side = core_count(), 1024
 
@@ -100,7 +102,10 @@ def blas_names() -> list[str]:
 
 
 def in_parallel(
-    work: Callable[[Item], Result], items: Sequence[Item], progress: Progress, threads: int | None = None
+    work: Callable[[Item], Result],
+    items: Sequence[Item],
+    progress: Progress,
+    threads: int | None = None,
 ) -> Generator[Result, None, None]:
     """The results in the order of `items`. Only one more item than threads is ever pending."""
     threads = threads or core_count()

@@ -11,20 +11,16 @@ from bandfusion.algorithms.settings import MODELS
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="holds a subfolder with pan.tif and ms.tif for each pair")
+    parser.add_argument(
+        "folder", type=Path, help="holds a subfolder with pan.tif and ms.tif for each pair"
+    )
     parser.add_argument("output", type=Path)
     parser.add_argument("--model", choices=MODELS, default="dccnp")
     parser.add_argument("--steps", type=int)
-    parser.add_argument("--leave-out", nargs="*", default=[], help="beginnings of subfolder names")
     arguments = parser.parse_args()
-    pairs = [
-        pair
-        for pair in workflows.pairs_in(arguments.folder)
-        if not pair[0].parent.name.startswith(tuple(arguments.leave_out))
-    ]
     state = arguments.output.with_suffix(".state")
     workflows.train(
-        pairs,
+        workflows.pairs_in(arguments.folder),
         arguments.output,
         model=arguments.model,
         steps=arguments.steps,

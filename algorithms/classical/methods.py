@@ -32,7 +32,9 @@ class Classical:
         sharpen: Callable[..., np.ndarray] = getattr(self, f"_{self.method}")
         return sharpen(chip, window, ms, pan)
 
-    def _mtf_glp_hpm(self, chip: Chip, window: Window, ms: np.ndarray, pan: np.ndarray) -> np.ndarray:
+    def _mtf_glp_hpm(
+        self, chip: Chip, window: Window, ms: np.ndarray, pan: np.ndarray
+    ) -> np.ndarray:
         """Detail beyond the MS's MTF, by regression gains modulated with brightness above the haze."""
         statistics = self.statistics
         fused, low = chip.resampler.up(ms, window), chip.resampler.up(pan[0], window)
@@ -96,7 +98,9 @@ class Classical:
 
     def _weights(self, *, non_negative: bool) -> np.ndarray:
         matrix, target, scale = self._least_squares
-        solution = optimize.nnls(matrix, target)[0] if non_negative else np.linalg.solve(matrix, target)
+        solution = (
+            optimize.nnls(matrix, target)[0] if non_negative else np.linalg.solve(matrix, target)
+        )
         return np.asarray(solution * scale)
 
     def _matched_pan(self, chip: Chip, window: Window, weights: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from ..pair import Chip
 from .statistics import SceneStatistics, safe_divide
 
 _CHIPS = 6
+_MAX_NOISE = 0.15
 _SOFT_SIGMA = 0.55
 
 
@@ -28,16 +29,21 @@ def caution_for(chips: Sequence[Chip]) -> float:
         ms, pan = chip.level(gains[:, None])
         power = fft.dctn(ms - per_band(gains) * pan, axes=(1, 2), norm="ortho").astype(float) ** 2
         rows, cols = np.ix_(*(np.pi * np.arange(side) / side for side in ms.shape[1:]))
-        aliases = [y * y + x * x + 1e-9 for y in (rows, 2 * np.pi - rows) for x in (cols, 2 * np.pi - cols)]
-        ground = np.sum([np.exp(-(geometry.sigma**2) * square) / square for square in aliases], axis=0)
+        aliases = [
+            y * y + x * x + 1e-9 for y in (rows, 2 * np.pi - rows) for x in (cols, 2 * np.pi - cols)
+        ]
+        ground = np.sum(
+            [np.exp(-(geometry.sigma**2) * square) / square for square in aliases], axis=0
+        )
         frequency = np.hypot(rows, cols) / np.pi
         for index, ring in enumerate([np.abs(frequency - 0.4) < 0.15, frequency > 1]):
             if ring.any():
                 observed[index] += power[:, ring].mean(axis=1)
                 expected[index] += ground[ring].mean()
-    middle, top = safe_divide(observed, observed.sum(axis=0)).mean(axis=1)
-    signal = safe_divide(middle - top, expected[0] - expected[1]) * len(chips)
-    noise = top - signal * expected[1] / len(chips)
-    measured = float(np.clip(2 * noise / signal, 0, 0.3)) if signal > 0 else 0.3
+    middle, top = observed
+    signal = safe_divide(middle - top, expected[0] - expected[1])
+    noise = (top - signal * expected[1]) / len(chips)
+    ratios = np.where(signal > 0, safe_divide(noise, signal), _MAX_NOISE * (top > 0))
+    measured = 2 * max(float(np.minimum(ratios, _MAX_NOISE).mean()), 0)
     # Soft products are resampled ones, whose bands lie slightly apart; deblurring gives fringes.
     return geometry.caution + measured + 0.15 * max(geometry.sigma - _SOFT_SIGMA, 0)

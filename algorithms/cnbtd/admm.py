@@ -17,7 +17,7 @@ from ..settings import CnbtdSettings
 
 _DIFFERENCE_NORM = 4  # bounds the eigenvalues of D'D
 _POSITIVE_PENALTY = 0.1
-INNER_STEPS = 6
+_INNER_STEPS = 6
 
 
 @dataclass(frozen=True)
@@ -93,23 +93,32 @@ class Block:
         return float(np.abs(self.differences(self.value)).sum())
 
     def update(
-        self, coupled: np.ndarray, plain: np.ndarray, target: np.ndarray, settings: CnbtdSettings, steps: int = INNER_STEPS
+        self, coupled: np.ndarray, plain: np.ndarray, target: np.ndarray, settings: CnbtdSettings
     ) -> None:
         differences, previous = self.differences, self.value
         mu, beta = 2 * settings.penalty, 2 * settings.proximal
         # The term in D is linearised, which leaves an equation that needs no conjugate gradients.
         stiffness = _DIFFERENCE_NORM if settings.smoothness else 0
         # The split for non-negativity converges only with a penalty on each column's own scale.
-        nu = _POSITIVE_PENALTY * (plain.diagonal() + self.normal.values[0] * coupled.diagonal()) + 1e-9
+        nu = (
+            _POSITIVE_PENALTY * (plain.diagonal() + self.normal.values[0] * coupled.diagonal())
+            + 1e-9
+        )
         solve = Sylvester(self.normal, coupled, plain + np.diag(beta + mu * stiffness + nu))
-        slack, step_slack = self._multipliers or [np.zeros_like(previous), np.zeros_like(differences(previous))]
+        slack, step_slack = self._multipliers or [
+            np.zeros_like(previous),
+            np.zeros_like(differences(previous)),
+        ]
         factor, fixed = previous, target + beta * previous
         positive = np.maximum(previous, 0)
         split = differences(previous)
-        for _ in range(steps):
+        for _ in range(_INNER_STEPS):
             pull = fixed + nu * (positive + slack)
             if stiffness:
-                pull += mu * (stiffness * factor - differences.adjoint(differences(factor) - split - step_slack))
+                pull += mu * (
+                    stiffness * factor
+                    - differences.adjoint(differences(factor) - split - step_slack)
+                )
             factor = solve(pull)
             positive = np.maximum(factor - slack, 0)
             slack = slack - (factor - positive)

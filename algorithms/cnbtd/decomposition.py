@@ -57,10 +57,18 @@ class _Layout:
     def cells_under(self, window: Window) -> list[tuple[int, int]]:
         local = window.within(self.area)
         rows, cols = (
-            range(max((span.start - _OVERLAP) * count // size, 0), min((span.stop + _OVERLAP) * count // size + 1, count))
+            range(
+                max((span.start - _OVERLAP) * count // size, 0),
+                min((span.stop + _OVERLAP) * count // size + 1, count),
+            )
             for span, size, count in zip(local.slices, self.area.shape, self.counts)
         )
-        return [(row, col) for row in rows for col in cols if self.patch((row, col))[0].intersect(window).area]
+        return [
+            (row, col)
+            for row in rows
+            for col in cols
+            if self.patch((row, col))[0].intersect(window).area
+        ]
 
 
 class Decomposition:
@@ -73,7 +81,12 @@ class Decomposition:
     spectra: np.ndarray
 
     def __init__(
-        self, pair: Pair, samples: Sequence[Chip], refiner: Refiner, response: Response, settings: CnbtdSettings
+        self,
+        pair: Pair,
+        samples: Sequence[Chip],
+        refiner: Refiner,
+        response: Response,
+        settings: CnbtdSettings,
     ) -> None:
         self._pair, self._samples, self._refiner, self.response = pair, samples, refiner, response
         self._layout = _Layout.over(pair.overlap)
@@ -82,21 +95,33 @@ class Decomposition:
         self._solved: OrderedDict[tuple[int, int], Future[list[np.ndarray]]] = OrderedDict()
         self._capacity = 64 + 6 * self._layout.counts[1]
         self._chips = self._learning_chips()
-        terms = settings.terms or initialisation.choose_terms(refiner.subspace.size, pair.coarse.band_count)
+        terms = settings.terms or initialisation.choose_terms(
+            refiner.subspace.size, pair.coarse.band_count
+        )
         terms = min(terms, MAX_COLUMNS // max(settings.rank, 1))
         guide = refiner.regression.guides(self._chips[0].sharp)[0]
-        self.settings = replace(settings, terms=terms, rank=settings.rank or initialisation.choose_rank(guide, terms))
+        self.settings = replace(
+            settings, terms=terms, rank=settings.rank or initialisation.choose_rank(guide, terms)
+        )
 
     def _learning_chips(self) -> list[Chip]:
         if self._layout.counts == (1, 1):
             return [self._pair.chip(self._layout.area)[0]]
         chips = []
-        for sample in sorted(self._samples, key=lambda chip: -round(chip.trusted.mean(), 1))[:_LEARNING_PATCHES]:
+        for sample in sorted(self._samples, key=lambda chip: -round(chip.trusted.mean(), 1))[
+            :_LEARNING_PATCHES
+        ]:
             side = max(_CELL, int(4 * sample.geometry.ratio))
             valid = np.argwhere(sample.fine.valid)
             centre = valid[len(valid) // 2] - side // 2
-            top, left = np.maximum(np.minimum(centre, np.array(sample.fine.shape) - side), 0).tolist()
-            chips.append(Pair(sample.fine, sample.coarse, sample.geometry).chip(Window(top, left, side, side))[0])
+            top, left = np.maximum(
+                np.minimum(centre, np.array(sample.fine.shape) - side), 0
+            ).tolist()
+            chips.append(
+                Pair(sample.fine, sample.coarse, sample.geometry).chip(
+                    Window(top, left, side, side)
+                )[0]
+            )
         return chips
 
     def learn(self, positions: np.ndarray, progress: Progress) -> None:
@@ -104,7 +129,9 @@ class Decomposition:
         subspace, settings = self._refiner.subspace, self.settings
         random = np.random.default_rng(settings.seed)
         pixels = np.concatenate([chip.coarse.pixels() for chip in self._samples], axis=1)
-        denoised = subspace.decode(subspace.encode(pixels[:, :: pixels.shape[1] // 8000 + 1, None]))[..., 0]
+        denoised = subspace.decode(
+            subspace.encode(pixels[:, :: pixels.shape[1] // 8000 + 1, None])
+        )[..., 0]
         spectra = initialisation.pick_spectra(denoised / self._peak, settings.terms, random)
         self._c = Block(spectra, Normal.of(self.response.matrix), Differences.spectral(positions))
         patches = [self._patch(chip, random) for chip in self._chips]
@@ -120,7 +147,9 @@ class Decomposition:
         subspace, spectra = self._refiner.subspace, self._c.value
         components = self._refiner.components(chip, chip.whole)
         products = mix_bands(spectra.T @ subspace.spectra / self._peak, components)
-        maps = initialisation.unmix(spectra, products + per_band(spectra.T @ subspace.mean / self._peak))
+        maps = initialisation.unmix(
+            spectra, products + per_band(spectra.T @ subspace.mean / self._peak)
+        )
         hsi = chip.coarse.data
         if not chip.trusted.all():
             # Gaps take the starting estimate, on which both images agree.
@@ -155,9 +184,16 @@ class Decomposition:
         if not chip.valid(inner).any():
             return []
         patch = self._patch(chip, np.random.default_rng([self.settings.seed, *cell]))
-        settings = replace(self.settings, iterations=-(-self.settings.iterations // _FIXED_SPECTRA_SHARE))
-        solve([patch], self._c, settings, Progress(cancelled=progress.cancelled), learn_spectra=False)
-        return [block.value[keep].astype(np.float32) for block, keep in zip((patch.a, patch.b), inner.slices)]
+        settings = replace(
+            self.settings, iterations=-(-self.settings.iterations // _FIXED_SPECTRA_SHARE)
+        )
+        solve(
+            [patch], self._c, settings, Progress(cancelled=progress.cancelled), learn_spectra=False
+        )
+        return [
+            block.value[keep].astype(np.float32)
+            for block, keep in zip((patch.a, patch.b), inner.slices)
+        ]
 
     def abundances(self, window: Window, progress: Progress) -> np.ndarray:
         """(R, row, column) on a window of the fine image, feathered where patches overlap."""
@@ -170,7 +206,9 @@ class Decomposition:
                 place, weights = self._layout.patch(cell)
                 shared = place.intersect(window)
                 part = shared.within(place)
-                maps = abundances(factors[0][part.slices[0]], factors[1][part.slices[1]], len(total))
+                maps = abundances(
+                    factors[0][part.slices[0]], factors[1][part.slices[1]], len(total)
+                )
                 shared.within(window).cut(total)[:] += maps * part.cut(weights)
                 shared.within(window).cut(covered)[:] = True
         return Image(total / per_band(self._tops), covered).filled()

@@ -48,15 +48,24 @@ class _Gaussian:
         signal = np.maximum((signal**2 - aspect) / (signal + aspect), 0)
         cost = float(np.log1p(signal).sum() - 2 * np.log(len(patches)))
         shrink = signal / (signal + 1)
-        return cls(mean.astype(np.float32), axes[:, keep].astype(np.float32), shrink.astype(np.float32), cost)
+        return cls(
+            mean.astype(np.float32),
+            axes[:, keep].astype(np.float32),
+            shrink.astype(np.float32),
+            cost,
+        )
 
     def surprise(self, patches: np.ndarray) -> np.ndarray:
         centred = patches - self.mean
         scores = centred @ self.axes
-        return np.asarray(np.einsum("ij,ij->i", centred, centred) - (scores * scores) @ self.shrink + self.cost)
+        return np.asarray(
+            np.einsum("ij,ij->i", centred, centred) - (scores * scores) @ self.shrink + self.cost
+        )
 
     def clean(self, patches: np.ndarray) -> np.ndarray:
-        return np.asarray(self.mean + ((patches - self.mean) @ self.axes * self.shrink) @ self.axes.T)
+        return np.asarray(
+            self.mean + ((patches - self.mean) @ self.axes * self.shrink) @ self.axes.T
+        )
 
 
 @dataclass(frozen=True)
@@ -70,11 +79,15 @@ class Denoiser:
     def fit(cls, images: Sequence[Image], gains: np.ndarray) -> Denoiser:
         """The noise is taken to be alike in all bands once they are divided by their `gains`."""
         bands = images[0].band_count
-        spread = np.concatenate([image.pixels() for image in images], axis=1).std(axis=1, dtype=float)
+        spread = np.concatenate([image.pixels() for image in images], axis=1).std(
+            axis=1, dtype=float
+        )
         spread = np.where(spread > 0, spread, 1)
         stride = int(np.sqrt(sum(image.valid.size for image in images) / _PATCHES)) or 1
         pieces = [
-            _patches(image.data)[::stride, ::stride][erode(image.valid, 1)[1:-1:stride, 1:-1:stride]]
+            _patches(image.data)[::stride, ::stride][
+                erode(image.valid, 1)[1:-1:stride, 1:-1:stride]
+            ]
             for image in images
             if bands <= _MAX_BANDS and min(image.shape) >= _SIDE
         ]
@@ -83,7 +96,9 @@ class Denoiser:
             return cls(0.01 * spread, [])
         patches = np.concatenate(pieces)
         live = np.repeat(gains > 0, _SIDE**2)
-        level = _noise_level(patches[:, live] / np.repeat(gains, _SIDE**2)[live]) if live.any() else 0
+        level = (
+            _noise_level(patches[:, live] / np.repeat(gains, _SIDE**2)[live]) if live.any() else 0
+        )
         noise = np.maximum(level * gains, 0.003 * spread)
         if (level * gains < noise).all():
             return cls(noise, [])
@@ -113,9 +128,13 @@ class Denoiser:
                 # More than noise could explain is ground that the sample did not show.
                 excess = np.einsum("ij,ij->i", removed, removed) / (2 * removed.shape[1])
                 patches[labels == label] = noisy - removed / np.maximum(excess, 1)[:, None]
-            cleaned = patches.reshape(*piece.shape, len(data), _SIDE, _SIDE).transpose(3, 4, 2, 0, 1)
+            cleaned = patches.reshape(*piece.shape, len(data), _SIDE, _SIDE).transpose(
+                3, 4, 2, 0, 1
+            )
             for row, col in np.ndindex(_SIDE, _SIDE):
-                Window(piece.row + row, piece.col + col, *piece.shape).cut(total)[:] += cleaned[row, col]
+                Window(piece.row + row, piece.col + col, *piece.shape).cut(total)[:] += cleaned[
+                    row, col
+                ]
         return np.asarray(total[:, rim:-rim, rim:-rim] * per_band(self.noise / _SIDE**2))
 
 

@@ -37,7 +37,9 @@ class Cnbtd:
         """`positions` are the HSI bands' wavelengths, or else their numbers."""
         hsi, msi = (
             np.concatenate(images, axis=1)
-            for images in zip(*([image[:, chip.trusted] for image in chip.level()] for chip in samples))
+            for images in zip(
+                *([image[:, chip.trusted] for image in chip.level()] for chip in samples)
+            )
         )
         response = Response.fit(hsi, msi, known_response)
         progress.check()
@@ -48,8 +50,13 @@ class Cnbtd:
             f"R = {chosen.terms} ({'given' if settings.terms else 'chosen from the data'}), "
             f"L = {chosen.rank} ({'given' if settings.rank else 'chosen from the data'})."
         )
-        snrs = (_decibels(x, noise) for x, noise in ((hsi, refiner.subspace.noise), (msi, refiner.denoiser.noise)))
-        progress.log(f"Estimated SNR: {next(snrs):.0f} dB in the HSI and {next(snrs):.0f} dB in the MSI.")
+        snrs = (
+            _decibels(x, noise)
+            for x, noise in ((hsi, refiner.subspace.noise), (msi, refiner.denoiser.noise))
+        )
+        progress.log(
+            f"Estimated SNR: {next(snrs):.0f} dB in the HSI and {next(snrs):.0f} dB in the MSI."
+        )
         decomposition.learn(positions, progress)
         convergence = decomposition.convergence
         progress.log(
@@ -70,10 +77,14 @@ class Cnbtd:
         maps, subspace = self._maps(chip, chip.whole, progress), self.refiner.subspace
         encoder = subspace.basis.T / subspace.noise
         product = mix_bands(encoder @ spectra, maps) - per_band(encoder @ subspace.mean)
-        seen = mix_bands(response.gain[:, None] * response.matrix @ spectra, maps) + per_band(response.offset)
+        seen = mix_bands(response.gain[:, None] * response.matrix @ spectra, maps) + per_band(
+            response.offset
+        )
         unrelated = response.gain == 0
         seen[unrelated] = chip.sharp[unrelated]
-        return self.refiner.spectra(chip, window, self.refiner.components(chip, window, (product, seen)))
+        return self.refiner.spectra(
+            chip, window, self.refiner.components(chip, window, (product, seen))
+        )
 
     def _maps(self, chip: Chip, window: Window, progress: Progress) -> np.ndarray:
         placed = Window(window.row + chip.corner[0], window.col + chip.corner[1], *window.shape)
@@ -89,4 +100,6 @@ class Cnbtd:
 
 
 def _decibels(pixels: np.ndarray, noise: np.ndarray) -> float:
-    return float(10 * np.log10(np.square(pixels, dtype=float).mean() / np.median(noise) ** 2 + 1e-30))
+    return float(
+        10 * np.log10(np.square(pixels, dtype=float).mean() / np.median(noise) ** 2 + 1e-30)
+    )

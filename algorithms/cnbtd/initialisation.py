@@ -45,7 +45,9 @@ def unmix(spectra: np.ndarray, products: np.ndarray, start: np.ndarray | None = 
         ridge = 1e-3 * np.diag(gram.diagonal())
         start = np.maximum(np.linalg.inv(gram + ridge) @ flat, 0)
     guess = np.array(start, np.float32).reshape(flat.shape)
-    return np.asarray(hals_nnls(flat, gram, guess, n_iter_max=_SWEEPS, tol=0)).reshape(products.shape)
+    return np.asarray(hals_nnls(flat, gram, guess, n_iter_max=_SWEEPS, tol=0)).reshape(
+        products.shape
+    )
 
 
 def factorise(maps: np.ndarray, rank: int, random: np.random.Generator) -> list[np.ndarray]:
@@ -62,5 +64,7 @@ def factorise(maps: np.ndarray, rank: int, random: np.random.Generator) -> list[
             for row in range(rank):
                 factor[:, row] += products[:, row] - (gram[:, row, None] @ factor)[:, 0]
                 np.maximum(factor[:, row], 1e-5, out=factor[:, row])
-    balance = np.sqrt(np.linalg.norm(b, axis=2, keepdims=True) / np.linalg.norm(a, axis=2, keepdims=True))
+    balance = np.sqrt(
+        np.linalg.norm(b, axis=2, keepdims=True) / np.linalg.norm(a, axis=2, keepdims=True)
+    )
     return [side_by_side(factor.transpose(0, 2, 1)) for factor in (a * balance, b / balance)]

@@ -53,7 +53,9 @@ class Refiner:
     kriging: Kriging
 
     @classmethod
-    def fit(cls, chips: Sequence[Chip], gains: np.ndarray, seed: int, progress: Progress) -> Refiner:
+    def fit(
+        cls, chips: Sequence[Chip], gains: np.ndarray, seed: int, progress: Progress
+    ) -> Refiner:
         subspace = Subspace.fit(np.concatenate([chip.coarse.pixels() for chip in chips], axis=1))
         denoiser = Denoiser.fit([chip.fine for chip in chips], gains)
         cleaned = []
@@ -64,15 +66,22 @@ class Refiner:
         progress.check()
         predictions = [_predict(chip, regression) for chip in cleaned]
         misses, guides = (
-            np.concatenate([high_pass(image(p), 1.0)[:, p.chip.trusted] for p in predictions], axis=1).astype(float)
-            for image in (_Prediction.misfit, lambda p: p.chip.resampler.down(p.guides[:_LOCAL_GUIDES]))
+            np.concatenate(
+                [high_pass(image(p), 1.0)[:, p.chip.trusted] for p in predictions], axis=1
+            ).astype(float)
+            for image in (
+                _Prediction.misfit,
+                lambda p: p.chip.resampler.down(p.guides[:_LOCAL_GUIDES]),
+            )
         )
         energy, vectors = np.linalg.eigh(misses @ misses.T / misses.shape[1])
         energy, vectors = energy[::-1][:_LOCAL_COMPONENTS], vectors[:, ::-1][:, :_LOCAL_COMPONENTS]
         # Unit noise keeps about 0.75 of its energy through the high-pass filter.
         directions = (vectors * np.sqrt(1 - 0.75 / np.maximum(energy, 0.75))).T[energy > 1]
         guide_energy = np.square(guides).mean(axis=1)
-        misfits = [_localised(p, directions, guide_energy).misfit() * p.chip.trusted for p in predictions]
+        misfits = [
+            _localised(p, directions, guide_energy).misfit() * p.chip.trusted for p in predictions
+        ]
         kriging = Kriging.fit(misfits, chips[0].geometry.sigma)
         return cls(subspace, denoiser, regression, directions, guide_energy, kriging)
 
@@ -98,7 +107,7 @@ class Refiner:
         if stray.size:
             coarse = chip.coarse.filled()
             own = (coarse - self.subspace.decode(self.subspace.encode(coarse)))[stray]
-            data[stray] += chip.resampler.short_up(own, window)
+            data[stray] += chip.resampler.up(own, window)
         return data
 
 
@@ -113,7 +122,9 @@ def _predict(cleaned: Chip, regression: Regression) -> _Prediction:
     return _Prediction(guides, regression(guides), cleaned.coarse.data, cleaned)
 
 
-def _localised(prediction: _Prediction, directions: np.ndarray, guide_energy: np.ndarray) -> _Prediction:
+def _localised(
+    prediction: _Prediction, directions: np.ndarray, guide_energy: np.ndarray
+) -> _Prediction:
     """Adds the detail that follows the MSI in each neighbourhood, though not across the scene."""
     if not len(directions):
         return prediction
@@ -122,7 +133,8 @@ def _localised(prediction: _Prediction, directions: np.ndarray, guide_energy: np
     inputs = high_pass(reduced, 1.0) * erode(prediction.chip.trusted, 1)
     misses = high_pass(mix_bands(directions, prediction.misfit()), 1.0)
     gram, products = (
-        smooth(inputs[:, None] * other[None], _LOCAL_WINDOW).transpose(2, 3, 0, 1) for other in (inputs, misses)
+        smooth(inputs[:, None] * other[None], _LOCAL_WINDOW).transpose(2, 3, 0, 1)
+        for other in (inputs, misses)
     )
     slopes = np.linalg.solve(gram + np.diag(_LOCAL_PRIOR * guide_energy + 0.3), products)
     slopes = np.ascontiguousarray(slopes.transpose(2, 3, 0, 1), np.float32)

@@ -58,9 +58,17 @@ class Regression:
         for chip in chips:
             guides = model.guides(chip.sharp)
             kernels = model._kernels(guides.reshape(len(guides), -1)).reshape(-1, *chip.fine.shape)
-            reduced.append(np.concatenate([chip.resampler.down(x) for x in (guides, kernels)] + [chip.coarse.data]))
-        level = np.concatenate([x[:, c.trusted] for x, c in zip(reduced, chips)], axis=1).mean(axis=1, dtype=float)
-        table = np.concatenate([_emphasised(x - per_band(level), c) for x, c in zip(reduced, chips)], axis=1)
+            reduced.append(
+                np.concatenate(
+                    [chip.resampler.down(x) for x in (guides, kernels)] + [chip.coarse.data]
+                )
+            )
+        level = np.concatenate([x[:, c.trusted] for x, c in zip(reduced, chips)], axis=1).mean(
+            axis=1, dtype=float
+        )
+        table = np.concatenate(
+            [_emphasised(x - per_band(level), c) for x, c in zip(reduced, chips)], axis=1
+        )
         inputs, kernels, targets = np.split(table, [len(mean), len(mean) + _CENTRES])
         ridge = _LINEAR_RIDGE * table.shape[1] * np.eye(len(inputs))
         projector = np.linalg.solve(inputs @ inputs.T + ridge, inputs)
@@ -71,7 +79,10 @@ class Regression:
         folds = np.concatenate([_folds(chip) for chip in chips])
         energy, vectors = np.linalg.eigh(_kernel(centres, centres).astype(float))
         whitening = (vectors / np.sqrt(np.maximum(energy, 0) + 1e-3)).T
-        bends = _validated_ridge(whitening @ unexplained(kernels), unexplained(targets), folds) @ whitening
+        bends = (
+            _validated_ridge(whitening @ unexplained(kernels), unexplained(targets), folds)
+            @ whitening
+        )
         linear = (targets - bends @ kernels) @ projector.T
         offset = level[-len(targets) :] - np.hstack([linear, bends]) @ level[: -len(targets)]
         return replace(model, linear=linear, bends=bends, offset=offset)
@@ -119,7 +130,9 @@ def _validated_ridge(inputs: np.ndarray, targets: np.ndarray, folds: np.ndarray)
         return np.asarray(scores / (energy + strengths[:, None, None]) @ vectors.T)
 
     errors = sum(
-        np.square(targets[:, folds == fold] - paths(folds != fold) @ inputs[:, folds == fold]).sum(axis=2)
+        np.square(targets[:, folds == fold] - paths(folds != fold) @ inputs[:, folds == fold]).sum(
+            axis=2
+        )
         for fold in range(_FOLDS)
     )
     # One step stronger than the best: fine pixels range wider than the coarse ones tested here.

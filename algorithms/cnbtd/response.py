@@ -13,10 +13,14 @@ from ..image import mix_bands, per_band
 _MIN_CORRELATION = 0.2
 
 
-def band_windows(centres: Sequence[float], widths: Sequence[float], wavelengths: np.ndarray) -> np.ndarray:
+def band_windows(
+    centres: Sequence[float], widths: Sequence[float], wavelengths: np.ndarray
+) -> np.ndarray:
     """(MSI band, HSI band): flat-topped windows of the given full widths at half maximum, in nm."""
     spacing = float(np.median(np.diff(np.unique(wavelengths)))) if np.ptp(wavelengths) else 1.0
-    distance = 2 * (wavelengths - np.array(centres)[:, None]) / np.maximum(widths, 1.5 * spacing)[:, None]
+    distance = (
+        2 * (wavelengths - np.array(centres)[:, None]) / np.maximum(widths, 1.5 * spacing)[:, None]
+    )
     windows = np.exp2(-np.minimum(distance**8, 100))
     return np.asarray(windows * (windows > 0.02))
 
@@ -63,7 +67,11 @@ def _estimate(hsi: np.ndarray, msi: np.ndarray) -> np.ndarray:
     gram = hsi @ hsi.T
     level = float(np.median(gram.diagonal())) or 1.0
     differences = np.diff(np.eye(len(hsi)), axis=0)
-    root = np.linalg.cholesky(gram / level + 0.01 * differences.T @ differences + 1e-6 * np.eye(len(hsi)))
+    root = np.linalg.cholesky(
+        gram / level + 0.01 * differences.T @ differences + 1e-6 * np.eye(len(hsi))
+    )
     targets = np.linalg.solve(root, hsi @ msi.T / level).T
     scales = np.maximum(np.linalg.norm(targets, axis=1), 1e-300)
-    return np.stack([optimize.nnls(root.T, t / s, maxiter=50 * len(hsi))[0] for t, s in zip(targets, scales)])
+    return np.stack(
+        [optimize.nnls(root.T, t / s, maxiter=50 * len(hsi))[0] for t, s in zip(targets, scales)]
+    )

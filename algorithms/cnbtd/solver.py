@@ -42,19 +42,27 @@ class Patch:
     """Both images of a piece of ground, scaled to a peak of 1, and its factors A and B."""
 
     def __init__(
-        self, hsi: np.ndarray, msi: np.ndarray, blurs: tuple[np.ndarray, np.ndarray], factors: Sequence[np.ndarray]
+        self,
+        hsi: np.ndarray,
+        msi: np.ndarray,
+        blurs: tuple[np.ndarray, np.ndarray],
+        factors: Sequence[np.ndarray],
     ) -> None:
         self.hsi, self.msi = hsi.astype(float), msi.astype(float)
         self.energy = float(np.vdot(self.hsi, self.hsi) + np.vdot(self.msi, self.msi))
         self.a, self.b = (
-            Block(factor.astype(float), Normal.of(blur.astype(float)), Differences.along(len(factor)))
+            Block(
+                factor.astype(float), Normal.of(blur.astype(float)), Differences.along(len(factor))
+            )
             for factor, blur in zip(factors, blurs)
         )
 
     def maps(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The abundances on the HSI's grid and on the MSI's."""
         blurred = (block.normal.operator @ block.value for block in (self.a, self.b))
-        return abundances(next(blurred), next(blurred), count), abundances(self.a.value, self.b.value, count)
+        return abundances(next(blurred), next(blurred), count), abundances(
+            self.a.value, self.b.value, count
+        )
 
     def update(self, spectra: np.ndarray, seen: np.ndarray, settings: CnbtdSettings) -> None:
         """A, then B, for C = `spectra` and P_M C = `seen`."""
@@ -66,7 +74,12 @@ class Patch:
             blurred = other.normal.operator @ other.value
             target = block.normal.operator.T @ side_by_side(hsi @ _terms(blurred, count))
             target += side_by_side(msi @ _terms(other.value, count))
-            block.update(hsi_gram * (blurred.T @ blurred), msi_gram * (other.value.T @ other.value), target, settings)
+            block.update(
+                hsi_gram * (blurred.T @ blurred),
+                msi_gram * (other.value.T @ other.value),
+                target,
+                settings,
+            )
             hsi, msi = hsi.transpose(0, 2, 1), msi.transpose(0, 2, 1)
 
 
@@ -79,26 +92,42 @@ class Convergence:
 
 
 def solve(
-    patches: Sequence[Patch], c: Block, settings: CnbtdSettings, progress: Progress, *, learn_spectra: bool = True
+    patches: Sequence[Patch],
+    c: Block,
+    settings: CnbtdSettings,
+    progress: Progress,
+    *,
+    learn_spectra: bool = True,
 ) -> Convergence:
     """Updates the patches' factors and, with `learn_spectra`, `c`. Its operator is P_M."""
     response, count = c.normal.operator, c.value.shape[1]
     history: list[float] = []
     for iteration in range(settings.iterations):
-        hsi_gram, msi_gram, target = np.zeros((count, count)), np.zeros((count, count)), np.zeros_like(c.value)
+        hsi_gram, msi_gram, target = (
+            np.zeros((count, count)),
+            np.zeros((count, count)),
+            np.zeros_like(c.value),
+        )
         for patch in patches:
             progress.advance(iteration / settings.iterations)
             patch.update(c.value, response @ c.value, settings)
             coarse, fine = (tensorly.unfold(maps, 0) for maps in patch.maps(count))
             hsi_gram += coarse @ coarse.T
             msi_gram += fine @ fine.T
-            target += tensorly.unfold(patch.hsi, 0) @ coarse.T + response.T @ (tensorly.unfold(patch.msi, 0) @ fine.T)
+            target += tensorly.unfold(patch.hsi, 0) @ coarse.T + response.T @ (
+                tensorly.unfold(patch.msi, 0) @ fine.T
+            )
         if learn_spectra:
             c.update(msi_gram, hsi_gram, target, settings)
         seen = response @ c.value
         misfit = np.vdot(c.value, c.value @ hsi_gram - 2 * target) + np.vdot(seen, seen @ msi_gram)
-        variation = c.variation() + sum(patch.a.variation() + patch.b.variation() for patch in patches)
-        history.append(float(misfit + sum(patch.energy for patch in patches)) / 2 + settings.smoothness * variation)
+        variation = c.variation() + sum(
+            patch.a.variation() + patch.b.variation() for patch in patches
+        )
+        history.append(
+            float(misfit + sum(patch.energy for patch in patches)) / 2
+            + settings.smoothness * variation
+        )
         if len(history) > 3 and history[-4] - history[-1] <= 3 * TOLERANCE * abs(history[-1]):
             return Convergence(history, converged=True)
     return Convergence(history, converged=False)

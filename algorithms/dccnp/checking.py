@@ -49,7 +49,9 @@ class Trial:
         usable = [
             case
             for case in cases
-            if min(case.chip.coarse.shape) >= _MIN_SIDE and case.chip.trusted.any() and case.truth.valid.any()
+            if min(case.chip.coarse.shape) >= _MIN_SIDE
+            and case.chip.trusted.any()
+            and case.truth.valid.any()
         ]
         return cls(usable, Start.fit([case.chip for case in usable])) if usable else None
 
@@ -60,11 +62,15 @@ class Trial:
             if pixels < _PIXELS and min(chip.coarse.shape) >= _MIN_SIDE * chip.geometry.ratio:
                 chosen.append(chip)
                 pixels += chip.trusted.size
-        return cls.of(list(in_parallel(lambda chip: Scene.of(chip).plain_case(), chosen, progress.muted())))
+        return cls.of(
+            list(in_parallel(lambda chip: Scene.of(chip).plain_case(), chosen, progress.muted()))
+        )
 
     def judge(self, checkpoint: Checkpoint, progress: Progress) -> Verdict:
         bands = len(self.start.decoder)
-        network = Sharpener(self.start, checkpoint.architecture, NumpyInference(checkpoint), np.ones(bands))
+        network = Sharpener(
+            self.start, checkpoint.architecture, NumpyInference(checkpoint), np.ones(bands)
+        )
         classical = replace(network, trust=np.zeros(bands))
 
         def sums(case: Case) -> np.ndarray:
@@ -74,7 +80,9 @@ class Trial:
             offered = (network(chip, chip.whole, progress) - plain)[:, valid].astype(float)
             return np.stack([wanted * wanted, wanted * offered, offered * offered]).sum(axis=2)
 
-        error, agreement, energy = np.sum(list(in_parallel(sums, self.cases, progress.muted())), axis=0)
+        error, agreement, energy = np.sum(
+            list(in_parallel(sums, self.cases, progress.muted())), axis=0
+        )
         remaining = np.maximum(error - 2 * agreement + energy, 0)
         # Where the whole correction harms a band, the least-squares share of it is below one half.
         trust = np.where(remaining <= error, 1, np.clip(safe_divide(agreement, energy), 0, 1))
@@ -94,7 +102,8 @@ class Trial:
             return Case(case.chip, Image(case.truth.data, case.truth.valid & chosen))
 
         fitting, held = (
-            Trial([part(case, held_out=flag) for case in self.cases], self.start) for flag in (False, True)
+            Trial([part(case, held_out=flag) for case in self.cases], self.start)
+            for flag in (False, True)
         )
         return fitting, held
 
@@ -112,7 +121,9 @@ class Trial:
             wanted, valid = self.start.encode(truth.data - view.fused), truth.valid
             if architecture.stride == 2:
                 wanted, valid = fold(wanted), fold(valid[None]).all(axis=0)
-            patches = sliding_window_view(inference.features(view.channels, progress), (3, 3), (1, 2))
+            patches = sliding_window_view(
+                inference.features(view.channels, progress), (3, 3), (1, 2)
+            )
             inputs = patches.transpose(1, 2, 0, 3, 4)[valid].reshape(-1, current.shape[1] - 1)
             inputs = np.column_stack([inputs, np.ones(len(inputs), np.float32)])
             errors = wanted[:, valid].T - inputs @ current.T

@@ -67,7 +67,9 @@ class Scene:
         return self._case(Image(pan, self.pan.valid), ms, float(ratio), sigma, random)
 
     @staticmethod
-    def _case(pan: Image, ms: Image, ratio: float, sigma: float, random: np.random.Generator) -> Case:
+    def _case(
+        pan: Image, ms: Image, ratio: float, sigma: float, random: np.random.Generator
+    ) -> Case:
         row, col = -random.integers(0, max(1, round(ratio)), 2)
         return simulate(pan, ms, Geometry((ratio, ratio), (float(row), float(col)), sigma))
 

@@ -31,14 +31,22 @@ class Dccnp:
 
     @classmethod
     def fit(
-        cls, checkpoint: Checkpoint, chips: Sequence[Chip], nominal_sigma: float, progress: Progress, *, adapt: bool
+        cls,
+        checkpoint: Checkpoint,
+        chips: Sequence[Chip],
+        nominal_sigma: float,
+        progress: Progress,
+        *,
+        adapt: bool,
     ) -> Dccnp:
         variance = softness(chips[0].geometry, nominal_sigma)
         start = Start.fit([restore(chip, variance) for chip in chips])
         trust = np.ones(len(start.decoder))
         trial = Trial.one_scale_down(chips, progress)
         if trial is None:
-            progress.log("Guard: the scene is too small to check the network on, so only the classical start is used.")
+            progress.log(
+                "Guard: the scene is too small to check the network on, so only the classical start is used."
+            )
             trust[:] = 0
         else:
             if adapt:
@@ -98,7 +106,9 @@ def choose_inference(checkpoint: Checkpoint, progress: Progress) -> Inference:
 
             if best_device() != "cpu":
                 inference = TorchInference(checkpoint, best_device())
-                inference(np.zeros((5, 32, 32), np.float32), progress)  # an unsupported card fails here
+                inference(
+                    np.zeros((5, 32, 32), np.float32), progress
+                )  # an unsupported card fails here
                 progress.log(f"The network runs on the GPU ({best_device()}).")
                 return inference
         except (ImportError, OSError, RuntimeError) as error:

@@ -75,7 +75,9 @@ class NumpyInference:
         maps, width, margin = self._body(channels, progress)
         out = np.empty((self._architecture.layers["last"][0], maps.shape[1]), np.float32)
         self._convolve("last", maps[1:], out, width, margin + 1, relu=False)
-        inner = out.reshape(len(out), -1, width)[:, margin + 1 : -margin - 1, margin + 1 : -margin - 1]
+        inner = out.reshape(len(out), -1, width)[
+            :, margin + 1 : -margin - 1, margin + 1 : -margin - 1
+        ]
         return _unfold(inner) if self._architecture.stride == 2 else inner
 
     def features(self, channels: np.ndarray, progress: Progress) -> np.ndarray:
@@ -115,7 +117,13 @@ class NumpyInference:
         return maps, width, len(names)
 
     def _convolve(
-        self, name: str, source: np.ndarray, out: np.ndarray, width: int, margin: int, relu: bool = True
+        self,
+        name: str,
+        source: np.ndarray,
+        out: np.ndarray,
+        width: int,
+        margin: int,
+        relu: bool = True,
     ) -> None:
         """A 3 x 3 layer: three rows stacked, one product, and three columns summed."""
         inputs, outputs = len(source), len(out)

@@ -42,4 +42,6 @@ def restore(chip: Chip, variance: float) -> Chip:
     if variance == 0:
         return chip
     sigma = math.sqrt(chip.geometry.sigma**2 + variance / chip.geometry.ratio**2)
-    return replace(chip, fine=deblur(chip.fine, variance), geometry=replace(chip.geometry, sigma=sigma))
+    return replace(
+        chip, fine=deblur(chip.fine, variance), geometry=replace(chip.geometry, sigma=sigma)
+    )

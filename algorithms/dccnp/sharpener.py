@@ -40,12 +40,18 @@ class NetworkView:
     inner: Window
 
     @classmethod
-    def of(cls, start: Start, architecture: Architecture, chip: Chip, window: Window) -> NetworkView:
+    def of(
+        cls, start: Start, architecture: Architecture, chip: Chip, window: Window
+    ) -> NetworkView:
         stride, halo = architecture.stride, architecture.halo
         # Cells are anchored on the whole image, so that every tiling gives one result.
         top, left = (chip.corner[0] + window.row) % stride, (chip.corner[1] + window.col) % stride
-        height, width = (-(-side // stride) * stride for side in (top + window.height, left + window.width))
-        wanted = Window(window.row - top - halo, window.col - left - halo, height + 2 * halo, width + 2 * halo)
+        height, width = (
+            -(-side // stride) * stride for side in (top + window.height, left + window.width)
+        )
+        wanted = Window(
+            window.row - top - halo, window.col - left - halo, height + 2 * halo, width + 2 * halo
+        )
         known = wanted.intersect(chip.whole)
         fused, channels = start.sharpen(chip, known)
         if known != wanted:
@@ -80,7 +86,9 @@ class Sharpener:
                 piece.cut(fused)[:] += mix_bands(decoder, correction)
         return self._back_project(chip, fused, wide, window)
 
-    def _corrections(self, view: NetworkView, progress: Progress) -> Iterator[tuple[Window, np.ndarray]]:
+    def _corrections(
+        self, view: NetworkView, progress: Progress
+    ) -> Iterator[tuple[Window, np.ndarray]]:
         halo, stride = self.architecture.halo, self.architecture.stride
         area = Window.whole(view.channels.shape[1:]).padded(-halo, view.channels.shape[1:])
         longest = max(area.shape)
@@ -92,7 +100,9 @@ class Sharpener:
             useful = placed.intersect(view.inner)
             yield useful.within(view.inner), useful.within(placed).cut(result)
 
-    def _back_project(self, chip: Chip, fused: np.ndarray, wide: Window, window: Window) -> np.ndarray:
+    def _back_project(
+        self, chip: Chip, fused: np.ndarray, wide: Window, window: Window
+    ) -> np.ndarray:
         """`window` of `fused`, which covers `wide`, corrected so that it reduces to the MS."""
         coarse = chip.geometry.coarse_window(wide, chip.coarse.shape)
         inner = window.within(wide)

@@ -112,7 +112,9 @@ class Start:
         return safe_divide(1, np.maximum(np.abs(statistics.mean), statistics.spread)[:-1])
 
 
-def _relative_brightness(statistics: SceneStatistics, ms: np.ndarray, pan: np.ndarray) -> np.ndarray:
+def _relative_brightness(
+    statistics: SceneStatistics, ms: np.ndarray, pan: np.ndarray
+) -> np.ndarray:
     """Each band's brightness above the haze over the PAN's, less 1."""
     relative = np.zeros_like(ms)
     if statistics.spread[-1] > 0:

@@ -39,7 +39,10 @@ class Network(nn.ModuleDict):
         return network
 
     def weights(self) -> dict[str, np.ndarray]:
-        return {name: np.array(value.cpu().numpy(), order="C") for name, value in self.state_dict().items()}
+        return {
+            name: np.array(value.cpu().numpy(), order="C")
+            for name, value in self.state_dict().items()
+        }
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         if self.architecture.name == "fast":

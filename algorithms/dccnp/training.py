@@ -24,7 +24,9 @@ _RIM = 3  # pixels of a patch that see too much padding to be scored
 def untrained(architecture: Architecture, seed: int) -> Checkpoint:
     """Gaussian weights and a zero last layer, so that training starts at the classical result."""
     random = np.random.default_rng(seed)
-    weights = {name: np.zeros(shape, np.float32) for name, shape in architecture.parameter_shapes.items()}
+    weights = {
+        name: np.zeros(shape, np.float32) for name, shape in architecture.parameter_shapes.items()
+    }
     for name, shape in list(architecture.layers.items())[:-1]:
         weights[f"{name}.weight"][:] = random.normal(0, math.prod(shape[1:]) ** -0.5, shape)
     return Checkpoint(architecture, weights)
@@ -34,7 +36,13 @@ class Trainer:
     """With `any_sensor`, examples imitate other band sets, ratios and blurs as well."""
 
     def __init__(
-        self, start: Checkpoint, scenes: Sequence[Scene], recipe: Recipe, *, any_sensor: bool, seed: int
+        self,
+        start: Checkpoint,
+        scenes: Sequence[Scene],
+        recipe: Recipe,
+        *,
+        any_sensor: bool,
+        seed: int,
     ) -> None:
         self.device = best_device()
         self.step = 0
@@ -70,7 +78,9 @@ class Trainer:
             if number not in self._pool:
                 self._pool[number] = Example.of(self._case(number))
             patches.append(self._pool[number].patch(self._side, random))
-        planes, metrics = (torch.tensor(np.stack(part), device=self.device) for part in zip(*patches))
+        planes, metrics = (
+            torch.tensor(np.stack(part), device=self.device) for part in zip(*patches)
+        )
         return planes, metrics
 
     def advance(self, share: float) -> float:

@@ -22,7 +22,12 @@ _REACH = 6  # coarse pixels
 
 
 def score_without_reference(
-    fused: Source, pair: Pair, gains: Sequence[float], pan_scale: float, progress: Progress, tiling: Tiling | None = None
+    fused: Source,
+    pair: Pair,
+    gains: Sequence[float],
+    pan_scale: float,
+    progress: Progress,
+    tiling: Tiling | None = None,
 ) -> dict[str, float] | None:
     """`fused` lies on the grid of the pair's PAN. None if no pixel is valid in all three images."""
     side = min(BLOCK, *fused.shape)
@@ -38,21 +43,31 @@ def score_without_reference(
         if not valid.any():
             return {}
         resampler, pan, sharp = chip.resampler, chip.sharp * np.float32(pan_scale), result.filled()
-        enlarged = resampler.cubic(np.concatenate([chip.coarse.filled(), resampler.cubic_down(pan)]), inner)
+        enlarged = resampler.cubic(
+            np.concatenate([chip.coarse.filled(), resampler.cubic_down(pan)]), inner
+        )
         images = [
             np.concatenate([inner.cut(sharp), inner.cut(pan)]),
             enlarged,
             enlarged[:-1],
             np.stack([inner.cut(smooth(band, sigma)) for band, sigma in zip(sharp, sigmas)]),
         ]
-        return total(_strip_sums([Image(data, valid).read(Window(row, 0, side, inner.width)) for data in images]) for row in range(0, inner.height, side))
+        return total(
+            _strip_sums(
+                [Image(data, valid).read(Window(row, 0, side, inner.width)) for data in images]
+            )
+            for row in range(0, inner.height, side)
+        )
 
     sums = total(in_parallel(tile_sums, area.tiles(plan.side), progress, plan.threads))
     if not sums:
         return None
     drift = np.abs(weighted_mean(sums["drift"], sums["weight"]))
     between_bands = drift[:-1, :-1][np.triu_indices(len(gains), 1)]
-    spectral, spatial = float(between_bands.sum() / max(between_bands.size, 1)), float(drift[-1, :-1].mean())
+    spectral, spatial = (
+        float(between_bands.sum() / max(between_bands.size, 1)),
+        float(drift[-1, :-1].mean()),
+    )
     khan = 1 - float(weighted_mean(sums["q2n"], sums["weight"]))
     return {
         "D_LAMBDA": spectral,
@@ -64,7 +79,9 @@ def score_without_reference(
 
 
 def _strip_sums(images: Sequence[Image]) -> Sums:
-    sharp, enlarged, ms, blurred = (Blocks.of(image.data, image.valid, image.shape[0]) for image in images)
+    sharp, enlarged, ms, blurred = (
+        Blocks.of(image.data, image.valid, image.shape[0]) for image in images
+    )
     weights = weights_for(sharp.cover)
     return {
         "drift": np.tensordot(weights, sharp.pairwise_index() - enlarged.pairwise_index(), 1),

@@ -26,7 +26,10 @@ def _conjugate_product(bands: int) -> sparse.csr_matrix:
         )
         conjugate = np.where(np.arange(len(signs)) == 0, 1.0, -1.0)
     first, second = np.indices((bands, bands))
-    entries = (signs * conjugate)[:bands, :bands].ravel(), ((first ^ second).ravel(), np.arange(bands**2))
+    entries = (
+        (signs * conjugate)[:bands, :bands].ravel(),
+        ((first ^ second).ravel(), np.arange(bands**2)),
+    )
     return sparse.csr_matrix(entries, shape=(len(signs), bands**2))
 
 

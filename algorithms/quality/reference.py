@@ -14,7 +14,17 @@ from ..image import Image, Source, erode
 from ..progress import Progress
 from ..tiling import Tiling, in_parallel
 from .q2n import q2n
-from .windows import BLOCK, Blocks, SlidingWindows, ratio_or_one, ssim, ssim_taps, wang_bovik, weighted_mean, weights_for
+from .windows import (
+    BLOCK,
+    Blocks,
+    SlidingWindows,
+    ratio_or_one,
+    ssim,
+    ssim_taps,
+    wang_bovik,
+    weighted_mean,
+    weights_for,
+)
 
 Sums = dict[str, np.ndarray]
 
@@ -64,7 +74,9 @@ def score(
 ) -> Scores | None:
     """None if no pixel is valid in both. `error_map` gets each tile's RMS error and angle."""
     whole = Window.whole(reference.shape)
-    plan = tiling or Tiling.plan(whole, 1000 + 20 * reference.band_count, BLOCK, 256 if reference.band_count <= 256 else 64)
+    plan = tiling or Tiling.plan(
+        whole, 1000 + 20 * reference.band_count, BLOCK, 256 if reference.band_count <= 256 else 64
+    )
     windows = whole.tiles(plan.side)
 
     def tops(window: Window) -> np.ndarray:
@@ -72,7 +84,9 @@ def score(
         pixels = Image(x.data, x.valid & fused.read(window).valid).pixels()
         return np.stack([pixels.max(axis=1, initial=-np.inf), -pixels.min(axis=1, initial=np.inf)])
 
-    high, low = np.max(list(in_parallel(tops, windows, progress.stage(0, 0.1), plan.threads)), axis=0).astype(float)
+    high, low = np.max(
+        list(in_parallel(tops, windows, progress.stage(0, 0.1), plan.threads)), axis=0
+    ).astype(float)
     if not np.isfinite(high).all():
         return None
     peaks = np.where(high > 0, high, low)
@@ -81,7 +95,9 @@ def score(
     def tile_sums(window: Window) -> tuple[Sums, Image]:
         around = window.padded(BLOCK, whole.shape)
         x, y = reference.read(around), fused.read(around)
-        return _Tile(x.data, y.data, x.valid & y.valid, window.within(around)).sums(high, peak, progress)
+        return _Tile(x.data, y.data, x.valid & y.valid, window.within(around)).sums(
+            high, peak, progress
+        )
 
     sums: Sums = {}
     with closing(in_parallel(tile_sums, windows, progress.stage(0.1, 1), plan.threads)) as results:
@@ -109,10 +125,20 @@ class _Tile:
             return {}, error_map
         angles = angles[valid & np.isfinite(angles)]
         sums = {"angle": np.array([angles.sum(), angles.size]), "centre": centres * valid.sum()}
-        sums["pixel"] = np.array([_moments(*(self.inner.cut(b)[valid] - np.float64(c) for b in bands)) for *bands, c in self._bands(centres)])
+        sums["pixel"] = np.array(
+            [
+                _moments(*(self.inner.cut(b)[valid] - np.float64(c) for b in bands))
+                for *bands, c in self._bands(centres)
+            ]
+        )
         whole = self.inner.intersect(Window.whole(self.valid.shape).padded(-1, self.valid.shape))
         clear = whole.cut(erode(self.valid, 1))
-        sums["edge"] = np.array([_moments(*(_laplacian(b, whole)[clear] for b in bands)) for bands in zip(self.x, self.y)])
+        sums["edge"] = np.array(
+            [
+                _moments(*(_laplacian(b, whole)[clear] for b in bands))
+                for bands in zip(self.x, self.y)
+            ]
+        )
         side = min(BLOCK, *self.valid.shape)
         sums.update(self._sliding("UIQI", np.ones(side), wang_bovik, progress))
         taps = ssim_taps(min(_SSIM_SIDE, side - 1 + side % 2))
@@ -120,12 +146,19 @@ class _Tile:
         return total([sums, *self._blocks()]), error_map
 
     def _bands(self, centres: np.ndarray) -> Iterable[tuple[np.ndarray, np.ndarray, float]]:
-        return ((x.astype(float), y.astype(float), centre) for x, y, centre in zip(self.x, self.y, centres))
+        return (
+            (x.astype(float), y.astype(float), centre)
+            for x, y, centre in zip(self.x, self.y, centres)
+        )
 
-    def _sliding(self, name: str, taps: np.ndarray, index: Callable[..., np.ndarray], progress: Progress) -> Sums:
+    def _sliding(
+        self, name: str, taps: np.ndarray, index: Callable[..., np.ndarray], progress: Progress
+    ) -> Sums:
         """Over the windows whose top left corner lies in the tile."""
         reach = len(taps) - 1
-        span = Window(self.inner.row, self.inner.col, self.inner.height + reach, self.inner.width + reach)
+        span = Window(
+            self.inner.row, self.inner.col, self.inner.height + reach, self.inner.width + reach
+        )
         span = span.intersect(Window.whole(self.valid.shape))
         if min(span.shape) <= reach:
             return {}
@@ -133,19 +166,28 @@ class _Tile:
         weights, totals = weights_for(windows.cover), []
         for x, y in zip(span.cut(self.x), span.cut(self.y)):
             progress.check()
-            totals.append(weights @ index(*windows.moments(x.astype(float), y.astype(float))).ravel())
+            totals.append(
+                weights @ index(*windows.moments(x.astype(float), y.astype(float))).ravel()
+            )
         return {name: np.array(totals).T, f"{name} weight": weights.sum(axis=1)}
 
     def _blocks(self) -> Iterable[Sums]:
         """The image's last blocks are completed by mirroring."""
         height, width = (-(-side // BLOCK) * BLOCK for side in self.inner.shape)
-        short = [(0, max(start + size - limit, 0)) for start, size, limit in zip((self.inner.row, self.inner.col), (height, width), self.valid.shape)]
+        short = [
+            (0, max(start + size - limit, 0))
+            for start, size, limit in zip(
+                (self.inner.row, self.inner.col), (height, width), self.valid.shape
+            )
+        ]
         x, y, valid = self.x, self.y, self.valid[None]
         if np.any(short):
             x, y, valid = (np.pad(array, [(0, 0), *short], "symmetric") for array in (x, y, valid))
         for row in range(self.inner.row, self.inner.row + height, BLOCK):
             strip = Window(row, self.inner.col, BLOCK, width)
-            first, second = (Blocks.of(strip.cut(data), strip.cut(valid[0]), BLOCK) for data in (x, y))
+            first, second = (
+                Blocks.of(strip.cut(data), strip.cut(valid[0]), BLOCK) for data in (x, y)
+            )
             weights = weights_for(first.cover)
             yield {"Q2N": weights @ q2n(first, second), "Q2N weight": weights.sum(axis=1)}
 
@@ -167,8 +209,14 @@ def _moments(x: np.ndarray, y: np.ndarray) -> list[float]:
 def _correlation(moments: np.ndarray) -> np.ndarray:
     """1 between two flat bands, and 0 between a flat one and any other."""
     x, y, xx, yy, xy, _ = moments.T[1:] / np.maximum(moments[:, 0], 1)
-    own, theirs = (np.where(square - mean**2 > 1e-12 * square, square - mean**2, 0) for mean, square in ((x, xx), (y, yy)))
-    return np.asarray(np.clip(ratio_or_one(xy - x * y, np.sqrt(own * theirs)), -1, 1) * ((own > 0) == (theirs > 0)))
+    own, theirs = (
+        np.where(square - mean**2 > 1e-12 * square, square - mean**2, 0)
+        for mean, square in ((x, xx), (y, yy))
+    )
+    return np.asarray(
+        np.clip(ratio_or_one(xy - x * y, np.sqrt(own * theirs)), -1, 1)
+        * ((own > 0) == (theirs > 0))
+    )
 
 
 def _finish(sums: Sums, peaks: np.ndarray, ratio: float) -> Scores:

@@ -15,10 +15,14 @@ _ROUNDING = 1e-12  # a variance this small, relative to the mean square, is a fl
 
 def ratio_or_one(top: np.ndarray, bottom: np.ndarray, floor: np.ndarray | float = 0) -> np.ndarray:
     """`top / bottom`, and 1 where `bottom` is not above `floor`: two flat things agree."""
-    return np.asarray(np.divide(top, bottom, out=np.ones(np.broadcast(top, bottom).shape), where=bottom > floor))
+    return np.asarray(
+        np.divide(top, bottom, out=np.ones(np.broadcast(top, bottom).shape), where=bottom > floor)
+    )
 
 
-def wang_bovik(x: np.ndarray, y: np.ndarray, variances: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+def wang_bovik(
+    x: np.ndarray, y: np.ndarray, variances: np.ndarray, covariance: np.ndarray
+) -> np.ndarray:
     """From the two means, the sum of the two variances, and the covariance."""
     level = x * x + y * y
     index = ratio_or_one(2 * covariance, variances, _ROUNDING * level)
@@ -29,7 +33,9 @@ def wang_bovik(x: np.ndarray, y: np.ndarray, variances: np.ndarray, covariance: 
 @lru_cache(maxsize=64)
 def _sliding(size: int, taps: tuple[float, ...]) -> Banded:
     count = size - len(taps) + 1
-    return Banded(np.sum([tap * np.eye(count, size, shift) for shift, tap in enumerate(taps)], axis=0))
+    return Banded(
+        np.sum([tap * np.eye(count, size, shift) for shift, tap in enumerate(taps)], axis=0)
+    )
 
 
 class SlidingWindows:
@@ -60,9 +66,15 @@ def ssim_taps(size: int) -> np.ndarray:
     return np.asarray(np.exp(-0.5 * ((np.arange(size) - size // 2) / 1.5) ** 2))
 
 
-def ssim(x: np.ndarray, y: np.ndarray, variances: np.ndarray, covariance: np.ndarray, peak: float) -> np.ndarray:
+def ssim(
+    x: np.ndarray, y: np.ndarray, variances: np.ndarray, covariance: np.ndarray, peak: float
+) -> np.ndarray:
     level, contrast = (0.01 * peak) ** 2, (0.03 * peak) ** 2
-    return np.asarray((2 * x * y + level) * (2 * covariance + contrast) / ((x * x + y * y + level) * (variances + contrast)))
+    return np.asarray(
+        (2 * x * y + level)
+        * (2 * covariance + contrast)
+        / ((x * x + y * y + level) * (variances + contrast))
+    )
 
 
 def weights_for(cover: np.ndarray) -> np.ndarray:
@@ -104,14 +116,24 @@ class Blocks:
 
     def covariance(self, other: Blocks) -> np.ndarray:
         """(block, band, other band), with divisor N - 1."""
-        return np.asarray(self.centred @ other.centred.transpose(0, 2, 1) / np.maximum(self.count - 1, 1)[:, None, None])
+        return np.asarray(
+            self.centred
+            @ other.centred.transpose(0, 2, 1)
+            / np.maximum(self.count - 1, 1)[:, None, None]
+        )
 
     def variance(self) -> np.ndarray:
-        return np.asarray(np.einsum("ijk,ijk->ij", self.centred, self.centred) / np.maximum(self.count - 1, 1)[:, None])
+        return np.asarray(
+            np.einsum("ijk,ijk->ij", self.centred, self.centred)
+            / np.maximum(self.count - 1, 1)[:, None]
+        )
 
     def pairwise_index(self) -> np.ndarray:
         """Wang and Bovik's index between all bands, as (block, band, band)."""
         variance = self.variance()
         return wang_bovik(
-            self.mean[:, :, None], self.mean[:, None], variance[:, :, None] + variance[:, None], self.covariance(self)
+            self.mean[:, :, None],
+            self.mean[:, None],
+            variance[:, :, None] + variance[:, None],
+            self.covariance(self),
         )

@@ -13,8 +13,8 @@ from osgeo import gdal, gdal_array
 from ..errors import FusionError
 from ..grid import Geometry, Shape, Window
 from ..image import Image
-from ..sources import Stack
 from ..progress import Progress
+from ..sources import Stack
 from .calls import checked
 from .georeference import Georeference, spatial_reference
 from .reader import Raster
@@ -34,9 +34,13 @@ def align(fine: Raster, coarse: Raster, progress: Progress) -> tuple[Raster, Geo
     ours, theirs = fine.georeference, coarse.georeference
     if bool(ours.crs) != bool(theirs.crs):
         bare, known = (coarse, fine) if ours.crs else (fine, coarse)
-        progress.log(f"{bare.label} has no CRS, so it is taken to be in that of {lower_label(known)}.")
+        progress.log(
+            f"{bare.label} has no CRS, so it is taken to be in that of {lower_label(known)}."
+        )
     elif not ours.crs:
-        progress.log("Neither layer has a CRS, so both geotransforms are taken to be in the same one.")
+        progress.log(
+            "Neither layer has a CRS, so both geotransforms are taken to be in the same one."
+        )
     height, width = coarse.shape
     points = _lattice(Window.whole(coarse.shape))
     with checked(lambda cause: coarse.refusal(f"cannot be reprojected ({cause}); check its CRS")):
@@ -49,7 +53,9 @@ def align(fine: Raster, coarse: Raster, progress: Progress) -> tuple[Raster, Geo
         # Rounding keeps a whole ratio whole, whatever the geotransforms' last digits say.
         step, origin = np.round(step, 9).tolist(), np.round(placed[0], 5).tolist()
         return coarse, Geometry((step[1], step[0]), (origin[1], origin[0]))
-    progress.log(f"{coarse.label} is in another CRS or orientation, and is warped onto {lower_label(fine)}.")
+    progress.log(
+        f"{coarse.label} is in another CRS or orientation, and is warped onto {lower_label(fine)}."
+    )
     # The new grid keeps the old pixel size and shares a corner with it, so a flip loses nothing.
     step = np.linalg.norm(cell[1:] - cell[0], axis=0)
     low = np.maximum(np.nanmin(placed, axis=0), -4 * step)
@@ -86,13 +92,17 @@ def _same_extent(fine: Raster, coarse: Raster, progress: Progress) -> Geometry:
             f"({fine.shape[1]} x {fine.shape[0]}) are not both georeferenced, and their shapes "
             "cannot cover one extent; georeference both, or cut them to the same ground"
         )
-    progress.log("The layers do not both have a geotransform, so they are taken to cover one extent.")
+    progress.log(
+        "The layers do not both have a geotransform, so they are taken to cover one extent."
+    )
     return Geometry((rows, cols))
 
 
 def _lattice(window: Window) -> np.ndarray:
     """(column, row) points over a window, from its top left corner to its bottom right."""
-    cols, rows = np.meshgrid(np.linspace(window.col, window.right, 9), np.linspace(window.row, window.bottom, 9))
+    cols, rows = np.meshgrid(
+        np.linspace(window.col, window.right, 9), np.linspace(window.row, window.bottom, 9)
+    )
     return np.column_stack([cols.ravel(), rows.ravel()])
 
 
@@ -116,7 +126,9 @@ class _Warped:
     def read(self, window: Window) -> Image:
         data = np.zeros((self.band_count, *window.shape), np.float32)
         valid = np.zeros(window.shape, np.uint8)
-        with checked(lambda cause: self.raster.refusal(f"cannot be warped ({cause}); check its CRS")):
+        with checked(
+            lambda cause: self.raster.refusal(f"cannot be warped ({cause}); check its CRS")
+        ):
             points = self.target.project(_lattice(window), self.raster.georeference)
             points = np.clip(np.nan_to_num(points), -10, 10 + max(self.raster.shape)).astype(int)
             (left, top), (right, bottom) = points.min(axis=0).tolist(), points.max(axis=0).tolist()
@@ -131,13 +143,20 @@ class _Warped:
                     np.maximum(data[band], 0, out=data[band])
         return Image(data, valid > 0)
 
-    def _resample(self, source: np.ndarray, at: Window, out: np.ndarray, window: Window, kernel: str) -> None:
+    def _resample(
+        self, source: np.ndarray, at: Window, out: np.ndarray, window: Window, kernel: str
+    ) -> None:
         ours, theirs = self.target.of_window(window), self.raster.georeference.of_window(at)
         datasets = gdal_array.OpenArray(out), gdal_array.OpenArray(np.ascontiguousarray(source))
         for dataset, reference in zip(datasets, (ours, theirs)):
-            Georeference(reference.matrix[:2, [2, 0, 1]].ravel().tolist(), "" if ours.same_crs(theirs) else reference.crs).write(dataset)
+            Georeference(
+                reference.matrix[:2, [2, 0, 1]].ravel().tolist(),
+                "" if ours.same_crs(theirs) else reference.crs,
+            ).write(dataset)
         # An exact transformer and a fixed kernel width make the result independent of the window.
-        gdal.Warp(*datasets, resampleAlg=kernel, errorThreshold=0, warpOptions=["XSCALE=1", "YSCALE=1"])
+        gdal.Warp(
+            *datasets, resampleAlg=kernel, errorThreshold=0, warpOptions=["XSCALE=1", "YSCALE=1"]
+        )
         datasets[0].FlushCache()
 
 
@@ -168,7 +187,10 @@ def stack(rasters: Sequence[Raster], progress: Progress) -> Raster:
 
 def grid_offset(geometry: Geometry, shape: Shape) -> float:
     """How far, in pixels, a grid of `shape` strays from the one that it lies on."""
-    ends = [origin + side * (step - 1) for origin, side, step in zip(geometry.origin, shape, geometry.step)]
+    ends = [
+        origin + side * (step - 1)
+        for origin, side, step in zip(geometry.origin, shape, geometry.step)
+    ]
     return max(abs(value) for value in (*geometry.origin, *ends))
 
 
@@ -189,26 +211,39 @@ def shared_windows(first: Raster, second: Raster, progress: Progress) -> tuple[W
     """The pixels of two rasters that must lie on one grid, though one may be cut from the other."""
 
     def differs(how: str) -> FusionError:
-        return second.refusal(f"is not on the grid of {lower_label(first)}, as {how}; choose layers on one grid, or warp one to the other")
+        return second.refusal(
+            f"is not on the grid of {lower_label(first)}, as {how}; choose layers on one grid, or warp one to the other"
+        )
 
     wholes = Window.whole(first.shape), Window.whole(second.shape)
-    sizes = f"{second.shape[1]} x {second.shape[0]} pixels against {first.shape[1]} x {first.shape[0]}"
+    sizes = (
+        f"{second.shape[1]} x {second.shape[0]} pixels against {first.shape[1]} x {first.shape[0]}"
+    )
     ours, theirs = first.georeference, second.georeference
     if not (ours.transform and theirs.transform):
         if first.shape != second.shape:
             raise differs(f"it has {sizes}")
         return wholes
     if not ours.same_crs(theirs):
-        raise differs(f"its CRS is {spatial_reference(theirs.crs).GetName()} against {spatial_reference(ours.crs).GetName()}")
+        raise differs(
+            f"its CRS is {spatial_reference(theirs.crs).GetName()} against {spatial_reference(ours.crs).GetName()}"
+        )
     placed = np.linalg.solve(ours.matrix, theirs.matrix)
     if np.abs(placed[:2, :2] - np.eye(2)).max() * max(second.shape) > 5 * _TOLERANCE:
         (x, y), (own_x, own_y) = (np.diag(reference.matrix)[:2] for reference in (theirs, ours))
-        raise differs(f"its pixel size or orientation is ({x:.6g}, {y:.6g}) against ({own_x:.6g}, {own_y:.6g}), with {sizes}")
+        raise differs(
+            f"its pixel size or orientation is ({x:.6g}, {y:.6g}) against ({own_x:.6g}, {own_y:.6g}), with {sizes}"
+        )
     left, top = placed[:2, 2].tolist()
     window = Window(round(top), round(left), *second.shape)
     shared = window.intersect(wholes[0])
-    if max(abs(top - window.row), abs(left - window.col)) > 5 * _TOLERANCE or shared not in (window, wholes[0]):
+    if max(abs(top - window.row), abs(left - window.col)) > 5 * _TOLERANCE or shared not in (
+        window,
+        wholes[0],
+    ):
         raise differs(f"its origin is {left:.3g} columns and {top:.3g} rows away, with {sizes}")
     if first.shape != second.shape:
-        progress.log(f"{second.label} differs in extent from {lower_label(first)}, with {sizes}; only what they share is scored.")
+        progress.log(
+            f"{second.label} differs in extent from {lower_label(first)}, with {sizes}; only what they share is scored."
+        )
     return shared, shared.within(window)

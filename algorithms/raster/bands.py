@@ -8,7 +8,16 @@ from dataclasses import dataclass
 
 from osgeo import gdal
 
-_NANOMETRES = {"nano": 1.0, "nm": 1.0, "micr": 1e3, "um": 1e3, "µm": 1e3, "μm": 1e3, "mill": 1e6, "mm": 1e6}
+_NANOMETRES = {
+    "nano": 1.0,
+    "nm": 1.0,
+    "micr": 1e3,
+    "um": 1e3,
+    "µm": 1e3,
+    "μm": 1e3,
+    "mill": 1e6,
+    "mm": 1e6,
+}
 
 
 @dataclass(frozen=True)
@@ -59,11 +68,17 @@ def read_bands(dataset: gdal.Dataset, numbers: Sequence[int]) -> list[Band]:
         listed = {key: values[number - 1].strip() for key, values in lists.items()}
         own = _lower_keys(band.GetMetadata())
         items = {**listed, **own}
-        units = own.get("wavelength_units") or own.get("wavelength_unit") or shared.get("wavelength_units", "")
+        units = (
+            own.get("wavelength_units")
+            or own.get("wavelength_unit")
+            or shared.get("wavelength_units", "")
+        )
         wavelength, fwhm = _number(items.get("wavelength")), _number(items.get("fwhm"))
         if wavelength is None:
             imagery = _lower_keys(band.GetMetadata("IMAGERY"))
-            wavelength, fwhm = (_number(imagery.get(k)) for k in ("central_wavelength_um", "fwhm_um"))
+            wavelength, fwhm = (
+                _number(imagery.get(k)) for k in ("central_wavelength_um", "fwhm_um")
+            )
             units = "um"
         if units.lower().startswith(("index", "wavenumber", "ghz", "mhz")):
             wavelength = None
@@ -76,7 +91,9 @@ def read_bands(dataset: gdal.Dataset, numbers: Sequence[int]) -> list[Band]:
                 scale=band.GetScale() or 1.0,
                 offset=band.GetOffset() or 0.0,
                 unit=band.GetUnitType() or "",
-                colour=gdal.GCI_Undefined if colour <= gdal.GCI_GrayIndex or colour == gdal.GCI_AlphaBand else colour,
+                colour=gdal.GCI_Undefined
+                if colour <= gdal.GCI_GrayIndex or colour == gdal.GCI_AlphaBand
+                else colour,
                 wavelength=wavelength * factor if wavelength else None,
                 fwhm=fwhm * factor if fwhm and wavelength else None,
                 bad=_number(items.get("bbl")) == 0,
@@ -102,7 +119,9 @@ def write_bands(dataset: gdal.Dataset, bands: Sequence[Band]) -> None:
         if band.wavelength:
             target.SetMetadataItem("wavelength", f"{band.wavelength:.9g}")
             target.SetMetadataItem("wavelength_units", "Nanometers")
-            target.SetMetadataItem("CENTRAL_WAVELENGTH_UM", f"{band.wavelength / 1e3:.9g}", "IMAGERY")
+            target.SetMetadataItem(
+                "CENTRAL_WAVELENGTH_UM", f"{band.wavelength / 1e3:.9g}", "IMAGERY"
+            )
         if band.fwhm:
             target.SetMetadataItem("fwhm", f"{band.fwhm:.9g}")
             target.SetMetadataItem("FWHM_UM", f"{band.fwhm / 1e3:.9g}", "IMAGERY")

@@ -42,7 +42,9 @@ class Collar:
         @lru_cache(maxsize=256)
         def fill_of(block: Window) -> np.ndarray:
             around = block.padded(_REACH, shape)
-            regions, _ = ndimage.label(np.pad(zeros(around), 1, constant_values=True), np.ones((3, 3)))
+            regions, _ = ndimage.label(
+                np.pad(zeros(around), 1, constant_values=True), np.ones((3, 3))
+            )
             return np.asarray(block.within(around).cut(regions[1:-1, 1:-1]) == regions[0, 0])
 
         self._fill_of = fill_of

@@ -19,7 +19,9 @@ class Encoding:
     nodata: float | None
 
     @classmethod
-    def choose(cls, bands: Sequence[Band], dtype: np.dtype, nodata: float | None, *, gaps: bool) -> Encoding:
+    def choose(
+        cls, bands: Sequence[Band], dtype: np.dtype, nodata: float | None, *, gaps: bool
+    ) -> Encoding:
         """Keeps `nodata` if the type can hold it; else picks a value, if there may be `gaps`."""
         # GDAL before 3.7 has no signed bytes, and before 3.5 no 64-bit integers.
         widened = {"int8": "int16", "int64": "float64", "uint64": "float64", "float16": "float32"}
@@ -56,7 +58,10 @@ class Encoding:
 
     def _range(self) -> tuple[np.float32, np.float32]:
         limits = np.iinfo(self.dtype)
-        low, high = limits.min + (self.nodata == limits.min), limits.max - (self.nodata == limits.max)
+        low, high = (
+            limits.min + (self.nodata == limits.min),
+            limits.max - (self.nodata == limits.max),
+        )
         # As float32, the largest 32-bit integers round up, and would wrap.
         margin = 256 if self.dtype.itemsize > 2 else 0
         return np.float32(low + margin * (low < 0)), np.float32(high - margin)

@@ -32,7 +32,11 @@ class Georeference:
     def of(cls, dataset: gdal.Dataset, crs: str = "") -> Georeference:
         transform = dataset.GetGeoTransform(can_return_null=True)
         rpc = dataset.GetMetadata("RPC") or {}
-        if transform and transform != _IDENTITY and transform[1] * transform[5] != transform[2] * transform[4]:
+        if (
+            transform
+            and transform != _IDENTITY
+            and transform[1] * transform[5] != transform[2] * transform[4]
+        ):
             return cls(tuple(transform), crs or dataset.GetProjection(), rpc)
         gcps = tuple((p.GCPX, p.GCPY, p.GCPZ, p.GCPPixel, p.GCPLine) for p in dataset.GetGCPs())
         return cls(None, dataset.GetGCPProjection() if gcps else "", rpc, gcps)

@@ -58,7 +58,9 @@ class Raster:
         return FusionError(f"{self.label} {reason}.", self.parameter)
 
 
-def open_raster(layer: LayerLike, parameter: str, progress: Progress, nodata: float | None = None) -> Raster:
+def open_raster(
+    layer: LayerLike, parameter: str, progress: Progress, nodata: float | None = None
+) -> Raster:
     if not isinstance(layer, Layer):
         layer = Layer(os.fspath(layer))
     role = parameter if len(parameter) <= 3 or "_" in parameter else parameter.lower()
@@ -81,7 +83,13 @@ def open_raster(layer: LayerLike, parameter: str, progress: Progress, nodata: fl
 
 class _Reader:
     def __init__(
-        self, dataset: gdal.Dataset, layer: Layer, nodata: float | None, label: str, parameter: str, progress: Progress
+        self,
+        dataset: gdal.Dataset,
+        layer: Layer,
+        nodata: float | None,
+        label: str,
+        parameter: str,
+        progress: Progress,
     ) -> None:
         self._dataset, self._label, self._parameter = dataset, label, parameter
         self._lock = threading.Lock()
@@ -99,7 +107,9 @@ class _Reader:
             self.bands = read_bands(dataset, self._numbers)
         self.band_count = len(self.bands)
         self._in_strips = last.GetBlockSize()[0] >= dataset.RasterXSize
-        self._floating = any(gdal.GetDataTypeName(b.DataType).startswith("Float") for b in self.stored)
+        self._floating = any(
+            gdal.GetDataTypeName(b.DataType).startswith("Float") for b in self.stored
+        )
         tags = [band.GetNoDataValue() if layer.use_file_nodata else None for band in self.stored]
         self._ranges = [(index, tag, tag) for index, tag in enumerate(tags) if tag is not None]
         self._ranges += [entry for entry in layer.nodata if entry[0] < self.band_count]
@@ -111,7 +121,9 @@ class _Reader:
         if not declared and has_collar(self._zeros, self.shape):
             progress.log(f"{label} has an untagged collar of zeros, which is read as nodata.")
             self._collar, self.nodata = Collar(self._zeros, self.shape), 0
-        self.may_have_gaps = bool(self._floating or self._ranges or self._collar) or self._mask is not None
+        self.may_have_gaps = (
+            bool(self._floating or self._ranges or self._collar) or self._mask is not None
+        )
         if self._floating or self._ranges:
             self._flag_empty_bands(progress)
         self._usable = np.array([band.usable for band in self.bands])
@@ -129,7 +141,9 @@ class _Reader:
         if band.GetColorInterpretation() != gdal.GCI_AlphaBand:
             return False
         windows = islice(scattered_windows(Window.whole(self.shape), 64), 12)
-        values = np.concatenate([band.ReadAsArray(w.col, w.row, w.width, w.height).ravel() for w in windows])
+        values = np.concatenate(
+            [band.ReadAsArray(w.col, w.row, w.width, w.height).ravel() for w in windows]
+        )
         return bool(np.isin(values, (0, values.max())).mean() > 0.9)
 
     def _stored_values(self, window: Window) -> tuple[np.ndarray, np.ndarray | None]:
@@ -154,10 +168,14 @@ class _Reader:
         return np.asarray(~self._stored_values(window)[0].any(axis=0))
 
     def _missing(self, data: np.ndarray) -> np.ndarray:
-        missing = ~(np.abs(data) < _FILL_MAGNITUDE) if self._floating else np.zeros(data.shape, bool)
+        missing = (
+            ~(np.abs(data) < _FILL_MAGNITUDE) if self._floating else np.zeros(data.shape, bool)
+        )
         for band, *bounds in self._ranges:
             low, high = np.clip(bounds, -3e38, 3e38).astype(np.float32)
-            missing[band] |= data[band] == low if low == high else (data[band] >= low) & (data[band] <= high)
+            missing[band] |= (
+                data[band] == low if low == high else (data[band] >= low) & (data[band] <= high)
+            )
         return missing
 
     def _flag_empty_bands(self, progress: Progress) -> None:
@@ -171,11 +189,15 @@ class _Reader:
             windows += bool(found.any())
             if (present > enough * pixels).all() or windows == 16:
                 break
-        self.bands = [replace(b, empty=bool(n <= enough * pixels)) for b, n in zip(self.bands, present)]
+        self.bands = [
+            replace(b, empty=bool(n <= enough * pixels)) for b, n in zip(self.bands, present)
+        ]
 
     def read(self, window: Window) -> Image:
         if not window.area:
-            return Image(np.zeros((self.band_count, *window.shape), np.float32), np.zeros(window.shape, bool))
+            return Image(
+                np.zeros((self.band_count, *window.shape), np.float32), np.zeros(window.shape, bool)
+            )
         data, valid = self._stored_values(window)
         valid = np.ones(window.shape, bool) if valid is None else valid
         if self._collar is not None:
@@ -203,5 +225,7 @@ def _mend_spectra(data: np.ndarray, missing: np.ndarray, usable: np.ndarray) -> 
     place = (usable[:, None], rows, cols)
     gaps = missing[place]
     below = np.maximum.accumulate(np.where(gaps, -1, np.arange(len(usable))[:, None]), axis=0)
-    data[place] = np.take_along_axis(data[place], np.where(below < 0, gaps.argmin(axis=0), below), 0)
+    data[place] = np.take_along_axis(
+        data[place], np.where(below < 0, gaps.argmin(axis=0), below), 0
+    )
     return np.asarray(valid)

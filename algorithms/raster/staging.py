@@ -48,7 +48,9 @@ class Staging:
                 parameter,
             )
         if final in self._finals.values():
-            raise FusionError(f"Two outputs are both named '{output}'; give each its own name.", parameter)
+            raise FusionError(
+                f"Two outputs are both named '{output}'; give each its own name.", parameter
+            )
         if final.exists() and not (final.is_file() and os.access(final, os.W_OK)):
             raise write_failure(final, "it is read-only, or not a file", parameter)
         try:
@@ -69,6 +71,10 @@ class Staging:
     def optional(self, output: PathLike | None, parameter: str) -> Path | None:
         return self.reserve(output, parameter) if output else None
 
+    def abandon(self) -> None:
+        """End without replacing any output."""
+        self._finals.clear()
+
     def scratch(self, beside: Path) -> Path:
         """A hidden file that is removed at the end."""
         path = beside.with_name(f".bandfusion-{uuid.uuid4().hex}.part")
@@ -76,7 +82,9 @@ class Staging:
         self._scratch.append(path)
         return path
 
-    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
         final = next(iter(self._finals.values()), None)
         try:
             if error is None:
@@ -101,5 +109,8 @@ def _remove_abandoned(folder: Path) -> None:
     """A killed run cannot tidy up after itself."""
     with suppress(OSError):
         for path in folder.glob(".bandfusion-*.part"):
-            if _PARTIAL.fullmatch(path.name) and time.time() - path.stat().st_mtime > _ABANDONED_AFTER:
+            if (
+                _PARTIAL.fullmatch(path.name)
+                and time.time() - path.stat().st_mtime > _ABANDONED_AFTER
+            ):
                 path.unlink()

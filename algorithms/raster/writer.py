@@ -48,7 +48,9 @@ class GeoTiff:
         self._path, self._parameter = Path(path), parameter
         self._shape, self._georeference = shape, georeference
         if self._path.suffix.lower() not in (".tif", ".tiff"):
-            raise FusionError(f"The output '{path}' will be a GeoTIFF; end its name in .tif.", parameter)
+            raise FusionError(
+                f"The output '{path}' will be a GeoTIFF; end its name in .tif.", parameter
+            )
         size = shape[0] * shape[1] * len(encoding.bands) * encoding.dtype.itemsize
         self._final = staging.reserve(path, parameter, size * (2 if cloud_optimized else 1))
         self._working = staging.scratch(self._final) if cloud_optimized else self._final
@@ -129,7 +131,9 @@ class GeoTiff:
                     source = target
                 progress.advance(0.9 * number / self._dataset.RasterCount)
 
-    def _average(self, source: gdal.Band, target: gdal.Band, factor: int, progress: Progress) -> None:
+    def _average(
+        self, source: gdal.Band, target: gdal.Band, factor: int, progress: Progress
+    ) -> None:
         for piece in Window(0, 0, source.YSize, source.XSize).tiles(2048):
             progress.check()
             values = source.ReadAsArray(piece.col, piece.row, piece.width, piece.height)
@@ -156,14 +160,26 @@ class GeoTiff:
             return int(not progress.cancelled())
 
         side = block_side(len(self.encoding.bands))
-        options = [*self._options(), "LEVEL=1", "PREDICTOR=YES", f"BLOCKSIZE={side}", "RESAMPLING=AVERAGE"]
-        gdal.GetDriverByName("COG").CreateCopy(str(self._final), self._dataset, options=options, callback=keep_going)
+        options = [
+            *self._options(),
+            "LEVEL=1",
+            "PREDICTOR=YES",
+            f"BLOCKSIZE={side}",
+            "RESAMPLING=AVERAGE",
+        ]
+        gdal.GetDriverByName("COG").CreateCopy(
+            str(self._final), self._dataset, options=options, callback=keep_going
+        )
 
 
-def save_image(path: PathLike, image: Image, georeference: Georeference, bands: Sequence[Band]) -> None:
+def save_image(
+    path: PathLike, image: Image, georeference: Georeference, bands: Sequence[Band]
+) -> None:
     """An image that fits in memory, as float32."""
     encoding = Encoding(bands, np.dtype(np.float32), np.nan)
     with Staging() as staging:
         file = GeoTiff(staging, path, "OUTPUT", image.shape, georeference, encoding)
         with file.opened(Progress()):
-            file.write(Window.whole(image.shape), encoding.encode(Image(image.data.copy(), image.valid)))
+            file.write(
+                Window.whole(image.shape), encoding.encode(Image(image.data.copy(), image.valid))
+            )

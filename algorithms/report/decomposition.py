@@ -25,15 +25,28 @@ class Fit:
 
     @property
     def percent(self) -> np.ndarray:
-        error, level = (np.square(x, dtype=float).sum(axis=1) for x in (self.observed - self.predicted, self.observed))
+        error, level = (
+            np.square(x, dtype=float).sum(axis=1)
+            for x in (self.observed - self.predicted, self.observed)
+        )
         return np.asarray(100 * np.sqrt(error / np.maximum(level, 1e-300)))
 
 
 def decomposition_page(
-    decomposition: Decomposition, facts: Mapping[str, str], positions: np.ndarray, in_nanometres: bool, hsi: Fit, msi: Fit, maps: np.ndarray
+    decomposition: Decomposition,
+    facts: Mapping[str, str],
+    positions: np.ndarray,
+    in_nanometres: bool,
+    hsi: Fit,
+    msi: Fit,
+    maps: np.ndarray,
 ) -> Page:
     settings, convergence = decomposition.settings, decomposition.convergence
-    outcome = "converged" if convergence.converged else "not converged; more ITERATIONS would lower the objective further"
+    outcome = (
+        "converged"
+        if convergence.converged
+        else "not converged; more ITERATIONS would lower the objective further"
+    )
     page = Page(
         "2D-CNBTD fusion",
         {
@@ -46,15 +59,27 @@ def decomposition_page(
     )
     order = np.argsort(positions)
     # A NaN breaks each curve where bands were dropped.
-    gaps = np.flatnonzero(np.diff(positions[order]) > 3 * np.median(np.diff(positions[order]))) + 1 if len(order) > 1 else []
-    x, label = np.insert(positions[order], gaps, np.nan), "Wavelength (nm)" if in_nanometres else "Band"
+    gaps = (
+        np.flatnonzero(np.diff(positions[order]) > 3 * np.median(np.diff(positions[order]))) + 1
+        if len(order) > 1
+        else []
+    )
+    x, label = (
+        np.insert(positions[order], gaps, np.nan),
+        "Wavelength (nm)" if in_nanometres else "Band",
+    )
 
-    page.section("Spectra", "The R spectra that every pixel is a mix of, in the HSI's units. They need not be pure materials.")
+    page.section(
+        "Spectra",
+        "The R spectra that every pixel is a mix of, in the HSI's units. They need not be pure materials.",
+    )
     with page.figure("Spectra", 3.8) as (axis,):
         for number, spectrum in enumerate(decomposition.spectra.T, 1):
             axis.plot(x, np.insert(spectrum[order], gaps, np.nan), linewidth=1.2, label=str(number))
         axis.set_xlabel(label)
-        axis.legend(ncol=1 + settings.terms // 14, fontsize=8, loc="upper left", bbox_to_anchor=(1, 1))
+        axis.legend(
+            ncol=1 + settings.terms // 14, fontsize=8, loc="upper left", bbox_to_anchor=(1, 1)
+        )
 
     page.section("Abundances", "How much of each spectrum the pixels of a sample window hold.")
     shown = maps[:_MAPS_SHOWN]
@@ -63,7 +88,13 @@ def decomposition_page(
         for axis in axes:
             axis.set_axis_off()
         for number, (axis, image) in enumerate(zip(axes, shown), 1):
-            axis.imshow(image, cmap="viridis", vmin=0, vmax=float(np.percentile(image, 99.5)) or 1, interpolation="nearest")
+            axis.imshow(
+                image,
+                cmap="viridis",
+                vmin=0,
+                vmax=float(np.percentile(image, 99.5)) or 1,
+                interpolation="nearest",
+            )
             axis.set_title(str(number), fontsize=10)
 
     page.section(
@@ -80,6 +111,11 @@ def decomposition_page(
         axes[2].set(title="Misfit to the MSI (%)", xlabel="MSI band")
         axes[2].locator_params(axis="x", integer=True, min_n_ticks=1)
     response = decomposition.response
-    rows = zip(range(1, len(response.gain) + 1), response.gain.tolist(), response.offset.tolist(), response.correlation.tolist())
+    rows = zip(
+        range(1, len(response.gain) + 1),
+        response.gain.tolist(),
+        response.offset.tolist(),
+        response.correlation.tolist(),
+    )
     page.table([["MSI band", "Gain", "Offset", "Correlation with the HSI"], *rows])
     return page

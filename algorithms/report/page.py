@@ -26,24 +26,45 @@ class Page:
         self._title = escape(title)
         self._parts = [f"<h1>{self._title}</h1>"]
         if facts:
-            rows = "".join(f"<tr><th>{escape(key)}</th><td>{escape(text)}</td></tr>" for key, text in facts.items())
+            rows = "".join(
+                f"<tr><th>{escape(key)}</th><td>{escape(text)}</td></tr>"
+                for key, text in facts.items()
+            )
             self._parts.append(f"<table>{rows}</table>")
 
     def section(self, heading: str, text: str = "") -> None:
-        self._parts.append(f"<h2>{escape(heading)}</h2>" + (f"<p>{escape(text)}</p>" if text else ""))
+        self._parts.append(
+            f"<h2>{escape(heading)}</h2>" + (f"<p>{escape(text)}</p>" if text else "")
+        )
 
     def table(self, rows: Sequence[Sequence[object]]) -> None:
         """The first row holds the headings."""
         styles = [' class="number"' if isinstance(value, float) else "" for value in rows[1]]
 
         def line(tag: str, row: Sequence[object]) -> str:
-            texts = (f"{value:#.4g}".rstrip(".") if isinstance(value, float) else str(value) for value in row)
-            return "<tr>" + "".join(f"<{tag}{style}>{escape(text)}</{tag}>" for style, text in zip(styles, texts)) + "</tr>"
+            texts = (
+                f"{value:#.4g}".rstrip(".") if isinstance(value, float) else str(value)
+                for value in row
+            )
+            return (
+                "<tr>"
+                + "".join(
+                    f"<{tag}{style}>{escape(text)}</{tag}>" for style, text in zip(styles, texts)
+                )
+                + "</tr>"
+            )
 
-        self._parts.append("<table>" + line("th", rows[0]) + "".join(line("td", row) for row in rows[1:]) + "</table>")
+        self._parts.append(
+            "<table>"
+            + line("th", rows[0])
+            + "".join(line("td", row) for row in rows[1:])
+            + "</table>"
+        )
 
     @contextmanager
-    def figure(self, description: str, height: float, rows: int = 1, columns: int = 1) -> Iterator[Sequence[Any]]:
+    def figure(
+        self, description: str, height: float, rows: int = 1, columns: int = 1
+    ) -> Iterator[Sequence[Any]]:
         """Yields matplotlib axes. They take no user's text, which matplotlib would read as TeX."""
         from matplotlib.figure import Figure  # not pyplot, whose state and backend are QGIS's
 
@@ -52,9 +73,14 @@ class Page:
         picture = io.BytesIO()
         figure.savefig(picture, format="png")
         data = base64.b64encode(picture.getvalue()).decode("ascii")
-        self._parts.append(f'<p><img alt="{escape(description)}" src="data:image/png;base64,{data}"></p>')
+        self._parts.append(
+            f'<p><img alt="{escape(description)}" src="data:image/png;base64,{data}"></p>'
+        )
 
     def save(self, path: Path) -> None:
         head = f'<meta charset="utf-8"><title>{self._title}</title><style>{_STYLE}</style>'
         body = "\n".join(self._parts)
-        path.write_text(f'<!DOCTYPE html>\n<html lang="en"><head>{head}</head><body>\n{body}\n</body></html>\n', encoding="utf-8")
+        path.write_text(
+            f'<!DOCTYPE html>\n<html lang="en"><head>{head}</head><body>\n{body}\n</body></html>\n',
+            encoding="utf-8",
+        )

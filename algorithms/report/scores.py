@@ -18,26 +18,55 @@ if TYPE_CHECKING:
     from ..raster.bands import Band
 
 _MEANINGS = {
-    "PSNR": ("higher", "How small the error is beside each band's brightest value, in decibels. 6 dB more is half the error."),
+    "PSNR": (
+        "higher",
+        "How small the error is beside each band's brightest value, in decibels. 6 dB more is half the error.",
+    ),
     "SSIM": ("1", "Whether small neighbourhoods have the same brightness, contrast and pattern."),
-    "CC": ("1", "Whether each band rises and falls with the reference, whatever its gain and offset."),
+    "CC": (
+        "1",
+        "Whether each band rises and falls with the reference, whatever its gain and offset.",
+    ),
     "UIQI": ("1", "Agreement in pattern, brightness and contrast, in windows of 32 pixels."),
     "RMSE": ("0", "The typical error of a value, in the image's own units."),
-    "ERGAS": ("0", "The error as a percentage of each band's mean, divided by the ratio. The usual overall score."),
-    "SAM": ("0", "How far colours or spectra are off, whatever their brightness, as an angle in degrees."),
-    "Q2N": ("1", "UIQI for all bands at once, so that it also sees colour errors. It is Q4 for four bands."),
+    "ERGAS": (
+        "0",
+        "The error as a percentage of each band's mean, divided by the ratio. The usual overall score.",
+    ),
+    "SAM": (
+        "0",
+        "How far colours or spectra are off, whatever their brightness, as an angle in degrees.",
+    ),
+    "Q2N": (
+        "1",
+        "UIQI for all bands at once, so that it also sees colour errors. It is Q4 for four bands.",
+    ),
     "SCC": ("1", "Whether edges and fine detail match the reference's."),
     "D_LAMBDA": ("0", "How much sharpening has changed the way the bands relate to one another."),
     "D_S": ("0", "How much sharpening has changed the way each band relates to the PAN."),
-    "QNR": ("1", "D_LAMBDA and D_S in one figure. It can favour blurred images, so look at the result too."),
-    "D_LAMBDA_KHAN": ("0", "How far the result, blurred again as the sensor would, is from the MS."),
-    "HQNR": ("1", "D_LAMBDA_KHAN and D_S in one figure; it follows visual quality better than QNR."),
+    "QNR": (
+        "1",
+        "D_LAMBDA and D_S in one figure. It can favour blurred images, so look at the result too.",
+    ),
+    "D_LAMBDA_KHAN": (
+        "0",
+        "How far the result, blurred again as the sensor would, is from the MS.",
+    ),
+    "HQNR": (
+        "1",
+        "D_LAMBDA_KHAN and D_S in one figure; it follows visual quality better than QNR.",
+    ),
 }
 _CROP = 128
 
 
 def _index_table(page: Page, scores: Mapping[str, float]) -> None:
-    page.table([["Index", "Value", "Best", "What it means"], *([name, value, *_MEANINGS[name]] for name, value in scores.items())])
+    page.table(
+        [
+            ["Index", "Value", "Best", "What it means"],
+            *([name, value, *_MEANINGS[name]] for name, value in scores.items()),
+        ]
+    )
 
 
 def qnr_page(facts: Mapping[str, str], scores: Mapping[str, float]) -> Page:
@@ -47,12 +76,19 @@ def qnr_page(facts: Mapping[str, str], scores: Mapping[str, float]) -> Page:
 
 
 def quality_page(
-    facts: Mapping[str, str], scores: Mapping[str, float], rows: Sequence[Sequence[object]], reference: Source, fused: Source, bands: Sequence[Band]
+    facts: Mapping[str, str],
+    scores: Mapping[str, float],
+    rows: Sequence[Sequence[object]],
+    reference: Source,
+    fused: Source,
+    bands: Sequence[Band],
 ) -> Page:
     page = Page("Quality against a reference", facts)
     _index_table(page, scores)
     windows = scattered_windows(Window.whole(reference.shape), 256)
-    window = next(islice((w for w in windows if (reference.read(w).valid & fused.read(w).valid).any()), 1))
+    window = next(
+        islice((w for w in windows if (reference.read(w).valid & fused.read(w).valid).any()), 1)
+    )
     _pictures(page, reference.read(window), {"result": fused.read(window)}, bands)
     page.section("Each band")
     page.table(rows)
@@ -60,7 +96,11 @@ def quality_page(
 
 
 def comparison_page(
-    facts: Mapping[str, str], rows: Sequence[Sequence[object]], truth: Image, results: Mapping[str, Image], bands: Sequence[Band]
+    facts: Mapping[str, str],
+    rows: Sequence[Sequence[object]],
+    truth: Image,
+    results: Mapping[str, Image],
+    bands: Sequence[Band],
 ) -> Page:
     page = Page(f"The best method on this scene is {rows[1][1]}", facts)
     page.section(
@@ -71,7 +111,12 @@ def comparison_page(
     page.table(rows)
     _pictures(page, truth, results, bands)
     page.section("What the indices mean")
-    page.table([["Index", "Best", "What it means"], *([name, *_MEANINGS[str(name)]] for name in rows[0][2:])])
+    page.table(
+        [
+            ["Index", "Best", "What it means"],
+            *([name, *_MEANINGS[str(name)]] for name in rows[0][2:]),
+        ]
+    )
     return page
 
 
@@ -84,10 +129,18 @@ def _panels(axes: Sequence[Any], pictures: Mapping[str, np.ndarray], **style: ob
     return drawn
 
 
-def _pictures(page: Page, truth: Image, results: Mapping[str, Image], bands: Sequence[Band]) -> None:
+def _pictures(
+    page: Page, truth: Image, results: Mapping[str, Image], bands: Sequence[Band]
+) -> None:
     shared = np.logical_and.reduce([truth.valid, *(image.valid for image in results.values())])
-    crop = max(scattered_windows(Window.whole(truth.shape), _CROP), key=lambda w: w.cut(shared).sum() * (1e-9 + w.cut(truth.data[0]).std()))
-    truth, results = Image(crop.cut(truth.data), crop.cut(shared)), {name: image.read(crop) for name, image in results.items()}
+    crop = max(
+        scattered_windows(Window.whole(truth.shape), _CROP),
+        key=lambda w: w.cut(shared).sum() * (1e-9 + w.cut(truth.data[0]).std()),
+    )
+    truth, results = (
+        Image(crop.cut(truth.data), crop.cut(shared)),
+        {name: image.read(crop) for name, image in results.items()},
+    )
     stretch = Stretch.of(truth, colour_bands(bands))
     columns = 3 if len(results) > 1 else 2
     side = 10.5 / columns * min(crop.height / crop.width, 1.2)
@@ -95,18 +148,28 @@ def _pictures(page: Page, truth: Image, results: Mapping[str, Image], bands: Seq
     page.section("Side by side", "One crop, under one stretch.")
     lines = -(-(len(results) + 1) // columns)
     with page.figure("Crops", side * lines, lines, columns) as axes:
-        _panels(axes, {name: stretch.rgba(image) for name, image in {"reference": truth, **results}.items()})
+        _panels(
+            axes,
+            {name: stretch.rgba(image) for name, image in {"reference": truth, **results}.items()},
+        )
 
     page.section("Where the errors are", "Each pixel's RMS error over its bands, on one scale.")
-    errors = {name: np.where(truth.valid, pixel_errors(truth.data, image.data)[0], np.nan) for name, image in results.items()}
+    errors = {
+        name: np.where(truth.valid, pixel_errors(truth.data, image.data)[0], np.nan)
+        for name, image in results.items()
+    }
     top = float(np.percentile([error[truth.valid] for error in errors.values()], 99)) or 1.0
     lines = -(-len(results) // columns)
     with page.figure("Error maps", side * lines, lines, min(columns, len(results))) as axes:
-        axes[0].figure.colorbar(_panels(axes, errors, cmap="magma", vmin=0, vmax=top), ax=axes, shrink=0.6)
+        axes[0].figure.colorbar(
+            _panels(axes, errors, cmap="magma", vmin=0, vmax=top), ax=axes, shrink=0.6
+        )
 
     page.section("Spectra", "Two pixels of the crop, and the error in each band.")
     known = all(band.wavelength for band in bands)
-    positions = np.array([band.wavelength if known else number for number, band in enumerate(bands, 1)], float)
+    positions = np.array(
+        [band.wavelength if known else number for number, band in enumerate(bands, 1)], float
+    )
     order, pixels = np.argsort(positions), truth.pixels()
     by_brightness = np.argsort(pixels.sum(axis=0))
     with page.figure("Spectra", 3.6, 1, 3) as axes:
@@ -114,12 +177,26 @@ def _pictures(page: Page, truth: Image, results: Mapping[str, Image], bands: Seq
             pixel = by_brightness[int(share * len(by_brightness))]
             axis.plot(positions[order], pixels[order, pixel], "k", linewidth=2.5, label="reference")
             for name, image in results.items():
-                axis.plot(positions[order], image.data[:, truth.valid][order, pixel], linewidth=1, label=name)
+                axis.plot(
+                    positions[order],
+                    image.data[:, truth.valid][order, pixel],
+                    linewidth=1,
+                    label=name,
+                )
             axis.set_title(title, fontsize=10)
         for image in results.values():
-            axes[2].plot(positions[order], np.sqrt(np.square(image.data[:, truth.valid] - pixels).mean(axis=1))[order], linewidth=1)
+            axes[2].plot(
+                positions[order],
+                np.sqrt(np.square(image.data[:, truth.valid] - pixels).mean(axis=1))[order],
+                linewidth=1,
+            )
         axes[2].set_title("RMSE", fontsize=10)
-        axes[2].legend(*axes[0].get_legend_handles_labels(), fontsize=8, loc="upper left", bbox_to_anchor=(1, 1))
+        axes[2].legend(
+            *axes[0].get_legend_handles_labels(),
+            fontsize=8,
+            loc="upper left",
+            bbox_to_anchor=(1, 1),
+        )
         for axis in axes:
             axis.set_xlabel("Wavelength (nm)" if known else "Band")
             axis.locator_params(axis="x", integer=True, nbins=5)

@@ -56,42 +56,80 @@ def compare(
     """Reduces an MS and PAN, or an HSI and MSI, and scores every method against the coarse image."""
     if report:
         require("matplotlib")
-    sharp, spectral = open_layers(fine, "FINE", progress, nodata), open_layers(coarse, "COARSE", progress, nodata)
+    sharp, spectral = (
+        open_layers(fine, "FINE", progress, nodata),
+        open_layers(coarse, "COARSE", progress, nodata),
+    )
     inputs = Inputs.align(sharp, spectral, FusionOptions(), progress)
     if 1 < len(sharp.usable) >= len(spectral.usable):
-        raise spectral.refusal(f"has no more bands than {lower_label(sharp)}, so there is nothing to fuse; give the image with more bands as COARSE")
-    with Staging(inputs.files) as staging, tempfile.TemporaryDirectory(prefix="bandfusion-") as folder:
-        table_path, report_path = staging.optional(table, "TABLE"), staging.optional(report, "REPORT")
+        raise spectral.refusal(
+            f"has no more bands than {lower_label(sharp)}, so there is nothing to fuse; give the image with more bands as COARSE"
+        )
+    with (
+        Staging(inputs.files) as staging,
+        tempfile.TemporaryDirectory(prefix="bandfusion-") as folder,
+    ):
+        table_path, report_path = (
+            staging.optional(table, "TABLE"),
+            staging.optional(report, "REPORT"),
+        )
         cases = _cases(inputs.measured(progress), progress)
-        ratio, methods = cases[0].chip.geometry.ratio, _methods(len(sharp.usable), len(spectral.usable))
-        progress.log(f"Comparing {', '.join(methods)} on {len(cases)} window(s), reduced {ratio:.3g} times.")
+        ratio, methods = (
+            cases[0].chip.geometry.ratio,
+            _methods(len(sharp.usable), len(spectral.usable)),
+        )
+        progress.log(
+            f"Comparing {', '.join(methods)} on {len(cases)} window(s), reduced {ratio:.3g} times."
+        )
         results: dict[str, list[dict[str, float]]] = {name: [] for name in ("cubic", *methods)}
         shown: dict[str, Image] = {}
         for number, case in enumerate(cases):
             fine_path, coarse_path = _save(case, inputs, Path(folder))
             for step, name in enumerate(results):
                 progress.advance((number + step / len(results)) / len(cases))
-                image = Image(case.chip.resampler.cubic(case.chip.coarse.filled()), case.truth.valid)
+                image = Image(
+                    case.chip.resampler.cubic(case.chip.coarse.filled()), case.truth.valid
+                )
                 if name != "cubic":
                     output = Path(folder, f"{name}.tif")
                     methods[name](fine_path, coarse_path, output, progress=progress.muted())
-                    image = open_raster(output, "OUTPUT", progress.muted()).source.read(case.chip.whole)
+                    image = open_raster(output, "OUTPUT", progress.muted()).source.read(
+                        case.chip.whole
+                    )
                 if scores := score(case.truth, image, ratio, progress.muted()):
                     results[name].append(scores.overall)
                 shown.setdefault(name, image)
-        means = {name: {key: float(np.mean([s[key] for s in found])) for key in found[0]} for name, found in results.items()}
+        means = {
+            name: {key: float(np.mean([s[key] for s in found])) for key in found[0]}
+            for name, found in results.items()
+        }
         comparison = Comparison(dict(sorted(means.items(), key=lambda item: item[1]["ERGAS"])))
         rows: list[list[object]] = [["rank", "method", *means["cubic"]]]
-        rows += [[rank, name, *values.values()] for rank, (name, values) in enumerate(comparison.scores.items(), 1)]
-        progress.log("ERGAS: " + ", ".join(f"{name} {values['ERGAS']:.3f}" for name, values in comparison.scores.items()))
+        rows += [
+            [rank, name, *values.values()]
+            for rank, (name, values) in enumerate(comparison.scores.items(), 1)
+        ]
+        progress.log(
+            "ERGAS: "
+            + ", ".join(
+                f"{name} {values['ERGAS']:.3f}" for name, values in comparison.scores.items()
+            )
+        )
         if table_path:
             write_table(table_path, rows)
         if report_path:
             from ..report.scores import comparison_page
 
-            facts = {"Coarse": spectral.label, "Fine": sharp.label, "Reduced by": f"{ratio:.3g}", "Windows": str(len(cases))}
+            facts = {
+                "Coarse": spectral.label,
+                "Fine": sharp.label,
+                "Reduced by": f"{ratio:.3g}",
+                "Windows": str(len(cases)),
+            }
             ranked = {name: shown[name] for name in comparison.scores}
-            comparison_page(facts, rows, cases[0].truth, ranked, _plain_bands(spectral)).save(report_path)
+            comparison_page(facts, rows, cases[0].truth, ranked, _plain_bands(spectral)).save(
+                report_path
+            )
     return comparison
 
 
@@ -101,18 +139,25 @@ def _methods(fine_bands: int, coarse_bands: int) -> dict[str, Callable[..., obje
         methods.update({name: partial(dccnp, model=name) for name in MODELS})
         methods.update({name: partial(pansharpen, method=name) for name in METHODS})
     if fine_bands > 1 or coarse_bands >= _HYPERSPECTRAL_BANDS:
-        methods["cnbtd"] = lambda fine, coarse, output, progress: cnbtd(coarse, fine, output, progress=progress)
+        methods["cnbtd"] = lambda fine, coarse, output, progress: cnbtd(
+            coarse, fine, output, progress=progress
+        )
     return methods
 
 
 def _cases(inputs: Inputs, progress: Progress) -> list[Case]:
     pair = inputs.pair
-    side = min(128 if pair.coarse.band_count >= _HYPERSPECTRAL_BANDS else 256, max(32, int(2048 / pair.geometry.ratio)))
+    side = min(
+        128 if pair.coarse.band_count >= _HYPERSPECTRAL_BANDS else 256,
+        max(32, int(2048 / pair.geometry.ratio)),
+    )
     windows = scattered_windows(pair.coarse_overlap, side)
     # A PAN gets the literature's blur. An MSI gets the HSI's own, since the two are then equals.
     gain = PAN_MTF_GAIN if pair.fine.band_count == 1 else gain_for_sigma(pair.geometry.sigma)
     cases: list[Case] = []
-    ratio = max(2.0, min(pair.geometry.ratio, min(0.75 * side, *pair.coarse_overlap.shape) // _SMALLEST))
+    ratio = max(
+        2.0, min(pair.geometry.ratio, min(0.75 * side, *pair.coarse_overlap.shape) // _SMALLEST)
+    )
     for window in windows:
         progress.check()
         if min(window.shape) < 8 * ratio or pair.coarse.read(window).valid.mean() < 0.1:
@@ -127,7 +172,9 @@ def _cases(inputs: Inputs, progress: Progress) -> list[Case]:
         if len(cases) == _WINDOWS:
             break
     if not cases:
-        raise inputs.coarse.refusal("has too little valid ground to reduce again; use a pair that shares at least 20 x 20 coarse pixels")
+        raise inputs.coarse.refusal(
+            "has too little valid ground to reduce again; use a pair that shares at least 20 x 20 coarse pixels"
+        )
     return cases
 
 
@@ -139,5 +186,7 @@ def _save(case: Case, inputs: Inputs, folder: Path) -> tuple[Path, Path]:
     frame = Georeference((0, 2, 0, 0, 0, -2))
     paths = folder / "fine.tif", folder / "coarse.tif"
     save_image(paths[0], case.chip.fine, frame, _plain_bands(inputs.fine))
-    save_image(paths[1], case.chip.coarse, frame.regridded(case.chip.geometry), _plain_bands(inputs.coarse))
+    save_image(
+        paths[1], case.chip.coarse, frame.regridded(case.chip.geometry), _plain_bands(inputs.coarse)
+    )
     return paths

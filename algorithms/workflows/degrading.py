@@ -26,7 +26,13 @@ from ..sources import Reduced
 from ..tiling import Tiling
 from .inputs import Inputs, Layers, open_layers
 from .output import write_tiles
-from .spectral import KnownResponse, preset_response, table_response, wavelengths_of, with_wavelengths
+from .spectral import (
+    KnownResponse,
+    preset_response,
+    table_response,
+    wavelengths_of,
+    with_wavelengths,
+)
 
 _PIECE = 768  # input pixels a side that are read at once
 
@@ -56,31 +62,57 @@ def degrade(
     """
     require_range("RATIO", ratio, 1, MAX_RATIO)
     require_range("SEED", seed, 0, MAX_SEED)
-    for parameter, value, *limits in (("GAIN", gain, 0.01, 0.99), ("SIGMA", sigma, 0, 100), ("SNR", snr, -20, 200)):
+    for parameter, value, *limits in (
+        ("GAIN", gain, 0.01, 0.99),
+        ("SIGMA", sigma, 0, 100),
+        ("SNR", snr, -20, 200),
+    ):
         if value is not None:
             require_range(parameter, value, *limits)
-    for parameter, choice, choices in (("BLUR", blur, BLURS), ("SENSOR", sensor, SENSOR_CHOICES), ("RESPONSE_SENSOR", response_sensor, SENSOR_CHOICES)):
+    for parameter, choice, choices in (
+        ("BLUR", blur, BLURS),
+        ("SENSOR", sensor, SENSOR_CHOICES),
+        ("RESPONSE_SENSOR", response_sensor, SENSOR_CHOICES),
+    ):
         require_choice(parameter, choice, choices)
     raster = with_wavelengths(open_layers(layer, "INPUT", progress, nodata), wavelength_file)
     target = open_layers(grid, "GRID", progress, nodata) if grid else None
-    geometry, shape, georeference = _onto(raster, target, progress) if target else _own_grid(raster, ratio)
+    geometry, shape, georeference = (
+        _onto(raster, target, progress) if target else _own_grid(raster, ratio)
+    )
     if blur == "gaussian" or sigma is not None:
         # The usual choice in the hyperspectral literature: a full width at half maximum of one pixel.
-        sigmas = [sigma / geometry.ratio if sigma is not None else 0.4247 * (ratio > 1)] * len(raster.bands)
+        sigmas = [sigma / geometry.ratio if sigma is not None else 0.4247 * (ratio > 1)] * len(
+            raster.bands
+        )
     else:
-        gains = [gain] * len(raster.bands) if gain else band_gains(sensor, [b.name for b in raster.bands], raster.label)
-        sigmas = [sigma_for_gain(value) * (geometry.ratio > 1 or gain is not None) for value in gains]
+        gains = (
+            [gain] * len(raster.bands)
+            if gain
+            else band_gains(sensor, [b.name for b in raster.bands], raster.label)
+        )
+        sigmas = [
+            sigma_for_gain(value) * (geometry.ratio > 1 or gain is not None) for value in gains
+        ]
     known = None
     if response_file:
         known = table_response(response_file, raster)
     elif response_sensor in SENSORS:
         known = preset_response(response_sensor, raster)
-    bands, matrix = _mixed_bands(raster, known, progress) if known else ([replace(b, scale=1.0, offset=0.0) for b in raster.bands], None)
+    bands, matrix = (
+        _mixed_bands(raster, known, progress)
+        if known
+        else ([replace(b, scale=1.0, offset=0.0) for b in raster.bands], None)
+    )
     source = _Degraded(raster.source, geometry, shape, sigmas, matrix)
-    with Staging([*raster.files, *(target.files if target else []), response_file, wavelength_file]) as staging:
+    with Staging(
+        [*raster.files, *(target.files if target else []), response_file, wavelength_file]
+    ) as staging:
         encoding = Encoding(bands, np.dtype(np.float32), np.nan)
         file = GeoTiff(staging, output, "OUTPUT", shape, georeference, encoding)
-        deviation = 0.0 if snr is None else _signal_level(source, bands, progress) * 10 ** (-snr / 20)
+        deviation = (
+            0.0 if snr is None else _signal_level(source, bands, progress) * 10 ** (-snr / 20)
+        )
 
         def render(window: Window) -> list[Image]:
             image = source.read(window, progress)
@@ -91,7 +123,9 @@ def degrade(
 
         # Tiles of one fixed size, since each draws its own noise.
         side, area = block_side(len(bands)), Window.whole(shape)
-        threads = Tiling.plan(Window(0, 0, side, side), 200 + 40 * len(raster.bands), 0, side).threads
+        threads = Tiling.plan(
+            Window(0, 0, side, side), 200 + 40 * len(raster.bands), 0, side
+        ).threads
         write_tiles([file], area, Tiling(side, threads), render, progress)
     return Path(output)
 
@@ -99,31 +133,52 @@ def degrade(
 def _own_grid(raster: Raster, ratio: float) -> tuple[Geometry, Shape, Georeference]:
     height, width = (int(side / ratio + 1e-6) for side in raster.shape)
     if not height or not width:
-        raise FusionError(f"RATIO cannot be {ratio:g}, as no pixel would be left; give a value from 1 to {min(raster.shape)}.", "RATIO")
+        raise FusionError(
+            f"RATIO cannot be {ratio:g}, as no pixel would be left; give a value from 1 to {min(raster.shape)}.",
+            "RATIO",
+        )
     # An image without a geotransform is read as covering the whole extent, so it must.
-    step = (ratio, ratio) if raster.georeference.transform else (raster.shape[0] / height, raster.shape[1] / width)
+    step = (
+        (ratio, ratio)
+        if raster.georeference.transform
+        else (raster.shape[0] / height, raster.shape[1] / width)
+    )
     return Geometry(step), (height, width), raster.georeference.regridded(Geometry(step))
 
 
-def _onto(raster: Raster, target: Raster, progress: Progress) -> tuple[Geometry, Shape, Georeference]:
+def _onto(
+    raster: Raster, target: Raster, progress: Progress
+) -> tuple[Geometry, Shape, Georeference]:
     inputs = Inputs.align(raster, target, FusionOptions(), progress)
     area = inputs.pair.coarse_overlap
-    geometry = inputs.measured(progress, find_ratio=False).geometry.between(Window.whole(raster.shape), area)
+    geometry = inputs.measured(progress, find_ratio=False).geometry.between(
+        Window.whole(raster.shape), area
+    )
     return geometry, area.shape, inputs.coarse.georeference.of_window(area)
 
 
-def _mixed_bands(raster: Raster, known: KnownResponse, progress: Progress) -> tuple[list[Band], np.ndarray]:
+def _mixed_bands(
+    raster: Raster, known: KnownResponse, progress: Progress
+) -> tuple[list[Band], np.ndarray]:
     matrix = np.asarray(known.matrix) * [band.usable for band in raster.bands]
     covered = matrix.any(axis=1)
     if not covered.all():
-        progress.log(f"{(~covered).sum()} bands of {known.origin} lie outside the input's wavelengths, and are left out.")
+        progress.log(
+            f"{(~covered).sum()} bands of {known.origin} lie outside the input's wavelengths, and are left out."
+        )
     matrix = matrix[covered] / matrix[covered].sum(axis=1, keepdims=True)
-    bands, wavelengths = [Band(name) for name, kept in zip(known.names, covered) if kept], wavelengths_of(raster)
+    bands, wavelengths = (
+        [Band(name) for name, kept in zip(known.names, covered) if kept],
+        wavelengths_of(raster),
+    )
     if wavelengths is not None:
         centres = matrix @ wavelengths
         # The width of the flat window that has the same variance.
         widths = np.sqrt(12 * (matrix * (wavelengths - centres[:, None]) ** 2).sum(axis=1))
-        bands = [replace(b, wavelength=float(c), fwhm=float(w) or None) for b, c, w in zip(bands, centres, widths)]
+        bands = [
+            replace(b, wavelength=float(c), fwhm=float(w) or None)
+            for b, c, w in zip(bands, centres, widths)
+        ]
     return bands, matrix
 
 
@@ -155,8 +210,14 @@ class _Degraded:
 
 def _signal_level(source: _Degraded, bands: Sequence[Band], progress: Progress) -> float:
     """The root mean square over all usable bands, from a bounded sample."""
-    images = (source.read(window, progress) for window in scattered_windows(Window.whole(source.shape), 64))
+    images = (
+        source.read(window, progress)
+        for window in scattered_windows(Window.whole(source.shape), 64)
+    )
     usable = [band.usable for band in bands]
-    sums = [(np.square(p := image.pixels()[usable], dtype=float).sum(), p.size) for image in islice((i for i in images if i.valid.any()), 32)]
+    sums = [
+        (np.square(p := image.pixels()[usable], dtype=float).sum(), p.size)
+        for image in islice((i for i in images if i.valid.any()), 32)
+    ]
     energy, count = np.sum(sums, axis=0) if sums else (0, 1)
     return float(np.sqrt(energy / count))

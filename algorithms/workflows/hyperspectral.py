@@ -12,13 +12,20 @@ import numpy as np
 
 from ..dependencies import require
 from ..grid import Window
-from ..image import Image, mix_bands
+from ..image import Image
 from ..progress import DEFAULT_PROGRESS, Progress
 from ..raster.bands import Band
 from ..raster.encoding import Encoding
 from ..raster.staging import Staging
 from ..raster.writer import GeoTiff, block_side
-from ..settings import DEFAULT_CNBTD, DEFAULT_OPTIONS, CnbtdSettings, FusionOptions, LayerLike, PathLike
+from ..settings import (
+    DEFAULT_CNBTD,
+    DEFAULT_OPTIONS,
+    CnbtdSettings,
+    FusionOptions,
+    LayerLike,
+    PathLike,
+)
 from ..tables import write_table
 from ..tiling import Tiling, on_one_core
 from .inputs import Inputs, Layers, open_hsi_and_msi
@@ -71,15 +78,24 @@ def cnbtd(
     tiling: Tiling | None = None,
 ) -> CnbtdResult:
     """Fuses `hsi` with a sharper `msi` (one layer, or a list whose bands are stacked)."""
-    inputs, known = prepare_cnbtd(hsi, msi, settings, response_file, wavelength_file, options, progress)
+    inputs, known = prepare_cnbtd(
+        hsi, msi, settings, response_file, wavelength_file, options, progress
+    )
     for package in ("tensorly", *(["matplotlib"] if report else [])):
         require(package)
     with Staging([*inputs.files, response_file, wavelength_file]) as staging:
         files = [fused_output(staging, output, inputs)]
         if abundances:
             empty = Encoding([], np.dtype(np.float32), np.nan)
-            files.append(GeoTiff(staging, abundances, "ABUNDANCES", inputs.area.shape, inputs.georeference, empty))
-        table_path, report_path = staging.optional(endmembers, "ENDMEMBERS"), staging.optional(report, "REPORT")
+            files.append(
+                GeoTiff(
+                    staging, abundances, "ABUNDANCES", inputs.area.shape, inputs.georeference, empty
+                )
+            )
+        table_path, report_path = (
+            staging.optional(endmembers, "ENDMEMBERS"),
+            staging.optional(report, "REPORT"),
+        )
         inputs = _without_constant_bands(inputs.measured(progress), progress)
         check_data_type(inputs, files[0].encoding)
         share = min(0.8, 0.02 + 200**2 / inputs.area.area)
@@ -93,11 +109,24 @@ def cnbtd(
             fused = fused_tile(inputs, window, fitted.reach, partial(fitted, progress=progress))
             if not abundances:
                 return [fused]
-            return [fused, Image(fitted.abundances(fused.data[inputs.coarse.usable], window, progress), fused.valid)]
+            return [
+                fused,
+                Image(
+                    fitted.abundances(fused.data[inputs.coarse.usable], window, progress),
+                    fused.valid,
+                ),
+            ]
 
         halo = fitted.reach * inputs.geometry.ratio
-        memory = 200 + 30 * fitted.refiner.subspace.size + 10 * len(inputs.coarse.bands) + 30 * len(inputs.fine.bands)
-        tiling = tiling or Tiling.plan(inputs.area, memory, halo / 2, block_side(len(inputs.coarse.bands)))
+        memory = (
+            200
+            + 30 * fitted.refiner.subspace.size
+            + 10 * len(inputs.coarse.bands)
+            + 30 * len(inputs.fine.bands)
+        )
+        tiling = tiling or Tiling.plan(
+            inputs.area, memory, halo / 2, block_side(len(inputs.coarse.bands))
+        )
         write_tiles(files, inputs.area, tiling, render, progress.stage(share, 1))
         if table_path:
             _write_endmembers(table_path, inputs, names, fitted.decomposition.spectra)
@@ -114,29 +143,50 @@ def _without_constant_bands(inputs: Inputs, progress: Progress) -> Inputs:
     if varying.all() or not varying.any():
         return inputs
     constant = set(np.array(inputs.coarse.usable)[~varying].tolist())
-    progress.log(f"HSI bands {', '.join(str(index + 1) for index in sorted(constant))} are constant, and are flagged as bad.")
-    bands = [replace(band, bad=band.bad or index in constant) for index, band in enumerate(inputs.coarse.bands)]
+    progress.log(
+        f"HSI bands {', '.join(str(index + 1) for index in sorted(constant))} are constant, and are flagged as bad."
+    )
+    bands = [
+        replace(band, bad=band.bad or index in constant)
+        for index, band in enumerate(inputs.coarse.bands)
+    ]
     samples = [chip.with_bands(np.flatnonzero(varying).tolist()) for chip in inputs.samples]
     return replace(inputs, coarse=replace(inputs.coarse, bands=bands), samples=samples)
 
 
 def _positions(inputs: Inputs) -> np.ndarray:
     wavelengths = wavelengths_of(inputs.coarse)
-    return (np.arange(len(inputs.coarse.bands)) + 1.0 if wavelengths is None else wavelengths)[inputs.coarse.usable]
+    return (np.arange(len(inputs.coarse.bands)) + 1.0 if wavelengths is None else wavelengths)[
+        inputs.coarse.usable
+    ]
 
 
-def _fit(inputs: Inputs, known: KnownResponse, settings: CnbtdSettings, progress: Progress) -> Cnbtd:
+def _fit(
+    inputs: Inputs, known: KnownResponse, settings: CnbtdSettings, progress: Progress
+) -> Cnbtd:
     from ..cnbtd.fusion import Cnbtd
 
-    progress.log(f"Spectral response: {known.origin}, with a fitted gain and offset for each MSI band.")
-    matrix = None if known.matrix is None else known.matrix[np.ix_(inputs.fine.usable, inputs.coarse.usable)]
+    progress.log(
+        f"Spectral response: {known.origin}, with a fitted gain and offset for each MSI band."
+    )
+    matrix = (
+        None
+        if known.matrix is None
+        else known.matrix[np.ix_(inputs.fine.usable, inputs.coarse.usable)]
+    )
     if matrix is not None and not matrix.any(axis=1).all():
-        outside = ", ".join(str(inputs.fine.usable[index] + 1) for index in np.flatnonzero(~matrix.any(axis=1)))
-        progress.log(f"MSI bands {outside} lie outside the HSI's wavelengths, so their response is estimated.")
+        outside = ", ".join(
+            str(inputs.fine.usable[index] + 1) for index in np.flatnonzero(~matrix.any(axis=1))
+        )
+        progress.log(
+            f"MSI bands {outside} lie outside the HSI's wavelengths, so their response is estimated."
+        )
     return Cnbtd.fit(inputs.pair, inputs.samples, matrix, _positions(inputs), settings, progress)
 
 
-def _write_endmembers(path: Path, inputs: Inputs, names: Sequence[str], spectra: np.ndarray) -> None:
+def _write_endmembers(
+    path: Path, inputs: Inputs, names: Sequence[str], spectra: np.ndarray
+) -> None:
     values = dict(zip(inputs.coarse.usable, spectra.tolist()))
     rows = [
         [index + 1, band.wavelength or "", *values.get(index, [""] * len(names))]
@@ -145,7 +195,9 @@ def _write_endmembers(path: Path, inputs: Inputs, names: Sequence[str], spectra:
     write_table(path, [["band", "wavelength_nm", *names], *rows])
 
 
-def _write_report(path: Path, inputs: Inputs, known: KnownResponse, fitted: Cnbtd, progress: Progress) -> None:
+def _write_report(
+    path: Path, inputs: Inputs, known: KnownResponse, fitted: Cnbtd, progress: Progress
+) -> None:
     from ..report.decomposition import Fit, decomposition_page
 
     pair, decomposition = inputs.pair, fitted.decomposition

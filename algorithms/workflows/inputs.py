@@ -27,7 +27,9 @@ _MIN_OVERLAP = 4  # coarse pixels a side
 _UPSAMPLED_SIGMA = 0.9  # pixels; a blur this wide means that the image was enlarged
 
 
-def open_layers(layers: Layers, parameter: str, progress: Progress, nodata: float | None = None) -> Raster:
+def open_layers(
+    layers: Layers, parameter: str, progress: Progress, nodata: float | None = None
+) -> Raster:
     """One layer, or several as the bands of one."""
     listed = [layers] if isinstance(layers, (str, os.PathLike, Layer)) else list(layers)
     if not listed:
@@ -55,7 +57,9 @@ class Inputs:
     samples: Sequence[Chip] = ()
 
     @classmethod
-    def align(cls, fine: Raster, coarse: Raster, options: FusionOptions, progress: Progress) -> Inputs:
+    def align(
+        cls, fine: Raster, coarse: Raster, options: FusionOptions, progress: Progress
+    ) -> Inputs:
         coarse, geometry = align(fine, coarse, progress)
         geometry = replace(geometry, sigma=sigma_for_gain(nominal_gain(options.sensor)))
         pair = Pair(fine.source, coarse.source, geometry)
@@ -77,7 +81,12 @@ class Inputs:
             )
         area = pair.overlap
         if options.extent:
-            area = area.intersect(fine.georeference.window_of(options.extent, fine.shape))
+            extent = options.extent
+            area = area.intersect(
+                extent
+                if isinstance(extent, Window)
+                else fine.georeference.window_of(extent, fine.shape)
+            )
             if not area.area:
                 raise FusionError(
                     f"The extent lies outside the overlap of {lower_label(fine)} and "
@@ -89,7 +98,9 @@ class Inputs:
     @property
     def pair(self) -> Pair:
         """The usable bands of both."""
-        fine, coarse = (BandSubset(raster.source, raster.usable) for raster in (self.fine, self.coarse))
+        fine, coarse = (
+            BandSubset(raster.source, raster.usable) for raster in (self.fine, self.coarse)
+        )
         return Pair(fine, coarse, self.geometry)
 
     @property
@@ -102,7 +113,9 @@ class Inputs:
         ours, theirs = self.fine.georeference, self.coarse.georeference
         if not ours.transform and theirs.transform:
             step, origin = self.geometry.step, self.geometry.origin
-            inverse = Geometry((1 / step[0], 1 / step[1]), (-origin[0] / step[0], -origin[1] / step[1]))
+            inverse = Geometry(
+                (1 / step[0], 1 / step[1]), (-origin[0] / step[0], -origin[1] / step[1])
+            )
             ours = replace(theirs.regridded(inverse), rpc=ours.rpc)
         elif ours.transform and not ours.crs and theirs.transform:
             ours = replace(ours, crs=theirs.crs)
@@ -125,17 +138,25 @@ class Inputs:
         if found and same_grid and find_ratio and found.sigma >= _UPSAMPLED_SIGMA:
             return self._shrunk(found.sigma, progress).measured(progress)
         if found is None:
-            progress.log("The layers share too few features to measure a shift, so they are left as they are.")
+            progress.log(
+                "The layers share too few features to measure a shift, so they are left as they are."
+            )
             shift, sigma = (0.0, 0.0), 0.05 if same_grid else self.geometry.sigma
         else:
             shift, sigma = found.shift if self.options.coregister else (0.0, 0.0), found.sigma
             state = "corrected" if any(shift) else "not corrected, as COREGISTER is off"
             moved = f"Residual shift: {found.shift[0]:.2f} rows and {found.shift[1]:.2f} columns of fine pixels, {state}."
-            progress.log(moved if any(found.shift) else "The layers are aligned, with no shift to correct.")
-            progress.log(f"Ratio {self.geometry.ratio:.4g}; the measured blur is an MTF of {gain_for_sigma(sigma):.2f} at Nyquist.")
+            progress.log(
+                moved if any(found.shift) else "The layers are aligned, with no shift to correct."
+            )
+            progress.log(
+                f"Ratio {self.geometry.ratio:.4g}; the measured blur is an MTF of {gain_for_sigma(sigma):.2f} at Nyquist."
+            )
         geometry = replace(self.geometry.shifted(*shift), sigma=sigma)
         adjusted = [chip.adjusted(shift, sigma) for chip in samples]
-        return replace(self, geometry=geometry, samples=[c for c in adjusted if c.trusted.any()] or samples)
+        return replace(
+            self, geometry=geometry, samples=[c for c in adjusted if c.trusted.any()] or samples
+        )
 
     def with_caution(self, caution: float) -> Inputs:
         samples = [replace(c, geometry=replace(c.geometry, caution=caution)) for c in self.samples]
@@ -158,16 +179,24 @@ class Inputs:
         return replace(self, coarse=coarse, geometry=replace(self.geometry, step=step))
 
 
-def open_pan_and_ms(pan: LayerLike, ms: Layers, options: FusionOptions, progress: Progress) -> Inputs:
+def open_pan_and_ms(
+    pan: LayerLike, ms: Layers, options: FusionOptions, progress: Progress
+) -> Inputs:
     fine = open_layers(pan, "PAN", progress, options.nodata)
     coarse = open_layers(ms, "MS", progress, options.nodata)
     if len(fine.bands) > 1:
-        remedy = ", so the two look swapped; swap them" if len(coarse.bands) == 1 else "; choose the panchromatic image"
+        remedy = (
+            ", so the two look swapped; swap them"
+            if len(coarse.bands) == 1
+            else "; choose the panchromatic image"
+        )
         raise fine.refusal(f"has {len(fine.bands)} bands where a PAN has one{remedy}")
     return Inputs.align(fine, coarse, options, progress)
 
 
-def open_hsi_and_msi(hsi: LayerLike, msi: Layers, options: FusionOptions, progress: Progress) -> Inputs:
+def open_hsi_and_msi(
+    hsi: LayerLike, msi: Layers, options: FusionOptions, progress: Progress
+) -> Inputs:
     coarse = open_layers(hsi, "HSI", progress, options.nodata)
     fine = open_layers(msi, "MSI", progress, options.nodata)
     if len(fine.bands) >= len(coarse.bands):

@@ -95,19 +95,38 @@ def train(
         require("matplotlib")
     opened = [open_pan_and_ms(pan, ms, DEFAULT_OPTIONS, progress) for pan, ms in pairs]
     with Staging([start_file, *(file for inputs in opened for file in inputs.files)]) as staging:
-        model_path, report_path = staging.reserve(model_file, "MODEL_FILE"), staging.optional(report, "REPORT")
+        model_path, report_path = (
+            staging.reserve(model_file, "MODEL_FILE"),
+            staging.optional(report, "REPORT"),
+        )
         groups = [_scenes(inputs, max(1, _WINDOWS // len(opened)), progress) for inputs in opened]
         trials = [trial for scenes in groups if hold_out and (trial := _held_out(scenes))]
-        scenes = [_strip(scene, held_out=False) if hold_out else scene for group in groups for scene in group]
+        scenes = [
+            _strip(scene, held_out=False) if hold_out else scene
+            for group in groups
+            for scene in group
+        ]
         trainer = Trainer(start, scenes, schedule, any_sensor=any_sensor, seed=seed)
         state = Path(state_file) if state_file else None
         if state and state.exists():
             trainer.load_state(state)
-        progress.log(f"Training on {len(scenes)} windows of {len(opened)} pairs, on the {trainer.device}.")
-        best, result = _run(trainer, trials, schedule.steps, (minutes or math.inf) * 60, state, progress)
-        record = {**asdict(schedule), "recipe": recipe, "steps": result.kept_step, "pairs": len(opened), "seed": seed}
+        progress.log(
+            f"Training on {len(scenes)} windows of {len(opened)} pairs, on the {trainer.device}."
+        )
+        best, result = _run(
+            trainer, trials, schedule.steps, (minutes or math.inf) * 60, state, progress
+        )
+        record = {
+            **asdict(schedule),
+            "recipe": recipe,
+            "steps": result.kept_step,
+            "pairs": len(opened),
+            "seed": seed,
+        }
         with model_path.open("wb") as file:
-            replace(best, training={**record, "any_sensor": any_sensor, "from_scratch": from_scratch}).save(file)
+            replace(
+                best, training={**record, "any_sensor": any_sensor, "from_scratch": from_scratch}
+            ).save(file)
         if report_path:
             from ..report.training import training_page
 
@@ -123,7 +142,10 @@ def _scenes(inputs: Inputs, limit: int, progress: Progress) -> list[Scene]:
     for window in scattered_windows(pair.coarse_overlap, _WINDOW):
         progress.check()
         chip, _ = pair.chip(pair.geometry.fine_window(window, pair.fine.shape))
-        if min(chip.coarse.shape) >= max(_MIN_SIDE, 6 * pair.geometry.ratio) and chip.trusted.mean() > 0.5:
+        if (
+            min(chip.coarse.shape) >= max(_MIN_SIDE, 6 * pair.geometry.ratio)
+            and chip.trusted.mean() > 0.5
+        ):
             scenes.append(Scene.of(chip))
         if len(scenes) == limit:
             break
@@ -147,7 +169,12 @@ def _held_out(scenes: Sequence[Scene]) -> Trial | None:
 
 
 def _run(
-    trainer: Trainer, trials: Sequence[Trial], steps: int, seconds: float, state: Path | None, progress: Progress
+    trainer: Trainer,
+    trials: Sequence[Trial],
+    steps: int,
+    seconds: float,
+    state: Path | None,
+    progress: Progress,
 ) -> tuple[Checkpoint, TrainingResult]:
     result, best, began = TrainingResult(), trainer.checkpoint(), time.monotonic()
 

@@ -52,7 +52,11 @@ def check_data_type(inputs: Inputs, encoding: Encoding) -> None:
 
 
 def write_tiles(
-    files: Sequence[GeoTiff], area: Window, tiling: Tiling, render: Callable[[Window], Sequence[Image]], progress: Progress
+    files: Sequence[GeoTiff],
+    area: Window,
+    tiling: Tiling,
+    render: Callable[[Window], Sequence[Image]],
+    progress: Progress,
 ) -> None:
     """`render` gives one image for each file, for a window of `area`."""
 
@@ -68,14 +72,20 @@ def write_tiles(
     windows = area.tiles(tiling.side)
     with ExitStack() as stack:
         for file in files:
-            stack.enter_context(file.opened(progress.stage(0.95, 1) if file is files[0] else progress.muted()))
-        with closing(in_parallel(encoded, windows, progress.stage(0, 0.95), tiling.threads)) as tiles:
+            stack.enter_context(
+                file.opened(progress.stage(0.95, 1) if file is files[0] else progress.muted())
+            )
+        with closing(
+            in_parallel(encoded, windows, progress.stage(0, 0.95), tiling.threads)
+        ) as tiles:
             for window, stored in zip(windows, tiles):
                 for file, values in zip(files, stored):
                     file.write(window.within(area), values)
 
 
-def fused_tile(inputs: Inputs, window: Window, reach: float, fuse: Callable[[Chip, Window], np.ndarray]) -> Image:
+def fused_tile(
+    inputs: Inputs, window: Window, reach: float, fuse: Callable[[Chip, Window], np.ndarray]
+) -> Image:
     """`fuse` gets the usable bands around `window`, and the window's place among them."""
     coarse = inputs.coarse
     whole, inner = Pair(inputs.pair.fine, coarse.source, inputs.geometry).chip(window, reach)
@@ -92,7 +102,9 @@ def fused_tile(inputs: Inputs, window: Window, reach: float, fuse: Callable[[Chi
     return Image(fused, valid)
 
 
-def _keep_non_negative(fused: np.ndarray, chip: Chip, window: Window, bands: Sequence[Band]) -> None:
+def _keep_non_negative(
+    fused: np.ndarray, chip: Chip, window: Window, bands: Sequence[Band]
+) -> None:
     """Wherever the coarse pixels around are not below zero, as values or as stored, nor is the result."""
     for band, values, coarse in zip(bands, fused, chip.coarse.data):
         for level in {0.0, band.offset}:

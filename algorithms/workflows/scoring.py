@@ -38,15 +38,21 @@ def _shared_bands(fused: Raster, other: Raster, progress: Progress) -> list[int]
         )
     shared = sorted(set(fused.usable) & set(other.usable))
     if not shared:
-        raise fused.refusal(f"has no usable band in common with {lower_label(other)}; check their bad-band lists")
+        raise fused.refusal(
+            f"has no usable band in common with {lower_label(other)}; check their bad-band lists"
+        )
     if len(shared) < len(fused.bands):
-        left_out = ", ".join(str(index + 1) for index in range(len(fused.bands)) if index not in shared)
+        left_out = ", ".join(
+            str(index + 1) for index in range(len(fused.bands)) if index not in shared
+        )
         progress.log(f"Bands {left_out} are empty or flagged as bad, and are left out.")
     return shared
 
 
 def _nothing_valid(fused: Raster, other: Raster) -> Exception:
-    return fused.refusal(f"has no valid pixels where {lower_label(other)} has any; check both layers' nodata values")
+    return fused.refusal(
+        f"has no valid pixels where {lower_label(other)} has any; check both layers' nodata values"
+    )
 
 
 def quality(
@@ -65,16 +71,32 @@ def quality(
     require_range("RATIO", ratio, 1, MAX_RATIO)
     if report:
         require("matplotlib")
-    truth, result = open_layers(reference, "REFERENCE", progress, nodata), open_layers(fused, "FUSED", progress, nodata)
+    truth, result = (
+        open_layers(reference, "REFERENCE", progress, nodata),
+        open_layers(fused, "FUSED", progress, nodata),
+    )
     bands = _shared_bands(result, truth, progress)
     windows = shared_windows(truth, result, progress)
-    x, y = (Crop(BandSubset(raster.source, bands), window) for raster, window in zip((truth, result), windows))
+    x, y = (
+        Crop(BandSubset(raster.source, bands), window)
+        for raster, window in zip((truth, result), windows)
+    )
     with Staging([*truth.files, *result.files]) as staging, ExitStack() as stack:
-        table_path, report_path = staging.optional(table, "TABLE"), staging.optional(report, "REPORT")
+        table_path, report_path = (
+            staging.optional(table, "TABLE"),
+            staging.optional(report, "REPORT"),
+        )
         write_errors = None
         if error_map:
             encoding = Encoding([Band("RMSE"), Band("SAM (degrees)")], np.dtype(np.float32), np.nan)
-            file = GeoTiff(staging, error_map, "ERROR_MAP", x.shape, truth.georeference.of_window(windows[0]), encoding)
+            file = GeoTiff(
+                staging,
+                error_map,
+                "ERROR_MAP",
+                x.shape,
+                truth.georeference.of_window(windows[0]),
+                encoding,
+            )
             stack.enter_context(file.opened(progress.stage(0.95, 1)))
 
             def write_errors(window: Window, errors: Image) -> None:
@@ -84,17 +106,30 @@ def quality(
         if scores is None:
             raise _nothing_valid(result, truth)
         progress.log(", ".join(f"{name} {value:.5g}" for name, value in scores.overall.items()))
-        rows: list[list[object]] = [["band", "name", *scores.overall], ["all", "", *scores.overall.values()]]
+        rows: list[list[object]] = [
+            ["band", "name", *scores.overall],
+            ["all", "", *scores.overall.values()],
+        ]
         for row, index in enumerate(bands):
-            values = (float(scores.per_band[name][row]) if name in scores.per_band else "" for name in scores.overall)
+            values = (
+                float(scores.per_band[name][row]) if name in scores.per_band else ""
+                for name in scores.overall
+            )
             rows.append([index + 1, truth.bands[index].name or result.bands[index].name, *values])
         if table_path:
             write_table(table_path, rows)
         if report_path:
             from ..report.scores import quality_page
 
-            facts = {"Reference": truth.label, "Result": result.label, "Ratio": f"{ratio:g}", "Pixels compared": f"{scores.pixels:,}"}
-            quality_page(facts, scores.overall, rows, x, y, [truth.bands[index] for index in bands]).save(report_path)
+            facts = {
+                "Reference": truth.label,
+                "Result": result.label,
+                "Ratio": f"{ratio:g}",
+                "Pixels compared": f"{scores.pixels:,}",
+            }
+            quality_page(
+                facts, scores.overall, rows, x, y, [truth.bands[index] for index in bands]
+            ).save(report_path)
     return scores
 
 
@@ -111,7 +146,9 @@ def qnr(
     tiling: Tiling | None = None,
 ) -> dict[str, float]:
     """D_LAMBDA, D_S, QNR, D_LAMBDA_KHAN and HQNR. `sensor` gives the MTF for Khan's index."""
-    inputs = open_pan_and_ms(pan, ms, FusionOptions(sensor, nodata=nodata, coregister=coregister), progress)
+    inputs = open_pan_and_ms(
+        pan, ms, FusionOptions(sensor, nodata=nodata, coregister=coregister), progress
+    )
     result = open_layers(fused, "FUSED", progress, nodata)
     bands = _shared_bands(result, inputs.coarse, progress)
     names = [band.name for band in inputs.coarse.bands]
@@ -123,22 +160,35 @@ def qnr(
         if not overlap.area:
             raise _nothing_valid(result, inputs.coarse)
         inputs = inputs.measured(progress)
-        ms_level, pan_level = np.mean([[np.abs(x[:, c.trusted]).mean() for x in c.level()] for c in inputs.samples], axis=0)
+        ms_level, pan_level = np.mean(
+            [[np.abs(x[:, c.trusted]).mean() for x in c.level()] for c in inputs.samples], axis=0
+        )
         scale = float(ms_level / pan_level) if ms_level and pan_level else 1.0
         if 1 / _SAME_UNITS < scale < _SAME_UNITS:
             scale = 1.0
         else:
             progress.log("The PAN is in other units than the MS, so it is scaled to the MS's mean.")
         geometry = inputs.geometry.shifted(-overlap.row, -overlap.col)
-        pair = Pair(Crop(inputs.fine.source, overlap), BandSubset(inputs.coarse.source, bands), geometry)
-        shared = replace(overlap, row=overlap.row - on_pan.row + on_result.row, col=overlap.col - on_pan.col + on_result.col)
+        pair = Pair(
+            Crop(inputs.fine.source, overlap), BandSubset(inputs.coarse.source, bands), geometry
+        )
+        shared = replace(
+            overlap,
+            row=overlap.row - on_pan.row + on_result.row,
+            col=overlap.col - on_pan.col + on_result.col,
+        )
         source = Crop(BandSubset(result.source, bands), shared)
-        scores = score_without_reference(source, pair, [gains[index] for index in bands], scale, progress, tiling)
+        scores = score_without_reference(
+            source, pair, [gains[index] for index in bands], scale, progress, tiling
+        )
         if scores is None:
             raise _nothing_valid(result, inputs.coarse)
         progress.log(", ".join(f"{name} {value:.4f}" for name, value in scores.items()))
         if report_path:
             from ..report.scores import qnr_page
 
-            qnr_page({"Result": result.label, "MS": inputs.coarse.label, "PAN": inputs.fine.label}, scores).save(report_path)
+            qnr_page(
+                {"Result": result.label, "MS": inputs.coarse.label, "PAN": inputs.fine.label},
+                scores,
+            ).save(report_path)
     return scores

@@ -89,7 +89,11 @@ def require_sharper(inputs: Inputs) -> None:
 
 
 def _sharpen(
-    inputs: Inputs, output: PathLike, fit: Callable[[Inputs], _Fitted], progress: Progress, tiling: Tiling | None
+    inputs: Inputs,
+    output: PathLike,
+    fit: Callable[[Inputs], _Fitted],
+    progress: Progress,
+    tiling: Tiling | None,
 ) -> Path:
     with Staging(inputs.files) as staging:
         file = fused_output(staging, output, inputs)

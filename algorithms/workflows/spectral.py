@@ -66,8 +66,15 @@ def with_wavelengths(raster: Raster, path: PathLike | None) -> Raster:
     widths = roles.get("fwhm", np.full(count, np.nan))
     widths = np.round(widths * (1000 if (np.nan_to_num(widths) < 0.5).all() else 1), 6)
     bands = [
-        replace(band, wavelength=float(centre), fwhm=float(width) if width > 0 else band.fwhm, bad=band.bad or bool(bad))
-        for band, centre, width, bad in zip(raster.bands, wavelengths, widths, roles.get("bad", [False] * count))
+        replace(
+            band,
+            wavelength=float(centre),
+            fwhm=float(width) if width > 0 else band.fwhm,
+            bad=band.bad or bool(bad),
+        )
+        for band, centre, width, bad in zip(
+            raster.bands, wavelengths, widths, roles.get("bad", [False] * count)
+        )
     ]
     if not any(band.usable for band in bands):
         raise table.refusal("flags every band as bad; mark the good bands with 1")
@@ -83,12 +90,15 @@ def _needed_wavelengths(hsi: Raster, purpose: str) -> np.ndarray:
     wavelengths = wavelengths_of(hsi)
     if wavelengths is None:
         raise FusionError(
-            f"{hsi.label} has no wavelengths, which {purpose} needs; give them in WAVELENGTH_FILE.", "WAVELENGTH_FILE"
+            f"{hsi.label} has no wavelengths, which {purpose} needs; give them in WAVELENGTH_FILE.",
+            "WAVELENGTH_FILE",
         )
     return wavelengths
 
 
-def _overlapping(matrix: np.ndarray, hsi: Raster, span: Sequence[float], what: str, parameter: str) -> np.ndarray:
+def _overlapping(
+    matrix: np.ndarray, hsi: Raster, span: Sequence[float], what: str, parameter: str
+) -> np.ndarray:
     if not matrix[:, hsi.usable].any():
         ours = _needed_wavelengths(hsi, what)[hsi.usable]
         raise FusionError(
@@ -108,7 +118,9 @@ def known_response(hsi: Raster, msi: Raster, path: PathLike | None, sensor: str)
     if ours is None or theirs is None:
         return KnownResponse(None, "estimated from the two images")
     widths = [band.fwhm or 0.1 * centre for band, centre in zip(msi.bands, theirs)]
-    matrix = _overlapping(band_windows(list(theirs), widths, ours), hsi, list(theirs), lower_label(msi), "MSI")
+    matrix = _overlapping(
+        band_windows(list(theirs), widths, ours), hsi, list(theirs), lower_label(msi), "MSI"
+    )
     return KnownResponse(matrix, "the layers' wavelengths")
 
 
@@ -121,7 +133,9 @@ def preset_response(sensor: str, hsi: Raster, msi: Raster | None = None) -> Know
         bands = [band for name, band in preset.bands.items() if name != "PAN"]
     centres = [band.centre for band in bands]
     matrix = band_windows(centres, [band.width for band in bands], _needed_wavelengths(hsi, what))
-    return KnownResponse(_overlapping(matrix, hsi, centres, what, "SENSOR"), what, [band.name for band in bands])
+    return KnownResponse(
+        _overlapping(matrix, hsi, centres, what, "SENSOR"), what, [band.name for band in bands]
+    )
 
 
 def table_response(path: PathLike, hsi: Raster, msi: Raster | None = None) -> KnownResponse:
@@ -131,7 +145,11 @@ def table_response(path: PathLike, hsi: Raster, msi: Raster | None = None) -> Kn
     forms = [form.without_numbering() for form in (table, table.without_numbering().transposed())]
     for form in forms:
         grid = _wavelength_column(form)
-        curves = _matching(form.columns(range(1, form.values.shape[1])), msi) if grid is not None else None
+        curves = (
+            _matching(form.columns(range(1, form.values.shape[1])), msi)
+            if grid is not None
+            else None
+        )
         if grid is not None and curves is not None:
             matrix = _sampled(grid, np.nan_to_num(curves.values), hsi, origin)
             return KnownResponse(matrix, origin, curves.names)
@@ -139,7 +157,9 @@ def table_response(path: PathLike, hsi: Raster, msi: Raster | None = None) -> Kn
         weights = _matching(form, msi) if len(form.values) == count else None
         if weights is not None and _wavelength_column(form) is None:
             if np.isnan(weights.values).any() or not (weights.values > 0).any(axis=0).all():
-                raise table.refusal("has an empty cell, or a band without any positive weight; fill it in")
+                raise table.refusal(
+                    "has an empty cell, or a band without any positive weight; fill it in"
+                )
             return KnownResponse(np.maximum(weights.values.T, 0), origin, weights.names)
     bands = len(msi.bands) if msi else "N"
     raise table.refusal(
@@ -175,8 +195,12 @@ def _sampled(grid: np.ndarray, curves: np.ndarray, hsi: Raster, origin: str) -> 
     centres, order = _needed_wavelengths(hsi, origin), np.argsort(grid)
     spacing = float(np.median(np.diff(np.unique(centres)))) if np.ptp(centres) else 10.0
     points = centres[:, None] + spacing * np.linspace(-0.5, 0.5, 11)
-    matrix = np.array([np.interp(points, grid[order], curve[order], 0, 0).mean(axis=1) for curve in curves.T])
+    matrix = np.array(
+        [np.interp(points, grid[order], curve[order], 0, 0).mean(axis=1) for curve in curves.T]
+    )
     # A band that only leaks into the HSI's range is not covered by it.
     matrix[matrix.max(axis=1) < 0.05 * curves.max(axis=0)] = 0
     span = grid[(curves > 0.05 * curves.max(axis=0)).any(axis=1)]
-    return _overlapping(np.maximum(matrix, 0), hsi, list(span if span.size else grid), origin, "RESPONSE_FILE")
+    return _overlapping(
+        np.maximum(matrix, 0), hsi, list(span if span.size else grid), origin, "RESPONSE_FILE"
+    )

@@ -1,0 +1,1 @@
+"""The fusion dialogs. They hold no numerics."""

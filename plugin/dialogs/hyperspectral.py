@@ -1,0 +1,119 @@
+"""The 2D-CNBTD dialog."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from qgis.PyQt.QtWidgets import QHBoxLayout
+
+from ...algorithms.settings import (
+    DEFAULT_CNBTD,
+    MAX_ITERATIONS,
+    MAX_L,
+    MAX_R,
+    PAPER_CNBTD,
+    CnbtdSettings,
+)
+from ..resources import icon, tr
+from .fusion import FusionDialog
+from .plot import Plot
+
+if TYPE_CHECKING:
+    from ...algorithms.workflows.previewing import Preview
+
+
+def _fields(settings: CnbtdSettings) -> dict[str, float]:
+    names = ("R", "L", "LAMBDA", "MU", "BETA", "REFINE")
+    return dict(
+        zip(
+            names,
+            (
+                settings.terms,
+                settings.rank,
+                settings.smoothness,
+                settings.penalty,
+                settings.proximal,
+                settings.refine,
+            ),
+        )
+    )
+
+
+_PRESETS = {"automatic": _fields(DEFAULT_CNBTD), "paper": _fields(PAPER_CNBTD)}
+
+
+class CnbtdDialog(FusionDialog):
+    FINE, COARSE = "MSI", "HSI"
+    SETTINGS = "bandfusion/cnbtd"
+    REMEMBERED = (*_PRESETS["paper"], "ITERATIONS", "DATA_TYPE", "COREGISTER", "COG")
+    PREVIEW_SIDE = 160
+
+    def fill_form(self) -> None:
+        self.setWindowTitle(tr("Fuse Hyperspectral (2D-CNBTD)"))
+        self.setWindowIcon(icon("cnbtd"))
+        form, tool = self.form, self.tool("cnbtd")
+        parameter = tool.parameterDefinition
+        form.group(tr("Layers"))
+        form.layer(parameter("HSI"))
+        form.layer(parameter("MSI"))
+        form.layers(parameter("MSI_EXTRA"))
+        form.group(tr("Model"))
+        titles = {"automatic": tr("Automatic"), "paper": tr("The paper's"), "custom": tr("Custom")}
+        form.choice(
+            "PRESET",
+            tr("Preset"),
+            tr("Automatic suits most scenes. The paper's values are for reproducing it."),
+            titles,
+        )
+        form.number(parameter("R"), 0, MAX_R, lowest_means=tr("From the data"))
+        form.number(parameter("L"), 0, MAX_L, lowest_means=tr("From the data"))
+        for name, low in (("LAMBDA", 0), ("MU", 1e-5), ("BETA", 0)):
+            form.number(parameter(name), low, 1000, decimals=5)
+        form.option(parameter("REFINE"))
+        form.group(tr("Advanced"), collapsed=True)
+        form.number(parameter("ITERATIONS"), 1, MAX_ITERATIONS)
+        self.add_sensor(tool)
+        form.file(parameter("RESPONSE_FILE"))
+        form.file(parameter("WAVELENGTH_FILE"))
+        self.add_output(tool)
+        form.fields["PRESET"].widget.activated.connect(self._apply_preset)
+        form.changed.connect(self._name_preset)
+
+        self.convergence, self.spectrum = Plot(tr("Objective")), Plot(tr("Spectrum (grey: before)"))
+        plots = QHBoxLayout()
+        plots.addWidget(self.convergence)
+        plots.addWidget(self.spectrum)
+        self.preview_column.addLayout(plots)
+        self.swipe.hovered.connect(self._show_spectrum)
+        self._values: dict[str, float] = {}
+
+    def _apply_preset(self, index: int) -> None:
+        preset = self.form.fields["PRESET"].widget.itemData(index)
+        for name, value in _PRESETS.get(preset, {}).items():
+            self.form.fields[name].set(value)
+
+    def _name_preset(self) -> None:
+        values = {name: self.form.fields[name].get() for name in _PRESETS["paper"]}
+        if values != self._values:
+            self._values = values
+            self.form.fields["PRESET"].set(
+                next((key for key, preset in _PRESETS.items() if preset == values), "custom")
+            )
+
+    def chosen(self) -> tuple[str, dict[str, Any]]:
+        return "cnbtd", self.form.values()
+
+    def show_preview(self, preview: Preview | None) -> None:
+        super().show_preview(preview)
+        if preview is None:
+            self.convergence.show_curves()
+            self.spectrum.show_curves()
+            return
+        result: Any = preview.outcome
+        self.convergence.title = tr("Objective (R = {}, L = {})").format(result.terms, result.rank)
+        self.convergence.show_curves(list(enumerate(result.objective, 1)))
+        self._show_spectrum(preview.window.height // 2, preview.window.width // 2)
+
+    def _show_spectrum(self, row: int, col: int) -> None:
+        if self.preview is not None:
+            self.spectrum.show_curves(*self.preview.spectra(row, col))

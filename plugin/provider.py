@@ -1,0 +1,58 @@
+"""The Processing provider."""
+
+from __future__ import annotations
+
+from qgis.core import QgsApplication, QgsProcessingModelAlgorithm, QgsProcessingProvider
+from qgis.PyQt.QtGui import QIcon
+
+from .resources import RESOURCES, icon
+from .tools.cnbtd import CnbtdTool
+from .tools.compare import CompareTool
+from .tools.degrade import DegradeTool
+from .tools.scores import QnrTool, QualityTool
+from .tools.sharpen import DccnpTool, PansharpenTool
+from .tools.train import TrainTool
+
+TOOLS = (
+    DccnpTool,
+    PansharpenTool,
+    CnbtdTool,
+    QualityTool,
+    QnrTool,
+    DegradeTool,
+    CompareTool,
+    TrainTool,
+)
+
+
+class _ExampleModel(QgsProcessingModelAlgorithm):
+    """A model's name is also its id, which a command line wants without spaces."""
+
+    def displayName(self) -> str:
+        return str(self.name()).replace("_", " ").capitalize()
+
+
+class Provider(QgsProcessingProvider):
+    def id(self) -> str:
+        return "bandfusion"
+
+    def name(self) -> str:
+        return "BandFusion"
+
+    def icon(self) -> QIcon:
+        return icon("bandfusion")
+
+    def svgIconPath(self) -> str:
+        return str(RESOURCES / "icons" / "bandfusion.svg")
+
+    def supportedOutputRasterLayerExtensions(self) -> list[str]:
+        return ["tif", "tiff"]
+
+    def loadAlgorithms(self) -> None:
+        for tool in TOOLS:
+            self.addAlgorithm(tool())
+        if QgsApplication.processingRegistry().providerById(self.id()) is not None:
+            for path in sorted((RESOURCES / "models").glob("*.model3")):
+                model = _ExampleModel()
+                if model.fromFile(str(path)):
+                    self.addAlgorithm(model)

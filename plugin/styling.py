@@ -1,0 +1,87 @@
+"""Giving a result its input's look."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from qgis.core import (
+    QgsContrastEnhancement,
+    QgsMultiBandColorRenderer,
+    QgsProcessingLayerPostProcessorInterface,
+    QgsRasterLayer,
+    QgsRectangle,
+)
+
+RESULT_PROPERTY = "bandfusion/result"
+_CHANNELS = ("Red", "Green", "Blue")
+_SAMPLE = 250_000
+
+
+@dataclass(frozen=True)
+class Look:
+    """Three bands, counted from 0, and their stretches. `chosen` is false for QGIS's default bands."""
+
+    bands: list[int]
+    ranges: list[tuple[float, float] | None]
+    chosen: bool
+
+    @classmethod
+    def of(cls, layer: QgsRasterLayer | None) -> Look | None:
+        renderer = layer.renderer() if layer is not None else None
+        if not isinstance(renderer, QgsMultiBandColorRenderer):
+            return None
+        bands = [getattr(renderer, f"{channel.lower()}Band")() - 1 for channel in _CHANNELS]
+        stretches = [
+            getattr(renderer, f"{channel.lower()}ContrastEnhancement")() for channel in _CHANNELS
+        ]
+        ranges = [
+            (s.minimumValue(), s.maximumValue())
+            if s and s.minimumValue() < s.maximumValue()
+            else None
+            for s in stretches
+        ]
+        return cls(bands, ranges, bands != [0, 1, 2]) if min(bands) >= 0 else None
+
+
+def apply_look(layer: QgsRasterLayer, look: Look | None, natural: list[int]) -> None:
+    """The input's look if the user chose it or it is natural colour already; else `natural`."""
+    layer.setCustomProperty(RESULT_PROPERTY, True)
+    if layer.bandCount() < 3:
+        return
+    if (
+        look is None
+        or max(look.bands) >= layer.bandCount()
+        or not (look.chosen or look.bands == natural)
+    ):
+        look = Look(natural, [None] * 3, chosen=False)
+    provider = layer.dataProvider()
+    renderer = QgsMultiBandColorRenderer(provider, *(band + 1 for band in look.bands))
+    for channel, band, limits in zip(_CHANNELS, look.bands, look.ranges):
+        low, high = limits or provider.cumulativeCut(band + 1, 0.01, 0.99, QgsRectangle(), _SAMPLE)
+        stretch = QgsContrastEnhancement(provider.dataType(band + 1))
+        stretch.setContrastEnhancementAlgorithm(
+            QgsContrastEnhancement.ContrastEnhancementAlgorithm.StretchToMinimumMaximum
+        )
+        stretch.setMinimumValue(low)
+        stretch.setMaximumValue(high)
+        getattr(renderer, f"set{channel}ContrastEnhancement")(stretch)
+    layer.setRenderer(renderer)
+    layer.triggerRepaint()
+
+
+class Styler(QgsProcessingLayerPostProcessorInterface):
+    """Styles a result when Processing loads it."""
+
+    # QGIS owns a post-processor's C++ half only; without a reference the Python half is collected.
+    _waiting: set[Styler] = set()  # noqa: RUF012
+
+    def __init__(self, look: Look | None, natural: list[int]) -> None:
+        super().__init__()
+        self._look, self._natural = look, natural
+        self._waiting.add(self)
+
+    def postProcessLayer(self, layer: Any, _context: Any, _feedback: Any) -> None:
+        if isinstance(layer, QgsRasterLayer) and layer.isValid():
+            apply_look(layer, self._look, self._natural)
+        self._waiting.discard(self)

@@ -1,0 +1,103 @@
+"""What every tool shares: help, errors, progress and cancel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from html import escape
+from typing import Any
+
+from qgis.core import QgsProcessingAlgorithm, QgsProcessingException
+from qgis.PyQt.QtGui import QIcon
+
+from ...algorithms.errors import CancelledError, FusionError
+from ...algorithms.progress import Progress
+from ..resources import icon, tr
+from .parameters import Parameter
+from .values import Values
+
+Job = Callable[[Progress], Mapping[str, object]]
+
+
+class Tool(QgsProcessingAlgorithm):
+    """A subclass declares its parameters, and binds their values to a workflow.
+
+    Workflows are imported in `job`, so that loading the plugin stays quick.
+    """
+
+    ID = ""
+    ICON = "bandfusion"
+    GROUP = "quality"
+
+    def summary(self) -> str:
+        raise NotImplementedError
+
+    def declare(self) -> list[Parameter]:
+        raise NotImplementedError
+
+    def job(self, values: Values) -> Job:
+        """Runs on QGIS's main thread. What it returns runs in the background."""
+        raise NotImplementedError
+
+    def name(self) -> str:
+        return self.ID
+
+    def createInstance(self) -> Tool:
+        return type(self)()
+
+    def icon(self) -> QIcon:
+        return icon(self.ICON)
+
+    def groupId(self) -> str:
+        return self.GROUP
+
+    def group(self) -> str:
+        return {"fusion": tr("Fusion"), "quality": tr("Quality")}[self.GROUP]
+
+    def tags(self) -> list[str]:
+        return tr("pansharpening,fusion,sharpen,hyperspectral,multispectral,panchromatic").split(
+            ","
+        )
+
+    def shortHelpString(self) -> str:
+        entries = (
+            f"<b>{escape(p.description())}</b>: {escape(p.help())}"
+            for p in self.parameterDefinitions()
+        )
+        return "\n".join([escape(self.summary()), *entries])
+
+    def initAlgorithm(self, _configuration: object = None) -> None:
+        for parameter in self.declare():
+            self.addParameter(parameter)
+
+    def validateInputCrs(self, _parameters: Any, _context: Any) -> bool:
+        return True  # layers in different CRSs are warped
+
+    def prepareAlgorithm(self, parameters: Any, context: Any, _feedback: Any) -> bool:
+        # Processing would replace an error raised here with a vague one, so it waits for the run.
+        self._job: Job | FusionError
+        try:
+            self._job = self.job(Values(self, parameters, context))
+        except FusionError as error:
+            self._job = error
+        return True
+
+    def processAlgorithm(self, _parameters: Any, _context: Any, feedback: Any) -> dict[str, object]:
+        progress = Progress()
+        if feedback is not None:
+            progress = Progress(
+                lambda share: feedback.setProgress(100 * share),
+                feedback.pushInfo,
+                feedback.isCanceled,
+            )
+        try:
+            if isinstance(self._job, FusionError):
+                raise self._job
+            return {name: value for name, value in self._job(progress).items() if value != ""}
+        except CancelledError:
+            return {}
+        except FusionError as error:
+            message = str(error)
+        except MemoryError:
+            message = tr("The computer ran out of memory; close other programs and run again.")
+        # Raised out here, so that QGIS shows the sentence without a traceback.
+        raise QgsProcessingException(message)

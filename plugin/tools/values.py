@@ -1,0 +1,151 @@
+"""Reading parameter values into plain ones, which outlive their layers and are safe in any thread."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from qgis.core import (
+    QgsCoordinateReferenceSystem,
+    QgsProcessingAlgorithm,
+    QgsProcessingContext,
+    QgsProcessingUtils,
+    QgsProperty,
+    QgsRasterLayer,
+)
+
+from ...algorithms.errors import FusionError, require_choice
+from ...algorithms.raster.opening import SERVICE_REFUSAL
+from ...algorithms.settings import Layer
+
+
+def plain_layer(layer: QgsRasterLayer, parameter: str) -> Layer:
+    if layer.providerType() != "gdal":
+        raise FusionError(f"The {parameter} layer '{layer.name()}' {SERVICE_REFUSAL}.", parameter)
+    provider = layer.dataProvider()
+    if provider is None or not layer.isValid():
+        return Layer(layer.source(), layer.name())
+    bands = range(1, layer.bandCount() + 1)
+    ranges = tuple(
+        (
+            band - 1,
+            -math.inf if math.isnan(r.min()) else r.min(),
+            math.inf if math.isnan(r.max()) else r.max(),
+        )
+        for band in bands
+        for r in provider.userNoDataValues(band)
+    )
+    tagged = [band for band in bands if provider.sourceHasNoDataValue(band)]
+    use_tags = not tagged or any(provider.useSourceNoDataValue(band) for band in tagged)
+    overridden = layer.crs().isValid() and layer.crs() != provider.crs()
+    return Layer(
+        layer.source(), layer.name(), ranges, use_tags, layer.crs().toWkt() if overridden else ""
+    )
+
+
+class Values:
+    def __init__(
+        self,
+        algorithm: QgsProcessingAlgorithm,
+        parameters: Mapping[str, Any],
+        context: QgsProcessingContext,
+    ) -> None:
+        self._algorithm, self._parameters, self._context = algorithm, dict(parameters), context
+
+    def _as(self, kind: str, name: str, *extra: object) -> Any:
+        return getattr(self._algorithm, f"parameterAs{kind}")(
+            self._parameters, name, self._context, *extra
+        )
+
+    def _raw(self, name: str) -> Any:
+        value = self._parameters.get(name)
+        return (
+            value.value(self._context.expressionContext())[0]
+            if isinstance(value, QgsProperty)
+            else value
+        )
+
+    def _given(self, name: str) -> bool:
+        value = self._raw(name)
+        # A NULL QVariant equals None without being it.
+        return not (
+            value is None or (not isinstance(value, QgsRasterLayer) and value in (None, "", []))
+        )
+
+    def _resolved(self, value: Any) -> Any:
+        """A layer of the project or the model, or else the path. Having QGIS load a path would
+        leave statistics files beside the input."""
+        if isinstance(value, str):
+            return QgsProcessingUtils.mapLayerFromString(value, self._context, False) or value
+        return value
+
+    def _plain(self, value: Any, name: str) -> Layer:
+        value = self._resolved(value)
+        if isinstance(value, QgsRasterLayer):
+            return plain_layer(value, name)
+        if isinstance(value, (str, os.PathLike)):
+            return Layer(os.fspath(value))
+        raise FusionError(f"No raster layer was given as {name}; choose one.", name)
+
+    def project_layer(self, name: str) -> QgsRasterLayer | None:
+        value = self._resolved(self._raw(name))
+        return value if isinstance(value, QgsRasterLayer) else None
+
+    def layer(self, name: str) -> Layer:
+        value = self._raw(name) if self._given(name) else None
+        if value is not None and not isinstance(value, (str, os.PathLike, QgsRasterLayer)):
+            value = self._as("RasterLayer", name)
+        return self._plain(value, name)
+
+    def optional_layer(self, name: str) -> Layer | None:
+        return self.layer(name) if self._given(name) else None
+
+    def layers(self, name: str) -> list[Layer]:
+        value = self._raw(name) if self._given(name) else []
+        return [
+            self._plain(item, name)
+            for item in (value if isinstance(value, (list, tuple)) else [value])
+        ]
+
+    def stacked(self, name: str) -> list[Layer]:
+        """A layer and its further bands."""
+        return [self.layer(name), *self.layers(f"{name}_EXTRA")]
+
+    def choice(self, name: str) -> str:
+        # parameterAsEnumString would swap an unknown name for the default.
+        definition = self._algorithm.parameterDefinition(name)
+        value = str(self._raw(name) if self._given(name) else definition.defaultValue())
+        require_choice(name, value, definition.options())
+        return value
+
+    def switch(self, name: str) -> bool:
+        return bool(self._as("Boolean", name))
+
+    def whole(self, name: str) -> int:
+        return int(self._as("Int", name))
+
+    def number(self, name: str) -> float:
+        return float(self._as("Double", name))
+
+    def optional_number(self, name: str) -> float | None:
+        return self.number(name) if self._given(name) else None
+
+    def file(self, name: str) -> str | None:
+        return self._as("File", name) or None
+
+    def raster_output(self, name: str) -> str:
+        return str(self._as("OutputLayer", name))
+
+    def file_output(self, name: str) -> str:
+        return str(self._as("FileOutput", name))
+
+    def extent(self, name: str, fine: str) -> tuple[float, float, float, float] | None:
+        """In the CRS of the layer given as `fine`."""
+        if not self._given(name):
+            return None
+        from ...algorithms.workflows.previewing import crs_of
+
+        box = self._as("Extent", name, QgsCoordinateReferenceSystem(crs_of(self.layer(fine), fine)))
+        return box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum()

@@ -1,0 +1,55 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import scripts.checkout  # noqa: F401  (registers this checkout as `bandfusion`)
+
+settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not os.environ.get("BANDFUSION_DATA"):
+        refuse = pytest.fail if os.environ.get("CI") else pytest.skip
+        refuse("needs real imagery: set BANDFUSION_DATA")
+    return Path(os.environ["BANDFUSION_DATA"])
+
+
+@pytest.fixture(scope="session")
+def plugin(qgis_app, qgis_processing):
+    """The plugin as qgis_process loads it."""
+    import bandfusion
+
+    loaded = bandfusion.classFactory(None)
+    loaded.initProcessing()
+    yield loaded
+    loaded.unload()
+
+
+@pytest.fixture
+def pair(tmp_path):
+    from support import PanScene
+
+    return PanScene(tmp_path)
+
+
+@pytest.fixture
+def cube(tmp_path):
+    from support import CubeScene
+
+    return CubeScene(tmp_path)
+
+
+def pytest_collection_modifyitems(config, items):
+    """Tests that need conda-forge's QGIS and torch are not part of the run on a system QGIS."""
+    if not Path(sys.prefix, "conda-meta").is_dir():
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("conda")])
+        items[:] = [item for item in items if not item.get_closest_marker("conda")]
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "conda: needs torch, qgis_process or the lint tools")

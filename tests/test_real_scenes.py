@@ -1,0 +1,203 @@
+"""The product's claims, on real imagery."""
+
+import csv
+import json
+
+import numpy as np
+import pytest
+from support import Log, ergas, grid, read, write
+
+from bandfusion.algorithms import workflows
+from bandfusion.algorithms.workflows import CnbtdSettings
+from benchmarks import scenes
+
+FOUR_BANDS = ("ikonos_sichuan_town", "quickbird_dgif_park", "spot6_vegetation")
+
+
+def peers(data, scene):
+    rows = csv.DictReader((data / "expected/peers_pan.csv").read_text().splitlines())
+    return {
+        row["method"]: (float(row["ERGAS"]), float(row["SAM"]))
+        for row in rows
+        if row["scene"] == scene
+    }
+
+
+@pytest.fixture(scope="module")
+def results(data, tmp_path_factory):
+    """(ERGAS, SAM) by scene and method."""
+    out = tmp_path_factory.mktemp("real") / "out.tif"
+    return {
+        folder.name: {
+            method: scenes.score(
+                method, folder / "pan.tif", folder / "ms.tif", folder / "reference.tif", out, 4
+            )
+            for method in ("dccnp", "fast", "mtf_glp_hpm", "gsa")
+        }
+        for folder in (data / "pan/test_reduced").iterdir()
+    }
+
+
+def test_dccnp_beats_every_peer(data, results):
+    shares = {}
+    for scene, ours in results.items():
+        best_ergas, best_sam = np.min(list(peers(data, scene).values()), axis=0)
+        assert (
+            ours["dccnp"]["ERGAS"] < min(best_ergas, ours["mtf_glp_hpm"]["ERGAS"])
+            and ours["dccnp"]["SAM"] < best_sam
+        )
+        shares[scene] = ours["dccnp"]["ERGAS"] / best_ergas
+    assert (
+        np.mean([shares[scene] for scene in FOUR_BANDS]) <= 0.82
+        and shares["worldview3_cdif"] <= 0.90
+    )
+
+
+def test_fast_is_within_three_percent(results):
+    fast, dccnp = (
+        np.mean([ours[model]["ERGAS"] for ours in results.values()]) for model in ("fast", "dccnp")
+    )
+    assert fast <= 1.03 * dccnp
+
+
+def test_classical_methods_match_the_toolbox(data, results):
+    for scene, ours in results.items():
+        for method in ("mtf_glp_hpm", "gsa"):
+            assert (
+                ours[method]["ERGAS"] <= 1.02 * peers(data, scene)[f"toolbox_{method.upper()}"][0]
+            )
+
+
+def test_other_band_sets_beat_the_classical_method(data, tmp_path):
+    for name, *case in scenes.other_sensors(data, tmp_path):
+        network, classical = (
+            scenes.score(m, *case[:3], tmp_path / "o.tif", case[3])["ERGAS"]
+            for m in ("dccnp", "mtf_glp_hpm")
+        )
+        assert network < classical, name
+
+
+def test_indices_match_the_toolbox(data):
+    names = {"UIQI": "Q", "Q2N": "Q2n", **{name: name for name in ("SAM", "ERGAS", "PSNR", "SSIM")}}
+    for scene, expected in json.loads((data / "expected/indices.json").read_text())[
+        "values"
+    ].items():
+        folder, sensor = data / "pan/test_reduced" / scene, scene.split("_")[0]
+        found = workflows.quality(folder / "reference.tif", folder / "brovey.tif", 4).overall
+        assert {theirs: found[ours] for ours, theirs in names.items()} == pytest.approx(
+            expected["full_reference"], abs=1e-4
+        )
+        for preset, suffix in ((sensor, ""), ("auto", "_gain_0p3")):
+            found = workflows.qnr(
+                folder / "brovey.tif", folder / "ms.tif", folder / "pan.tif", sensor=preset
+            )
+            for name in ("D_lambda", "D_s", "QNR"):
+                assert found[name.upper()] == pytest.approx(
+                    expected["no_reference"][name], abs=1e-4
+                )
+            for name in ("D_lambda_Khan", "HQNR"):
+                assert found[name.upper()] == pytest.approx(
+                    expected["no_reference"][name + suffix], abs=0.02
+                )
+
+
+@pytest.mark.parametrize(
+    ("scene", "shift"), list(zip(FOUR_BANDS, [(4.35, -0.99), (-3.1, -2.78), None]))
+)
+def test_native_pairs_are_registered(data, tmp_path, scene, shift):
+    folder, log = data / "pan/test_full" / scene, Log()
+    workflows.pansharpen(
+        folder / "pan.tif", folder / "ms.tif", tmp_path / "o.tif", progress=log.progress
+    )
+    assert log.shift() == pytest.approx(shift, abs=0.2) if shift else log.find("no shift")
+
+
+@pytest.mark.parametrize("scene", FOUR_BANDS)
+@pytest.mark.parametrize("tool", [workflows.dccnp, workflows.pansharpen])
+def test_a_collar_or_a_shift_costs_under_three_percent(data, tmp_path, scene, tool):
+    pan, ms, truth = (
+        read(data / "pan/test_reduced" / scene / f"{name}.tif")
+        for name in ("pan", "ms", "reference")
+    )
+
+    def run(pan, ms, ms_grid=None):
+        return read(
+            tool(
+                write(tmp_path / "p.tif", pan, grid(1)),
+                write(tmp_path / "m.tif", ms, ms_grid or grid(4)),
+                tmp_path / "o.tif",
+            )
+        )
+
+    clean, gap = run(pan, ms), np.add(*np.indices(ms.shape[1:])) < 20
+    collared = run(pan * ~np.kron(gap, np.ones((4, 4), bool)), ms * ~gap)
+    moved = np.pad(
+        run(pan, ms, grid(4, 5.3, 6.8)), ((0, 0), (7, 0), (5, 0)), constant_values=np.nan
+    )
+    for fused in (collared, moved):
+        assert ergas(truth, fused) < 1.03 * ergas(truth, np.where(np.isnan(fused), np.nan, clean))
+
+
+@pytest.mark.parametrize("tool", [workflows.dccnp, workflows.pansharpen])
+def test_delivered_files_keep_their_band_means(data, tmp_path, tool):
+    delivered = scenes.delivered(data)
+    assert len(delivered) == len(list((data / "pan/delivered").iterdir()))
+    for name, (pan, ms) in delivered.items():
+        fused, source = (
+            read(tool(pan, ms, tmp_path / "o.tif")),
+            np.concatenate([read(path) for path in ms]),
+        )
+        source[:, ~source.any(axis=0)] = np.nan
+        assert np.nanmin(fused) >= 0, name
+        assert np.nanmean(fused, axis=(1, 2)) == pytest.approx(
+            np.nanmean(source, axis=(1, 2)), rel=0.005
+        ), name
+
+
+@pytest.mark.parametrize(
+    ("scene", "psnr", "sam"),
+    [
+        ("indian_pines", 34.91, 1.87),
+        ("pavia_university_crop", 40.42, 3.07),
+        ("jasper_ridge", 40.02, 3.21),
+    ],
+)
+def test_cnbtd_beats_hysure(data, tmp_path, scene, psnr, sam):
+    folder = data / "hsi/simulated" / scene
+    workflows.cnbtd(folder / "hsi.tif", folder / "msi.tif", tmp_path / "o.tif")
+    found = workflows.quality(folder / "reference.tif", tmp_path / "o.tif", 4).overall
+    assert found["PSNR"] >= psnr + 0.8 and found["SAM"] <= sam
+
+
+def test_the_plain_decomposition_reaches_the_papers_psnr(data, tmp_path):
+    folder = data / "hsi/simulated/indian_pines"
+    workflows.cnbtd(
+        folder / "hsi.tif",
+        folder / "msi.tif",
+        tmp_path / "o.tif",
+        settings=CnbtdSettings(10, 20, refine=False),
+    )
+    assert (
+        workflows.quality(folder / "reference.tif", tmp_path / "o.tif", 4).overall["PSNR"] >= 32.42
+    )
+
+
+def test_real_hyperspectral_pairs_reduce_to_their_hsi(data, tmp_path):
+    for name, (hsi, msi) in scenes.hyperspectral_pairs(data).items():
+        ours, cubic = scenes.consistency(hsi, msi, tmp_path / "o.tif")
+        assert ours["RMSE"] <= cubic["RMSE"] and ours["PSNR"] >= cubic["PSNR"], name
+
+
+def test_a_makers_response_table_with_a_pan_column(data, tmp_path):
+    folder, log = data / "hsi/simulated/pavia_university_crop", Log()
+    workflows.cnbtd(
+        folder / "hsi.tif",
+        folder / "msi.tif",
+        tmp_path / "o.tif",
+        response_file=data / "response/quickbird.csv",
+        progress=log.progress,
+    )
+    assert (
+        log.find("quickbird.csv")
+        and workflows.quality(folder / "reference.tif", tmp_path / "o.tif", 4).overall["PSNR"] > 41
+    )
