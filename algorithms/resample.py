@@ -152,13 +152,14 @@ class Axis:
     def cubic(self) -> np.ndarray:
         return cubic_matrix(np.clip(self.fine_centres, -1, self.coarse), self.coarse)
 
+    def lanczos(self) -> np.ndarray:
+        return _lanczos_matrix(self.fine_centres, self.coarse)
+
     def cubic_down(self) -> np.ndarray:
         return cubic_matrix(self.coarse_centres, self.fine, self.step)
 
     def up(self) -> np.ndarray:
-        return self._inverse(
-            _lanczos_matrix(self.fine_centres, self.coarse), _INVERSE_REACH, fallback=1
-        )
+        return self._inverse(self.lanczos(), _INVERSE_REACH, fallback=1)
 
     def short_up(self) -> np.ndarray:
         return self._inverse(self.cubic(), 1, fallback=0)
@@ -225,6 +226,10 @@ class Resampler:
     @property
     def cubic(self) -> Separable:
         return self._map("cubic")
+
+    @property
+    def lanczos(self) -> Separable:
+        return self._map("lanczos")
 
     @property
     def cubic_down(self) -> Separable:

@@ -98,3 +98,26 @@ class Reduced:
 
     def read(self, window: Window) -> Image:
         return reduce_image(*self.footprint(window))
+
+
+@dataclass(frozen=True)
+class Moved:
+    """`source` sampled `shift` (rows, columns) further on; under a pixel, so its mask stays."""
+
+    source: Source
+    shift: tuple[float, float]
+
+    @property
+    def shape(self) -> Shape:
+        return self.source.shape
+
+    @property
+    def band_count(self) -> int:
+        return self.source.band_count
+
+    def read(self, window: Window) -> Image:
+        around = window.padded(6, self.shape)
+        image, inner = self.source.read(around), window.within(around)
+        geometry = Geometry((1, 1), (-self.shift[0], -self.shift[1]))
+        moved = Resampler(geometry, around.shape, around.shape).lanczos(image.filled(), inner)
+        return Image(moved, inner.cut(image.valid))

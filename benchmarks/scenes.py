@@ -13,6 +13,7 @@ from bandfusion.algorithms.quality.reference import score as score_images
 from bandfusion.algorithms.settings import MODELS
 from bandfusion.algorithms.workflows import FusionOptions, Progress
 from bandfusion.algorithms.workflows.inputs import open_hsi_and_msi, open_layers
+from bandfusion.algorithms.workflows.measuring import measure
 
 
 def print_table(rows: Iterable[Sequence[object]]) -> None:
@@ -113,7 +114,7 @@ def hyperspectral_pairs(data: Path) -> dict[str, list[Path]]:
 def consistency(hsi: Path, msi: Path, output: Path) -> list[dict[str, float]]:
     """Our result and cubic upsampling, both reduced with the pair's measured shift and blur, against the HSI."""
     workflows.cnbtd(hsi, msi, output)
-    inputs = open_hsi_and_msi(hsi, msi, FusionOptions(), Progress()).measured(Progress())
+    inputs = measure(open_hsi_and_msi(hsi, msi, FusionOptions(), Progress()), Progress())
     chip, _ = inputs.pair.chip(inputs.area)
     images = (
         open_layers(output, "FUSED", Progress()).source.read(chip.whole).filled(),

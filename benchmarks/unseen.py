@@ -13,6 +13,7 @@ from bandfusion.algorithms.dccnp.checking import Trial
 from bandfusion.algorithms.dccnp.examples import Scene
 from bandfusion.algorithms.workflows import FusionOptions, Progress
 from bandfusion.algorithms.workflows.inputs import open_pan_and_ms
+from bandfusion.algorithms.workflows.measuring import measure
 from scripts.checkout import data_folder
 
 from .scenes import print_table
@@ -32,8 +33,8 @@ def rows(model: str, steps: int, sensors: Sequence[str], folder: Path) -> Iterat
             seen, path, model=model, steps=steps, from_scratch=True, any_sensor=True, hold_out=False
         )
         for pan, ms in unseen:
-            inputs = open_pan_and_ms(pan, ms, FusionOptions(), Progress()).measured(
-                Progress(), find_ratio=False
+            inputs = measure(
+                open_pan_and_ms(pan, ms, FusionOptions(), Progress()), Progress(), find_ratio=False
             )
             scene = Scene.of(inputs.pair.chip(inputs.area)[0])
             trial = Trial.of([scene.plain_case()])

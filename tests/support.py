@@ -1,11 +1,13 @@
 """Synthetic scenes with a known truth, and small helpers around GDAL."""
 
 import re
+import time
 from functools import cache
 
 import numpy as np
 import pytest
 from osgeo import gdal, gdal_array, osr
+from qgis.PyQt.QtCore import QCoreApplication
 from scipy import ndimage
 
 from bandfusion.algorithms.workflows import FusionError, Progress
@@ -178,3 +180,12 @@ def refusal(call, *words):
 
 def leftovers(folder):
     return [path.name for path in folder.iterdir() if path.name.startswith(".")]
+
+
+def wait_until(condition):
+    """Runs Qt's event loop until the condition holds."""
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        QCoreApplication.processEvents()
+        time.sleep(0.005)

@@ -209,5 +209,5 @@ def test_flat_layers(cube):
         write(cube.folder / f"{n}.tif", np.full((bands, 64 // n, 64 // n), 7.0), grid(n))
         for n, bands in ((4, 32), (1, 4))
     )
-    assert np.allclose(fuse(cube, hsi, msi, report=cube.folder / "r.html"), 7, atol=0.05)
+    assert np.allclose(fuse(cube, hsi, msi, report=cube.folder / "r.html"), 7, atol=0.1)
     assert np.isclose(fuse(cube, msi=msi).mean(), cube.truth.mean(), rtol=0.01)

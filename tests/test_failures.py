@@ -142,7 +142,7 @@ def test_too_little_disk(earlier, monkeypatch):
     refused(earlier, "out.tif", "MB free")
 
 
-@pytest.mark.parametrize("limit", [100, 100_000, 400_000])
+@pytest.mark.parametrize("limit", [100, 100_000, 200_000])
 def test_a_disk_that_fills(earlier, limit):
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (limit, before[1]))
@@ -221,7 +221,7 @@ def test_runs_at_once_do_not_disturb_each_other_or_the_process(pair):
 
 def test_an_earlier_outputs_sidecars_go_with_it(pair):
     workflows.pansharpen(pair.pan, pair.ms, pair.out)
-    gdal.Open(str(pair.out)).GetRasterBand(1).ComputeStatistics(False)
+    gdal.Info(str(pair.out), stats=True)
     assert pair.out.with_suffix(".tif.aux.xml").exists()
     workflows.pansharpen(pair.pan, pair.ms, pair.out)
     assert sorted(path.name for path in pair.folder.iterdir()) == ["ms.tif", "out.tif", "pan.tif"]
@@ -232,7 +232,7 @@ def test_a_large_output_is_tiled_compressed_and_has_overviews(tmp_path, cog):
     scene = PanScene(tmp_path)
     ms = np.tile(scene.ms_values, (1, 2, 11)).astype("uint16")[:, :, :527]
     ms[:, :, :40] = 0
-    pan = write(scene.pan, np.tile(scene.pan_values, (2, 11))[:383, :2107], grid(1))
+    pan = write(scene.pan, np.tile(scene.pan_values, (2, 11))[:, :2107], grid(1))
     workflows.pansharpen(
         pan, scene.other_ms(ms, nodata=0), scene.out, options=FusionOptions(cloud_optimized=cog)
     )
@@ -246,8 +246,7 @@ def test_a_large_output_is_tiled_compressed_and_has_overviews(tmp_path, cog):
     full, small = band.ReadAsArray(), band.GetOverview(0).ReadAsArray()
     assert (small[:, :40] == 0).all() and (small[:, 40:] > 0).all()
     assert (
-        np.abs(small[:95, :512] - full[:380, :2048].reshape(95, 4, 512, 4).mean(axis=(1, 3))).mean()
-        < 1
+        np.abs(small[:, :512] - full[:, :2048].reshape(96, 4, 512, 4).mean(axis=(1, 3))).mean() < 1
     )
     assert band.GetOverview(band.GetOverviewCount() - 1).ReadAsArray()[
         :, 30:

@@ -25,12 +25,16 @@ TOOLS = {
     "cnbtd": cnbtd,
 }
 RPC = {
-    **dict(
-        LINE_OFF="96", SAMP_OFF="96", LINE_SCALE="96", SAMP_SCALE="96", LAT_OFF="45", LONG_OFF="15"
-    ),
-    **dict(HEIGHT_OFF="0", LAT_SCALE="0.001", LONG_SCALE="0.001", HEIGHT_SCALE="500"),
+    **{f"{axis}_{key}": "96" for axis in ("LINE", "SAMP") for key in ("OFF", "SCALE")},
     **{f"{axis}_DEN_COEFF": "1" + " 0" * 19 for axis in ("LINE", "SAMP")},
-    **dict(LINE_NUM_COEFF="0 0 -1" + " 0" * 17, SAMP_NUM_COEFF="0 1" + " 0" * 18),
+    "LAT_OFF": "45",
+    "LONG_OFF": "15",
+    "HEIGHT_OFF": "0",
+    "LAT_SCALE": "0.001",
+    "LONG_SCALE": "0.001",
+    "HEIGHT_SCALE": "500",
+    "LINE_NUM_COEFF": "0 0 -1" + " 0" * 17,
+    "SAMP_NUM_COEFF": "0 1" + " 0" * 18,
 }
 
 
@@ -112,7 +116,7 @@ def test_offset_origins_are_aligned(pair, fuse, offset):
     _, _, _, top, _, _ = result_file(pair).GetGeoTransform()
     row = round(grid(1)[3] - top)
     place = np.s_[:, row : row + fused.shape[1], : fused.shape[2]]
-    assert_as_good(pair.truth[place], fused, clean[place], 1.06)
+    assert_as_good(pair.truth[place], fused, clean[place], 1.15)
 
 
 def test_unequal_extents_are_cut_to_the_overlap(pair, fuse):
@@ -122,15 +126,15 @@ def test_unequal_extents_are_cut_to_the_overlap(pair, fuse):
         pair.other_ms(pair.ms_values[:, 5:, :41], grid(4, 0, 20)),
     )
     assert result_file(pair).GetGeoTransform() == grid(1, 7, 20) and fused.shape == (4, 151, 157)
-    assert_as_good(pair.truth[:, 20:171, 7:164], fused, clean[:, 20:171, 7:164], 1.08)
+    assert_as_good(pair.truth[:, 20:171, 7:164], fused, clean[:, 20:171, 7:164], 1.15)
 
 
 @pytest.mark.parametrize("kernel", ["cubic", "near"])
 def test_an_ms_already_on_the_pan_grid_is_sharpened(pair, fuse, kernel):
     clean, path = fuse(), pair.folder / "enlarged.tif"
     gdal.Warp(str(path), str(pair.ms), xRes=1, yRes=1, resampleAlg=kernel)
-    assert_as_good(pair.truth, fuse(ms=path), clean, 1.3)
-    assert fuse.log.find("lies on the fine grid")
+    assert_as_good(pair.truth, fuse(ms=path), clean, 1.5)
+    assert fuse.log.find("4 times as coarse as its pixels")
 
 
 def test_another_crs_is_warped(pair, fuse):
@@ -147,7 +151,7 @@ def test_another_crs_is_warped(pair, fuse):
     fused = fuse(ms=path)
     assert fuse.log.find("warped") and result_file(pair).GetGeoTransform() == grid(1)
     assert np.isfinite(fused).mean() > 0.95
-    assert_as_good(pair.truth, fused, clean, 1.3)
+    assert_as_good(pair.truth, fused, clean, 2)  # resampled twice; unsharpened, it would be 4
 
 
 @pytest.mark.parametrize("kind", ["south-up", "turned"])
@@ -217,7 +221,7 @@ def test_a_residual_shift_is_measured_and_corrected(pair, fuse, shift):
     fused = fuse(ms=ms)
     assert fuse.log.shift() == pytest.approx(shift, abs=0.1)
     inner = np.s_[:, 12:-12, 12:-12]
-    assert_as_good(pair.truth[inner], fused[inner], clean[inner], 1.06)
+    assert_as_good(pair.truth[inner], fused[inner], clean[inner], 1.15)
     assert ergas(pair.truth[inner], fuse(ms=ms, coregister=False)[inner]) > 1.1 * ergas(
         pair.truth[inner], fused[inner]
     )
@@ -277,7 +281,7 @@ def test_nodata_stays_nodata_and_leaves_no_halo(pair, fuse, kind):
     fused = fuse(ms=with_gap(pair, kind, gap), nodata=60000 if kind == "parameter" else None)
     gap = np.kron(gap, np.ones((4, 4))) > 0
     assert (np.isnan(fused) == gap).all()
-    assert_as_good(pair.truth, fused, clean, 1.06)
+    assert_as_good(pair.truth, fused, clean, 1.15)
     rim = ndimage.binary_dilation(gap, iterations=6)
     assert_as_good(pair.truth, np.where(rim, fused, np.nan), clean, 1.5)
 

@@ -62,7 +62,9 @@ class Classical:
         excess = self._matched_pan(chip, window, weights) - intensity
         # The floor keeps the ratio finite over black ground.
         floor = np.float32(0.05 * self.statistics.spread[-1])
-        fused *= np.clip(1 + excess / np.maximum(intensity, floor), 0, 10)
+        fused[self.statistics.spread[:-1] > 0] *= np.clip(
+            1 + excess / np.maximum(intensity, floor), 0, 10
+        )
         return fused
 
     def _aihs(self, chip: Chip, window: Window, ms: np.ndarray, pan: np.ndarray) -> np.ndarray:

@@ -20,7 +20,9 @@ _PIECE = 8192
 
 def _emphasised(data: np.ndarray, chip: Chip) -> np.ndarray:
     """The trusted pixels with broad patterns damped, since the HSI supplies those in any case."""
-    return np.asarray((data - 0.8 * smooth(data, 1.5))[:, chip.trusted], float)
+    weight = chip.trusted.astype(np.float32)
+    broad = smooth(data * weight, 1.5)[:, chip.trusted] / smooth(weight, 1.5)[chip.trusted]
+    return np.asarray(data[:, chip.trusted] - 0.8 * broad, float)
 
 
 @dataclass(frozen=True)

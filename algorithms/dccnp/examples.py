@@ -13,6 +13,7 @@ from ..image import Image, mix_bands, per_band
 from ..pair import Chip
 from ..resample import high_pass, smooth
 from .architecture import CHANNELS
+from .collage import collage
 from .start import Start
 
 
@@ -39,10 +40,12 @@ class Scene:
 
     def varied_case(self, random: np.random.Generator) -> Case:
         """The scene as some other sensor might have recorded it."""
-        data = self.ms.filled()
+        images = (self.pan, self.ms)
+        pan, data = (
+            x.filled() for x in (collage(*images, random) if random.random() < 0.6 else images)
+        )
         spread = np.maximum(high_pass(data).std(axis=(1, 2)), 1e-12)
         bands, count = data / per_band(spread), len(data)
-        pan = self.pan.filled()
         pan = pan / max(float(high_pass(pan).std()), 1e-12)
         if random.random() < 0.3:
             weights = random.normal(0.05, 0.2, (1, count))

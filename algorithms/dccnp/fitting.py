@@ -39,7 +39,7 @@ class Dccnp:
         *,
         adapt: bool,
     ) -> Dccnp:
-        variance = softness(chips[0].geometry, nominal_sigma)
+        variance = softness(chips, nominal_sigma)
         start = Start.fit([restore(chip, variance) for chip in chips])
         trust = np.ones(len(start.decoder))
         trial = Trial.one_scale_down(chips, progress)

@@ -7,21 +7,31 @@ than that to match the MS, it carries the difference already, and so would all d
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from ..grid import Geometry
+from ..classical.noise import cleanest, noise_ratios
+from ..degradation import PAN_MTF_GAIN
+from ..grid import sigma_for_gain
 from ..image import Image
 from ..pair import Chip
 
 _MAX_SOFTNESS = 0.25  # more than this rings at edges
+_TOLERABLE_NOISE = 0.004  # the most among the training PANs
 
 
-def softness(measured: Geometry, nominal_sigma: float) -> float:
+def softness(chips: Sequence[Chip], nominal_sigma: float) -> float:
     """The variance, in squared PAN pixels, of the blur to take out of the PAN."""
-    variance = (nominal_sigma**2 - measured.sigma**2) * measured.ratio**2
-    return min(max(variance, 0.0), _MAX_SOFTNESS)
+    measured = chips[0].geometry
+    variance = min((nominal_sigma**2 - measured.sigma**2) * measured.ratio**2, _MAX_SOFTNESS)
+    if variance <= 0:
+        return 0.0
+    # A PAN whose finest scales are already full, of detail or of noise, is better left alone.
+    images = [chip.sharp[:, :192, :192] for chip in cleanest(chips)]
+    noise = max(float(noise_ratios(images, sigma_for_gain(PAN_MTF_GAIN))[0]), 0)
+    return variance / (1 + (noise / _TOLERABLE_NOISE) ** 2)
 
 
 def deblur(pan: Image, variance: float) -> Image:

@@ -45,7 +45,9 @@ def align(fine: Raster, coarse: Raster, progress: Progress) -> tuple[Raster, Geo
     points = _lattice(Window.whole(coarse.shape))
     with checked(lambda cause: coarse.refusal(f"cannot be reprojected ({cause}); check its CRS")):
         placed = theirs.project(points, ours)
-        cell = theirs.project(np.array([[0, 0], [1, 0], [0, 1]]) + [width // 2, height // 2], ours)
+        cell = theirs.project(
+            np.array([[0, 0], [1, 0], [0, 1]]) + np.array([width, height]) // 2, ours
+        )
     if not np.isfinite(cell).all():
         raise no_overlap(fine, coarse)
     step = (placed[-1] - placed[0]) / (width, height)

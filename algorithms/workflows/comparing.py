@@ -26,6 +26,7 @@ from ..settings import METHODS, MODELS, FusionOptions, PathLike
 from ..tables import write_table
 from .hyperspectral import cnbtd
 from .inputs import Inputs, Layers, open_layers
+from .measuring import measure
 from .sharpening import dccnp, pansharpen
 
 _HYPERSPECTRAL_BANDS = 16
@@ -73,7 +74,7 @@ def compare(
             staging.optional(table, "TABLE"),
             staging.optional(report, "REPORT"),
         )
-        cases = _cases(inputs.measured(progress), progress)
+        cases = _cases(measure(inputs, progress), progress)
         ratio, methods = (
             cases[0].chip.geometry.ratio,
             _methods(len(sharp.usable), len(spectral.usable)),

@@ -25,6 +25,7 @@ from ..settings import BLURS, MAX_RATIO, MAX_SEED, FusionOptions, LayerLike, Pat
 from ..sources import Reduced
 from ..tiling import Tiling
 from .inputs import Inputs, Layers, open_layers
+from .measuring import measure
 from .output import write_tiles
 from .spectral import (
     KnownResponse,
@@ -77,9 +78,10 @@ def degrade(
         require_choice(parameter, choice, choices)
     raster = with_wavelengths(open_layers(layer, "INPUT", progress, nodata), wavelength_file)
     target = open_layers(grid, "GRID", progress, nodata) if grid else None
-    geometry, shape, georeference = (
-        _onto(raster, target, progress) if target else _own_grid(raster, ratio)
-    )
+    if target:
+        raster, geometry, shape, georeference = _onto(raster, target, progress)
+    else:
+        geometry, shape, georeference = _own_grid(raster, ratio)
     if blur == "gaussian" or sigma is not None:
         # The usual choice in the hyperspectral literature: a full width at half maximum of one pixel.
         sigmas = [sigma / geometry.ratio if sigma is not None else 0.4247 * (ratio > 1)] * len(
@@ -148,13 +150,12 @@ def _own_grid(raster: Raster, ratio: float) -> tuple[Geometry, Shape, Georeferen
 
 def _onto(
     raster: Raster, target: Raster, progress: Progress
-) -> tuple[Geometry, Shape, Georeference]:
+) -> tuple[Raster, Geometry, Shape, Georeference]:
     inputs = Inputs.align(raster, target, FusionOptions(), progress)
     area = inputs.pair.coarse_overlap
-    geometry = inputs.measured(progress, find_ratio=False).geometry.between(
-        Window.whole(raster.shape), area
-    )
-    return geometry, area.shape, inputs.coarse.georeference.of_window(area)
+    inputs = measure(inputs, progress, find_ratio=False)
+    geometry = inputs.geometry.between(Window.whole(raster.shape), area)
+    return inputs.fine, geometry, area.shape, inputs.coarse.georeference.of_window(area)
 
 
 def _mixed_bands(

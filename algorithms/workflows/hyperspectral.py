@@ -29,6 +29,7 @@ from ..settings import (
 from ..tables import write_table
 from ..tiling import Tiling, on_one_core
 from .inputs import Inputs, Layers, open_hsi_and_msi
+from .measuring import measure
 from .output import check_data_type, fused_output, fused_tile, write_tiles
 from .spectral import KnownResponse, known_response, wavelengths_of, with_wavelengths
 
@@ -96,7 +97,7 @@ def cnbtd(
             staging.optional(endmembers, "ENDMEMBERS"),
             staging.optional(report, "REPORT"),
         )
-        inputs = _without_constant_bands(inputs.measured(progress), progress)
+        inputs = _without_constant_bands(measure(inputs, progress), progress)
         check_data_type(inputs, files[0].encoding)
         share = min(0.8, 0.02 + 200**2 / inputs.area.area)
         fitted = on_one_core(lambda: _fit(inputs, known, settings, progress.stage(0, share)))

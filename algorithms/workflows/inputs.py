@@ -1,4 +1,4 @@
-"""The first steps of every fusion: open, align, sample, and measure shift and blur."""
+"""The first steps of every fusion: opening both inputs, and aligning them."""
 
 from __future__ import annotations
 
@@ -8,23 +8,20 @@ from dataclasses import dataclass, replace
 from typing import Union
 
 from ..errors import FusionError
-from ..grid import Geometry, Window, gain_for_sigma, sigma_for_gain
+from ..grid import Geometry, Window, sigma_for_gain
 from ..pair import Chip, Pair
 from ..progress import Progress
 from ..raster.alignment import align, lower_label, no_overlap, stack
 from ..raster.georeference import Georeference
 from ..raster.reader import Raster, open_raster
-from ..registration import register
 from ..sensors import nominal_gain
 from ..settings import MAX_RATIO, FusionOptions, Layer, LayerLike
-from ..sources import BandSubset, Reduced
-from ..tiling import on_one_core
+from ..sources import BandSubset
 
 Layers = Union[LayerLike, Sequence[LayerLike]]
 
 SAME_GRID_RATIO = 1.2  # below this, two images count as having one pixel size
 _MIN_OVERLAP = 4  # coarse pixels a side
-_UPSAMPLED_SIGMA = 0.9  # pixels; a blur this wide means that the image was enlarged
 
 
 def open_layers(
@@ -46,7 +43,7 @@ def open_layers(
 class Inputs:
     """Two aligned rasters. `area` is the part of the fine one that the output covers.
 
-    `samples` is empty until `measured` fills it.
+    `samples` is empty until `measuring.measure` fills it.
     """
 
     fine: Raster
@@ -121,62 +118,9 @@ class Inputs:
             ours = replace(ours, crs=theirs.crs)
         return ours.of_window(self.area)
 
-    def measured(self, progress: Progress, *, find_ratio: bool = True) -> Inputs:
-        """With the pair's own shift and blur. The sample covers the whole overlap, whatever the
-        extent, so that a part of a scene comes out as it would within the whole."""
-        samples = self.pair.sample(progress)
-        if not samples:
-            raise self.coarse.refusal(
-                f"has no valid pixels where {lower_label(self.fine)} has any; check both layers' nodata values"
-            )
-        same_grid = self.geometry.ratio < SAME_GRID_RATIO
-        if same_grid:
-            chips = [chip.adjusted((0, 0), 1.0) for chip in samples]
-            found = on_one_core(lambda: register(chips, progress, (0.05, 8.0)))
-        else:
-            found = on_one_core(lambda: register(samples, progress))
-        if found and same_grid and find_ratio and found.sigma >= _UPSAMPLED_SIGMA:
-            return self._shrunk(found.sigma, progress).measured(progress)
-        if found is None:
-            progress.log(
-                "The layers share too few features to measure a shift, so they are left as they are."
-            )
-            shift, sigma = (0.0, 0.0), 0.05 if same_grid else self.geometry.sigma
-        else:
-            shift, sigma = found.shift if self.options.coregister else (0.0, 0.0), found.sigma
-            state = "corrected" if any(shift) else "not corrected, as COREGISTER is off"
-            moved = f"Residual shift: {found.shift[0]:.2f} rows and {found.shift[1]:.2f} columns of fine pixels, {state}."
-            progress.log(
-                moved if any(found.shift) else "The layers are aligned, with no shift to correct."
-            )
-            progress.log(
-                f"Ratio {self.geometry.ratio:.4g}; the measured blur is an MTF of {gain_for_sigma(sigma):.2f} at Nyquist."
-            )
-        geometry = replace(self.geometry.shifted(*shift), sigma=sigma)
-        adjusted = [chip.adjusted(shift, sigma) for chip in samples]
-        return replace(
-            self, geometry=geometry, samples=[c for c in adjusted if c.trusted.any()] or samples
-        )
-
     def with_caution(self, caution: float) -> Inputs:
         samples = [replace(c, geometry=replace(c.geometry, caution=caution)) for c in self.samples]
         return replace(self, geometry=replace(self.geometry, caution=caution), samples=samples)
-
-    def _shrunk(self, sigma: float, progress: Progress) -> Inputs:
-        """For a coarse image that was delivered enlarged to the fine grid."""
-        ratio = max(2, int(sigma / 0.55 + 0.4))
-        progress.log(
-            f"{self.coarse.label} lies on the fine grid but is about {ratio} times as coarse, and is treated so."
-        )
-        height, width = (max(1, round(side / ratio)) for side in self.coarse.shape)
-        shrinking = Geometry((ratio, ratio), sigma=0.1)
-        coarse = replace(
-            self.coarse,
-            source=Reduced(self.coarse.source, shrinking, (height, width)),
-            georeference=self.coarse.georeference.regridded(shrinking),
-        )
-        step = (self.geometry.step[0] * ratio, self.geometry.step[1] * ratio)
-        return replace(self, coarse=coarse, geometry=replace(self.geometry, step=step))
 
 
 def open_pan_and_ms(

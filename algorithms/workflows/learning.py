@@ -26,6 +26,7 @@ from ..progress import DEFAULT_PROGRESS, Progress
 from ..raster.staging import Staging
 from ..settings import DEFAULT_OPTIONS, MAX_SEED, MODELS, LayerLike, PathLike
 from .inputs import Inputs, Layers, open_pan_and_ms
+from .measuring import measure
 
 if TYPE_CHECKING:
     from ..dccnp.training import Trainer
@@ -135,9 +136,7 @@ def train(
 
 
 def _scenes(inputs: Inputs, limit: int, progress: Progress) -> list[Scene]:
-    pair = inputs.measured(progress, find_ratio=False).pair
-    if pair.geometry.ratio < 1.2 and pair.geometry.sigma > 0.9:
-        pair = inputs.measured(progress).pair
+    pair = measure(inputs, progress).pair
     scenes = []
     for window in scattered_windows(pair.coarse_overlap, _WINDOW):
         progress.check()

@@ -6,13 +6,12 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 
 import numpy as np
-from scipy import ndimage
 
+from .. import flooring
 from ..grid import Window
 from ..image import Image
 from ..pair import Chip, Pair
 from ..progress import Progress
-from ..raster.bands import Band
 from ..raster.encoding import Encoding
 from ..raster.staging import Staging
 from ..raster.writer import GeoTiff
@@ -86,33 +85,21 @@ def write_tiles(
 def fused_tile(
     inputs: Inputs, window: Window, reach: float, fuse: Callable[[Chip, Window], np.ndarray]
 ) -> Image:
-    """`fuse` gets the usable bands around `window`, and the window's place among them."""
-    coarse = inputs.coarse
-    whole, inner = Pair(inputs.pair.fine, coarse.source, inputs.geometry).chip(window, reach)
-    valid = whole.valid(inner)
+    """`fuse` gets the usable bands around `window`, and a window among them to fill."""
+    coarse, pair = inputs.coarse, Pair(inputs.pair.fine, inputs.coarse.source, inputs.geometry)
+    chip, inner = pair.chip(window, reach + flooring.REACH / inputs.geometry.ratio)
+    wide = inner.padded(flooring.REACH, chip.fine.shape)
+    valid = chip.valid(wide)
     if not valid.any():
-        return Image(np.zeros((len(coarse.bands), *window.shape), np.float32), valid)
-    if len(coarse.usable) == len(coarse.bands):
-        fused = fuse(whole, inner)
+        fused = np.zeros((len(coarse.bands), *wide.shape), np.float32)
+    elif len(coarse.usable) == len(coarse.bands):
+        fused = fuse(chip, wide)
     else:
         # Bad bands are only enlarged, so that they neither spoil the others nor leave holes.
-        fused = whole.resampler.cubic(whole.coarse.filled(), inner)
-        fused[coarse.usable] = fuse(whole.with_bands(coarse.usable), inner)
-    _keep_non_negative(fused, whole, inner, coarse.bands)
-    return Image(fused, valid)
-
-
-def _keep_non_negative(
-    fused: np.ndarray, chip: Chip, window: Window, bands: Sequence[Band]
-) -> None:
-    """Wherever the coarse pixels around are not below zero, as values or as stored, nor is the result."""
-    for band, values, coarse in zip(bands, fused, chip.coarse.data):
-        for level in {0.0, band.offset}:
-            floor = np.float32(level)
-            if values.min() >= floor:
-                continue
-            below = (coarse < floor) & chip.coarse.valid
-            raised = values < floor
-            if below.any():
-                raised &= ~chip.resampler.nearest(ndimage.maximum_filter(below, 5), window)
-            values[raised] = floor
+        fused = chip.resampler.cubic(chip.coarse.filled(), wide)
+        fused[coarse.usable] = fuse(chip.with_bands(coarse.usable), wide)
+    for index, band in enumerate(coarse.bands):
+        # Neither as a value, nor as the file stores it.
+        for floor in sorted({0.0, band.offset}):
+            flooring.keep_above(floor, fused[index], chip, index, wide)
+    return Image(fused, valid).read(inner.within(wide))

@@ -27,6 +27,7 @@ from ..sources import BandSubset, Crop
 from ..tables import write_table
 from ..tiling import Tiling
 from .inputs import Layers, open_layers, open_pan_and_ms
+from .measuring import measure
 
 _SAME_UNITS = 5  # a PAN whose level is further than this factor from the MS's is in other units
 
@@ -159,7 +160,8 @@ def qnr(
         overlap = inputs.area.intersect(on_pan)
         if not overlap.area:
             raise _nothing_valid(result, inputs.coarse)
-        inputs = inputs.measured(progress)
+        sharp = inputs.fine.source  # as it is: a shift under half a pixel is not worth resampling
+        inputs = measure(inputs, progress)
         ms_level, pan_level = np.mean(
             [[np.abs(x[:, c.trusted]).mean() for x in c.level()] for c in inputs.samples], axis=0
         )
@@ -169,9 +171,7 @@ def qnr(
         else:
             progress.log("The PAN is in other units than the MS, so it is scaled to the MS's mean.")
         geometry = inputs.geometry.shifted(-overlap.row, -overlap.col)
-        pair = Pair(
-            Crop(inputs.fine.source, overlap), BandSubset(inputs.coarse.source, bands), geometry
-        )
+        pair = Pair(Crop(sharp, overlap), BandSubset(inputs.coarse.source, bands), geometry)
         shared = replace(
             overlap,
             row=overlap.row - on_pan.row + on_result.row,

@@ -25,6 +25,7 @@ from ..sensors import nominal_gain
 from ..settings import DEFAULT_OPTIONS, METHODS, MODELS, FusionOptions, LayerLike, PathLike
 from ..tiling import Tiling, on_one_core
 from .inputs import SAME_GRID_RATIO, Inputs, Layers, open_pan_and_ms
+from .measuring import measure
 from .output import check_data_type, fused_output, fused_tile, write_tiles
 
 
@@ -97,7 +98,7 @@ def _sharpen(
 ) -> Path:
     with Staging(inputs.files) as staging:
         file = fused_output(staging, output, inputs)
-        inputs = inputs.measured(progress)
+        inputs = measure(inputs, progress)
         require_sharper(inputs)
         check_data_type(inputs, file.encoding)
         inputs = inputs.with_caution(on_one_core(lambda: caution_for(inputs.samples)))

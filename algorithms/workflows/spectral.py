@@ -57,7 +57,8 @@ def with_wavelengths(raster: Raster, path: PathLike | None) -> Raster:
         elif re.search("fwhm|width", name, re.I):
             roles["fwhm"] = column
         elif not re.fullmatch(r"(band|channel|index|id|no|#)(.?(no|number|id))?\.?", name, re.I):
-            roles.setdefault("fwhm" if "wavelength" in roles and not name else "wavelength", column)
+            narrow = "wavelength" in roles and column.max() < roles["wavelength"].min() / 2
+            roles.setdefault("fwhm" if narrow else "wavelength", column)
     wavelengths = _nanometres(roles.get("wavelength", np.zeros(1)))
     if wavelengths is None:
         raise table.refusal(

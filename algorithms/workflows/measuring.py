@@ -1,0 +1,111 @@
+"""Measuring a pair's own shift, blur and ratio, on a sample."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..degradation import simulate
+from ..grid import Geometry, gain_for_sigma
+from ..pair import Chip
+from ..progress import Progress
+from ..raster.alignment import lower_label
+from ..registration import Registration, register
+from ..sources import Moved, Reduced
+from ..tiling import on_one_core
+from .inputs import SAME_GRID_RATIO, Inputs
+
+_SUB_PIXEL = 0.5  # fine pixels
+_ENLARGED_SIGMA = 0.9  # pixels; a blur this wide means that the image was enlarged
+_RESAMPLED_CAUTION = 0.03
+_PROBE = Geometry((4, 4), sigma=0.3)
+
+
+def measure(inputs: Inputs, progress: Progress, *, find_ratio: bool = True) -> Inputs:
+    """`inputs` with its samples, its own blur, and its shift corrected.
+
+    The sample covers the whole overlap, whatever the extent, so that a part of a scene comes out
+    as it would within the whole.
+    """
+    samples = inputs.pair.sample(progress)
+    if not samples:
+        raise inputs.coarse.refusal(
+            f"has no valid pixels where {lower_label(inputs.fine)} has any; check both layers' "
+            "nodata values"
+        )
+    same_grid = inputs.geometry.ratio < SAME_GRID_RATIO
+    if same_grid and find_ratio:
+        sigma = on_one_core(lambda: _enlargement_blur(samples, progress))
+        if sigma >= _ENLARGED_SIGMA:
+            return measure(_shrunk(inputs, sigma, progress), progress, find_ratio=False)
+    sigmas = (0.05, 8.0) if same_grid else (0.25, 3.0)
+    found = on_one_core(lambda: register(samples, progress, sigmas))
+    if found and find_ratio and found.sigma >= _ENLARGED_SIGMA:
+        return measure(_shrunk(inputs, found.sigma, progress), progress, find_ratio=False)
+    if found is None:
+        progress.log("The layers share too few features to measure a shift, so none is corrected.")
+        found = Registration((0, 0), sigmas[0] if same_grid else inputs.geometry.sigma, 0)
+    else:
+        _log(found, inputs, progress)
+    shift = found.shift if inputs.options.coregister else (0, 0)
+    if 0 < max(map(abs, shift)) < _SUB_PIXEL:
+        # Either image may as well move so little, and this keeps the result true to the coarse one.
+        inputs = replace(inputs, fine=replace(inputs.fine, source=Moved(inputs.fine.source, shift)))
+        samples = [replace(chip, fine=Moved(chip.fine, shift).read(chip.whole)) for chip in samples]
+        shift = (0, 0)
+    adjusted = [chip.adjusted(shift, found.sigma) for chip in samples]
+    return replace(
+        inputs,
+        geometry=replace(inputs.geometry.shifted(*shift), sigma=found.sigma),
+        samples=[chip for chip in adjusted if chip.trusted.any()] or samples,
+    )
+
+
+def _log(found: Registration, inputs: Inputs, progress: Progress) -> None:
+    rows, cols = found.shift
+    state = "corrected" if inputs.options.coregister else "not corrected, as COREGISTER is off"
+    if rows or cols:
+        progress.log(
+            f"Residual shift: {rows:.2f} rows and {cols:.2f} columns of fine pixels, {state}."
+        )
+    else:
+        progress.log("The layers are aligned, with no shift to correct.")
+    gain = gain_for_sigma(found.sigma)
+    progress.log(
+        f"Ratio {inputs.geometry.ratio:.4g}; the measured blur is an MTF of {gain:.2f} at Nyquist."
+    )
+
+
+def _enlargement_blur(samples: Sequence[Chip], progress: Progress) -> float:
+    """How much blurrier the coarse image is than a fine one on the same grid, in pixels.
+
+    It is measured on a reduced copy, where the blocks of a nearest-neighbour enlargement are gone.
+    """
+    probes = []
+    for chip in samples:
+        coarse = simulate(chip.coarse, chip.coarse, _PROBE).chip.coarse
+        step = (chip.geometry.step[0] * _PROBE.ratio, chip.geometry.step[1] * _PROBE.ratio)
+        probes.append(Chip(chip.fine, coarse, Geometry(step, chip.geometry.origin)))
+    found = register(probes, progress, (0.2, 3.0))
+    return _PROBE.ratio * math.sqrt(max(found.sigma**2 - _PROBE.sigma**2, 0)) if found else 0
+
+
+def _shrunk(inputs: Inputs, sigma: float, progress: Progress) -> Inputs:
+    """For a coarse image that was delivered enlarged, often to the fine grid itself."""
+    coarse = inputs.coarse
+    ratio = max(2, min(round(sigma / 0.52), min(inputs.pair.coarse_overlap.shape) // 4))
+    progress.log(
+        f"{coarse.label} is about {ratio} times as coarse as its pixels, and is treated so."
+    )
+    height, width = (max(1, round(side / ratio)) for side in coarse.shape)
+    shrinking = Geometry((ratio, ratio), sigma=0.2)
+    source = Reduced(coarse.source, shrinking, (height, width))
+    step = (inputs.geometry.step[0] * ratio, inputs.geometry.step[1] * ratio)
+    return replace(
+        inputs,
+        coarse=replace(
+            coarse, source=source, georeference=coarse.georeference.regridded(shrinking)
+        ),
+        geometry=replace(inputs.geometry, step=step, caution=_RESAMPLED_CAUTION),
+    )

@@ -1,0 +1,302 @@
+"""Both dialogs, driven on real layers."""
+
+import threading
+
+import numpy as np
+import pytest
+from qgis.core import (
+    QgsApplication,
+    QgsProject,
+    QgsRasterLayer,
+    QgsRectangle,
+    QgsSettings,
+    QgsVectorLayer,
+)
+from qgis.gui import QgsGui
+from qgis.PyQt.QtCore import QEvent, QPoint, QPointF, Qt
+from qgis.PyQt.QtGui import QMouseEvent
+from qgis.PyQt.QtTest import QTest
+from support import CubeScene, PanScene, X, Y, leftovers, read, wait_until
+
+import bandfusion
+from bandfusion.algorithms import workflows
+from bandfusion.algorithms.workflows import output
+
+
+@pytest.fixture
+def gui(plugin, qgis_iface, qgis_new_project, monkeypatch):
+    """The plugin with its menu and toolbar."""
+    menu = []
+    monkeypatch.setattr(
+        qgis_iface, "addPluginToRasterMenu", lambda _, action: menu.append(action), raising=False
+    )
+    monkeypatch.setattr(
+        qgis_iface, "removePluginRasterMenu", lambda _, action: menu.remove(action), raising=False
+    )
+    QgsSettings().remove("bandfusion")
+    plugin.unload()
+    loaded = bandfusion.classFactory(qgis_iface)
+    loaded.initGui()
+    assert len(menu) == 2
+    yield loaded
+    loaded.unload()
+    assert not menu and not [
+        thread for thread in threading.enumerate() if thread.name.startswith("bandfusion")
+    ]
+    plugin.initProcessing()
+
+
+@pytest.fixture
+def gate(monkeypatch):
+    """Holds every fusion at its first tile while it is closed, so that tests can act mid-run."""
+    is_open, reached, plan = threading.Event(), threading.Event(), output.in_parallel
+
+    def held(work, items, progress, threads):
+        assert is_open.is_set() or threading.current_thread() is not threading.main_thread()
+        reached.set()
+        while not is_open.wait(0.01):
+            progress.check()
+        return plan(work, items, progress, threads)
+
+    is_open.set()
+    is_open.reached = reached
+    monkeypatch.setattr(output, "in_parallel", held)
+    yield is_open
+    is_open.set()
+
+
+def add(*paths):
+    return [
+        QgsProject.instance().addMapLayer(QgsRasterLayer(str(path), path.stem)) for path in paths
+    ]
+
+
+def opened(gui, name):
+    gui.actions[name].trigger()
+    dialog = gui.dialogs[name]
+    wait_until(lambda: dialog.preview is not None)
+    return dialog
+
+
+def click(button):
+    QTest.mouseClick(button, Qt.MouseButton.LeftButton)
+
+
+def change(dialog, **values):
+    """Sets fields, and waits for a new preview or a problem."""
+    before = dialog.preview
+    for name, value in values.items():
+        dialog.form.fields[name].set(value)
+    wait_until(lambda: dialog.preview is not before)
+
+
+def results():
+    return [
+        layer for layer in QgsProject.instance().mapLayers().values() if "(fused)" in layer.name()
+    ]
+
+
+def finish(dialog):
+    wait_until(lambda: dialog.run is None)
+    return results()
+
+
+@pytest.fixture(params=["pansharpen", "cnbtd"])
+def running(request, gui, gate, pair, cube):
+    """A dialog whose run is under way, and held."""
+    add(pair.pan, pair.ms) if request.param == "pansharpen" else add(cube.hsi, cube.msi)
+    dialog = opened(gui, request.param)
+    change(dialog, OUTPUT=str(pair.out))
+    gate.clear()
+    gate.reached.clear()
+    click(dialog.run_button)
+    wait_until(gate.reached.is_set)
+    return dialog
+
+
+def test_each_dialog_preselects_its_own_pair_among_rasters(gui, pair, cube):
+    QgsProject.instance().addMapLayer(QgsVectorLayer("Point", "points", "memory"))
+    hsi, ms, msi, pan = add(cube.hsi, pair.ms, cube.msi, pair.pan)
+    sharpen, fuse = (opened(gui, name).form.fields for name in ("pansharpen", "cnbtd"))
+    assert [sharpen["PAN"].get(), sharpen["MS"].get(), fuse["HSI"].get(), fuse["MSI"].get()] == [
+        pan,
+        ms,
+        hsi,
+        msi,
+    ]
+    assert sharpen["PAN"].widget.count() == 4
+    found = gui.dialogs["cnbtd"].found.text()
+    assert all(
+        part in found
+        for part in (
+            "Ratio 4",
+            "32 bands",
+            "100% overlap",
+            "response: estimated",
+            "64 x 64",
+            "about",
+        )
+    )
+
+
+def test_an_empty_project_is_told_beside_the_field(gui):
+    gui.actions["pansharpen"].trigger()
+    dialog = gui.dialogs["pansharpen"]
+    wait_until(dialog.form.fields["PAN"].problem.isVisible)
+    assert not dialog.run_button.isEnabled()
+
+
+def test_problems_appear_beside_their_field_before_run(gui, pair, cube):
+    add(cube.hsi, cube.msi)
+    dialog = opened(gui, "cnbtd")
+    for name, bad, good, words in (
+        ("R", 40, 3, "1 to 32"),
+        ("OUTPUT", str(cube.hsi), "", "also an input"),
+        ("RESPONSE_FILE", str(cube.msi), "", "msi.tif"),
+    ):
+        change(dialog, **{name: bad})
+        problem = dialog.form.fields[name].problem
+        assert problem.isVisible() and words in problem.text() and not dialog.run_button.isEnabled()
+        change(dialog, **{name: good})
+        assert not problem.isVisible() and dialog.run_button.isEnabled()
+
+
+@pytest.mark.parametrize("method", ["fast", "gsa"])
+def test_preview_and_run_equal_the_toolbox(gui, tmp_path, method):
+    import processing
+
+    scene = PanScene(tmp_path, 512)
+    pan, ms = add(scene.pan, scene.ms)
+    canvas = gui.iface.mapCanvas()
+    canvas.setDestinationCrs(pan.crs())
+    canvas.setExtent(QgsRectangle(X + 290, Y - 210, X + 310, Y - 190))
+    dialog = opened(gui, "pansharpen")
+    change(dialog, METHOD=method)
+    tool, choice = ("dccnp", "MODEL") if method == "fast" else ("pansharpen", "METHOD")
+    expected = read(
+        processing.run(
+            f"bandfusion:{tool}", {"PAN": pan, "MS": ms, choice: method, "OUTPUT": str(scene.out)}
+        )["OUTPUT"]
+    )
+    window = dialog.preview.window
+    assert (window.row, window.col, *window.shape) == pytest.approx((72, 172, 256, 256), abs=1)
+    np.testing.assert_allclose(dialog.preview.after.data, window.cut(expected), atol=0.1)
+    click(dialog.run_button)
+    (layer,) = finish(dialog)
+    assert (read(layer.source()) == expected).all() and layer.renderer().usesBands() == [3, 2, 1]
+    assert f"bandfusion:{tool}" in last_history_entry()
+
+
+def last_history_entry():
+    if hasattr(QgsGui, "historyProviderRegistry"):
+        return QgsGui.historyProviderRegistry().queryEntries()[-1].entry["python_command"]
+    from processing.core.ProcessingLog import ProcessingLog
+
+    return ProcessingLog.getLogEntries()[-1].text
+
+
+def test_cnbtd_presets_plots_and_result(gui, tmp_path):
+    scene = CubeScene(tmp_path)
+    add(scene.hsi, scene.msi)
+    dialog = opened(gui, "cnbtd")
+    fields, automatic = dialog.form.fields, dialog.preview
+    QTest.keyClick(fields["PRESET"].widget, Qt.Key.Key_Down)
+    assert [fields[name].get() for name in ("R", "L", "LAMBDA", "PRESET")] == [10, 20, 0.1, "paper"]
+    assert all(fields[name].widget.toolTip() for name in ("R", "L", "LAMBDA", "MU", "BETA"))
+    wait_until(lambda: dialog.preview is not automatic)
+    change(dialog, R=4)
+    assert fields["PRESET"].get() == "custom"
+    assert [value for _, value in dialog.convergence.curves[0]] == dialog.preview.outcome.objective
+
+    before, spot = dialog.spectrum.curves, QPointF(dialog.swipe.rect().center() + QPoint(-60, 40))
+    left = Qt.MouseButton.LeftButton
+    QgsApplication.sendEvent(
+        dialog.swipe,
+        QMouseEvent(QEvent.Type.MouseMove, spot, left, left, Qt.KeyboardModifier.NoModifier),
+    )
+    assert dialog.spectrum.curves != before and dialog.swipe.position < 0.45
+    assert [
+        x for x, _ in dialog.spectrum.curves[0]
+    ] == scene.wavelengths.tolist() and not dialog.grab().isNull()
+
+    click(dialog.run_button)
+    (layer,) = finish(dialog)
+    workflows.cnbtd(
+        scene.hsi, scene.msi, scene.out, settings=workflows.CnbtdSettings(4, 20, 0.1, refine=False)
+    )
+    assert (read(layer.source()) == read(scene.out)).all()
+
+
+def test_further_bands_and_the_map_view(gui, pair):
+    first, _, pan = add(
+        *(pair.other_ms(pair.ms_values[n], name=f"B{n}.tif") for n in (0, 1)), pair.pan
+    )
+    gui.iface.mapCanvas().setDestinationCrs(pan.crs())
+    gui.iface.mapCanvas().setExtent(QgsRectangle(X + 80, Y - 110, X + 100, Y - 90))
+    dialog = opened(gui, "pansharpen")
+    change(dialog, MS=first, MS_EXTRA=QgsProject.instance().mapLayersByName("B1"), EXTENT=True)
+    click(dialog.run_button)
+    (layer,) = finish(dialog)
+    assert layer.bandCount() == 2 and 20 <= layer.width() < 192
+
+
+def test_a_change_cancels_a_stale_preview(gui, gate, pair):
+    add(pair.pan, pair.ms)
+    dialog, shown = opened(gui, "pansharpen"), []
+    expected = read(workflows.pansharpen(pair.pan, pair.ms, pair.out, method="gsa"))
+    dialog.previewer.done.connect(shown.append)
+    gate.clear()
+    gate.reached.clear()
+    dialog.form.fields["METHOD"].set("atwt")
+    wait_until(gate.reached.is_set)
+    dialog.form.fields["METHOD"].set("gsa")
+    gate.set()
+    wait_until(lambda: shown and not dialog.previewer.busy)
+    assert len(shown) == 1 and np.allclose(shown[0].after.data, expected, atol=0.01)
+
+
+def test_cancel(running, pair):
+    assert not running.run_button.isEnabled()
+    click(running.cancel_button)
+    assert (
+        not finish(running)
+        and running.status.text() == "Cancelled."
+        and running.run_button.isEnabled()
+    )
+    assert not pair.out.exists() and not leftovers(pair.folder)
+
+
+def test_removing_the_layers_mid_run(running, gate):
+    QgsProject.instance().removeAllMapLayers()
+    gate.set()
+    assert len(finish(running)) == 1
+
+
+def test_closing_mid_run_lets_the_run_finish(running, gate):
+    running.close()
+    gate.set()
+    assert len(finish(running)) == 1
+
+
+def test_unloading_mid_run_and_loading_again(running, gui, gate, pair):
+    gui.unload()
+    wait_until(lambda: not QgsApplication.taskManager().countActiveTasks())
+    assert QgsApplication.processingRegistry().providerById("bandfusion") is None
+    assert not results() and not pair.out.exists() and not leftovers(pair.folder)
+    gate.set()
+    gui.initGui()
+    assert opened(gui, "cnbtd").run_button.isEnabled()
+
+
+def test_settings_are_remembered(gui, cube):
+    add(cube.hsi, cube.msi)
+    change(opened(gui, "cnbtd"), R=5, LAMBDA=0.02, REFINE=False)
+    gui.unload()
+    gui.initGui()
+    fields = opened(gui, "cnbtd").form.fields
+    assert [fields[name].get() for name in ("R", "LAMBDA", "REFINE", "PRESET")] == [
+        5,
+        0.02,
+        False,
+        "custom",
+    ]

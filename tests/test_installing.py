@@ -1,0 +1,232 @@
+"""Each way to install, used from outside the checkout on a real pair."""
+
+import configparser
+import json
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import pytest
+from support import read
+
+from bandfusion.algorithms import workflows
+from scripts import build_zip
+from scripts.checkout import ROOT
+
+# Loads the plugin as QGIS does, in a Python that sees only the packages of a stock QGIS.
+IN_QGIS = """
+import os, sys
+from importlib.machinery import PathFinder
+plugins, name, hidden, pan, ms, out = sys.argv[1:]
+
+class Stock(PathFinder):
+    @classmethod
+    def find_spec(cls, module, path=None, target=None):
+        if module in hidden.split():
+            path = [entry for entry in sys.path if entry.startswith(plugins)]
+        return super().find_spec(module, path, target)
+
+sys.meta_path[sys.meta_path.index(PathFinder)] = Stock
+from qgis import core, utils
+application = core.QgsApplication([], False)
+application.initQgis()
+sys.path.insert(0, plugins)
+utils.plugin_paths = [plugins]
+utils.updateAvailablePlugins()
+assert utils.loadPlugin(name) and utils.startProcessingPlugin(name)
+utils.plugins[name].initProcessing()
+assert not {"torch", "tensorly", "scipy", "matplotlib"} & set(sys.modules)
+for tool, values in (("dccnp", dict(PAN=pan, MS=ms)), ("cnbtd", dict(MSI=pan, HSI=ms, ITERATIONS=1))):
+    algorithm = application.processingRegistry().algorithmById("bandfusion:" + tool)
+    algorithm.run({**values, "OUTPUT": f"{out}/{tool}.tif"}, core.QgsProcessingContext(), core.QgsProcessingFeedback(), {}, False)
+print(sys.modules["tensorly"].__file__, "torch" in sys.modules, flush=True)
+os._exit(0)
+"""
+
+
+def call(*command, cwd, **environment):
+    ended = subprocess.run(
+        list(map(str, command)),
+        cwd=cwd,
+        env={**os.environ, **environment},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert ended.returncode == 0, ended.stdout + ended.stderr
+    return ended.stdout
+
+
+@pytest.fixture(scope="module")
+def archive(tmp_path_factory):
+    path = tmp_path_factory.mktemp("zip") / "bandfusion.zip"
+    build_zip.build(path)
+    return path
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The working tree as a commit."""
+    folder = tmp_path_factory.mktemp("repository") / "source"
+    shutil.copytree(
+        ROOT,
+        folder,
+        ignore=shutil.ignore_patterns(".*", "build", "dist", "__pycache__", "*.egg-info"),
+    )
+    for arguments in (
+        ["init"],
+        ["add", "."],
+        ["-c", "user.name=test", "-c", "user.email=", "commit", "-m", "Copy"],
+    ):
+        call("git", *arguments, cwd=folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def scene(data, tmp_path_factory):
+    """A real PAN and MS, and a check that a file is their result."""
+    layers = [
+        data / "pan/test_reduced/ikonos_sichuan_town" / name for name in ("pan.tif", "ms.tif")
+    ]
+    expected = read(workflows.dccnp(*layers, tmp_path_factory.mktemp("expected") / "o.tif"))
+    return *layers, lambda path: np.allclose(read(path), expected, atol=0.05)
+
+
+def test_the_zip_meets_the_repositorys_rules(archive):
+    with zipfile.ZipFile(archive) as packed:
+        names, metadata = packed.namelist(), configparser.ConfigParser()
+        metadata.read_string(packed.read("bandfusion/metadata.txt").decode())
+    general = metadata["general"]
+    assert archive.stat().st_size < 25 * 2**20 and "bandfusion/LICENSE" in names
+    assert {os.path.splitext(name)[1] for name in names} <= {
+        "",
+        ".py",
+        ".txt",
+        ".md",
+        ".json",
+        ".svg",
+        ".png",
+        ".npz",
+        ".model3",
+    }
+    assert {"name", "description", "about", "author", "email", "repository", "tracker"} <= set(
+        general
+    )
+    assert (general["qgisMinimumVersion"], general["qgisMaximumVersion"]) == ("3.22", "4.99")
+    assert f'version = "{general["version"]}"' in (ROOT / "pyproject.toml").read_text()
+
+
+@pytest.mark.conda
+def test_bandit_finds_nothing_in_the_zip(archive, tmp_path):
+    shutil.unpack_archive(archive, tmp_path)
+    report = json.loads(
+        call(
+            sys.executable,
+            "-m",
+            "bandit",
+            "-q",
+            "-r",
+            "bandfusion",
+            "--ignore-nosec",
+            "-f",
+            "json",
+            cwd=tmp_path,
+        )
+    )
+    assert not report["results"] and report["metrics"]["_totals"]["loc"] > 10_000
+
+
+def test_the_zip_runs_without_torch_and_with_its_own_packages(archive, scene, tmp_path):
+    shutil.unpack_archive(archive, tmp_path)
+    printed = call(
+        sys.executable,
+        "-c",
+        IN_QGIS,
+        tmp_path,
+        "bandfusion",
+        "torch tensorly threadpoolctl",
+        *scene[:2],
+        tmp_path,
+        cwd="/",
+    )
+    assert printed.split()[-2:] == [
+        str(tmp_path / "bandfusion/vendor/tensorly/__init__.py"),
+        "False",
+    ] and scene[2](tmp_path / "dccnp.tif")
+
+
+def test_the_zip_does_not_shadow_the_users_packages(archive, scene, tmp_path):
+    shutil.unpack_archive(archive, tmp_path)
+    assert "vendor" not in call(
+        sys.executable, "-c", IN_QGIS, tmp_path, "bandfusion", "", *scene[:2], tmp_path, cwd="/"
+    )
+
+
+def test_a_clone_under_another_name(repository, scene, tmp_path):
+    call("git", "clone", repository, "band-fusion", cwd=tmp_path)
+    call(sys.executable, "-c", IN_QGIS, tmp_path, "band-fusion", "", *scene[:2], tmp_path, cwd="/")
+    assert scene[2](tmp_path / "dccnp.tif")
+
+
+@pytest.mark.parametrize("route", ["wheel", "git"])
+def test_pip(repository, scene, tmp_path, route):
+    source = f"git+file://{repository}"
+    if route == "wheel":
+        call(sys.executable, "-m", "pip", "wheel", "--no-deps", repository, cwd=tmp_path)
+        source = next(tmp_path.glob("*.whl"))
+    call(
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--target",
+        "site",
+        source,
+        cwd=tmp_path,
+    )
+    code = "import sys; from bandfusion.algorithms import workflows; workflows.dccnp(*sys.argv[1:]); assert 'qgis' not in sys.modules"
+    call(
+        sys.executable,
+        "-c",
+        code,
+        *scene[:2],
+        "o.tif",
+        cwd=tmp_path,
+        PYTHONPATH=str(tmp_path / "site"),
+    )
+    assert scene[2](tmp_path / "o.tif")
+
+
+@pytest.mark.conda
+def test_qgis_process_runs_a_tool_and_both_models_from_an_empty_profile(archive, scene, tmp_path):
+    shutil.unpack_archive(archive, tmp_path / "profiles/default/python/plugins")
+
+    def qgis_process(*arguments):
+        return call("qgis_process", *arguments, cwd=tmp_path, QGIS_CUSTOM_CONFIG_PATH=str(tmp_path))
+
+    layers = [f"PAN={scene[0]}", f"MS={scene[1]}"]
+    qgis_process("plugins", "enable", "bandfusion")
+    qgis_process("run", "bandfusion:dccnp", "--", *layers, "MODEL=dccnp", "OUTPUT=o.tif")
+    assert scene[2](tmp_path / "o.tif")
+    for model, index in (("sharpen_then_score", "HQNR"), ("degrade_fuse_then_score", "ERGAS")):
+        qgis_process(
+            "run",
+            f"bandfusion:{model}",
+            "--",
+            *layers,
+            "sharpen:fused=m.tif",
+            "score:report=r.html",
+        )
+        assert index in (tmp_path / "r.html").read_text()
+
+
+def test_the_layers_import_one_way():
+    for path in (ROOT / "algorithms").rglob("*.py"):
+        source = path.read_text()
+        assert "from qgis" not in source and (
+            "from osgeo" not in source or path.parent.name == "raster"
+        ), path

@@ -1,0 +1,315 @@
+"""The tools, through real QGIS."""
+
+import csv
+
+import numpy as np
+import pytest
+from osgeo import gdal
+from qgis.core import (
+    QgsApplication,
+    QgsProcessingContext,
+    QgsProcessingException,
+    QgsProcessingFeedback,
+    QgsProcessingModelAlgorithm,
+    QgsProcessingUtils,
+    QgsProject,
+    QgsProperty,
+    QgsRasterLayer,
+    QgsRasterRange,
+)
+from support import PanScene, grid, leftovers, read, spectral_tags, wait_until, write
+
+from bandfusion.algorithms import workflows
+from scripts.checkout import ROOT
+
+pytestmark = pytest.mark.usefixtures("plugin", "qgis_new_project")
+TOOLS = ["dccnp", "pansharpen", "cnbtd", "quality", "qnr", "degrade", "compare", "train"]
+
+
+def plain(parameters):
+    return {
+        key: str(value) if hasattr(value, "__fspath__") else value
+        for key, value in parameters.items()
+    }
+
+
+def run(tool, feedback=None, **parameters):
+    import processing
+
+    return processing.run(f"bandfusion:{tool}", plain(parameters), feedback=feedback)
+
+
+def error_of(tool, **parameters):
+    with pytest.raises(QgsProcessingException) as caught:
+        run(tool, **parameters)
+    assert "Traceback" not in str(caught.value)
+    return str(caught.value)
+
+
+def added(path, name="layer"):
+    return QgsProject.instance().addMapLayer(QgsRasterLayer(str(path), name))
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+def test_every_tool_has_help_an_icon_and_a_reference_entry(tool):
+    algorithm = QgsApplication.processingRegistry().algorithmById(f"bandfusion:{tool}")
+    reference = (ROOT / "docs/tools.md").read_text()
+    assert (
+        not algorithm.icon().pixmap(24).isNull()
+        and algorithm.summary()
+        and f"## `{tool}`" in reference
+    )
+    for parameter in algorithm.parameterDefinitions():
+        assert parameter.help() and f"`{parameter.name()}`" in reference
+
+
+def test_dccnp_needs_only_its_two_layers_and_reports_progress(pair):
+    feedback, shares = QgsProcessingFeedback(), []
+    feedback.progressChanged.connect(shares.append)
+    result = run(
+        "dccnp", feedback, PAN=added(pair.pan), MS=added(pair.ms).id(), OUTPUT="TEMPORARY_OUTPUT"
+    )
+    assert (read(result["OUTPUT"]) == read(workflows.dccnp(pair.pan, pair.ms, pair.out))).all()
+    assert shares == sorted(shares) and shares[-1] == 100 and "Guard" in feedback.textLog()
+
+
+def test_choices_are_names_and_unknown_ones_are_refused(pair):
+    layers = {"PAN": pair.pan, "MS": pair.ms, "OUTPUT": pair.out}
+    run(
+        "pansharpen", **layers, METHOD=QgsProperty.fromExpression("'g' || 'sa'"), DATA_TYPE="uint16"
+    )
+    assert (
+        np.abs(
+            read(pair.out)
+            - read(workflows.pansharpen(pair.pan, pair.ms, pair.folder / "o.tif", method="gsa"))
+        ).max()
+        <= 0.5
+    )
+    algorithm = QgsApplication.processingRegistry().algorithmById("bandfusion:pansharpen")
+    with pytest.raises(QgsProcessingException, match="METHOD cannot be 'nope'"):
+        algorithm.run(
+            plain({**layers, "METHOD": "nope"}),
+            QgsProcessingContext(),
+            QgsProcessingFeedback(),
+            {},
+            False,
+        )
+
+
+def test_an_extent_in_another_crs(pair):
+    corners = gdal.Info(
+        str(write(pair.folder / "part.tif", np.ones((60, 80)), grid(1, 40, 50))), format="json"
+    )
+    xs, ys = np.array(corners["wgs84Extent"]["coordinates"][0]).T
+    run(
+        "pansharpen",
+        PAN=pair.pan,
+        MS=pair.ms,
+        OUTPUT=pair.out,
+        EXTENT=f"{xs.min()},{xs.max()},{ys.min()},{ys.max()} [EPSG:4326]",
+    )
+    assert gdal.Open(str(pair.out)).GetGeoTransform() == pytest.approx(grid(1, 40, 50), abs=1.1)
+    assert read(pair.out).shape == pytest.approx((4, 60, 80), abs=2)
+
+
+def test_nodata_set_on_the_layer_and_further_bands(pair):
+    pair.ms_values[:, :10] = 7
+    layers = [
+        added(pair.other_ms(band, name=f"b{index}.tif"))
+        for index, band in enumerate(pair.ms_values)
+    ]
+    layers[2].dataProvider().setUserNoDataValue(1, [QgsRasterRange(7, 7)])
+    run(
+        "pansharpen",
+        PAN=pair.pan,
+        MS=layers[0],
+        MS_EXTRA=[layers[1], layers[2].id(), layers[3].source()],
+        OUTPUT=pair.out,
+    )
+    fused = read(pair.out)
+    assert np.isnan(fused[:, :40]).all() and np.abs(fused - pair.truth)[:, 40:].mean() < 25
+
+
+def test_a_picked_envi_header_and_untouched_inputs(pair):
+    folder = pair.folder / "envi"
+    folder.mkdir()
+    gdal.Translate(str(folder / "ms.bsq"), str(pair.ms), format="ENVI")
+    before = sorted(folder.iterdir())
+    run("pansharpen", PAN=pair.pan, MS=folder / "ms.hdr", OUTPUT=pair.out)
+    assert read(pair.out).shape == (4, 192, 192) and sorted(folder.iterdir()) == before
+
+
+def test_failures_are_one_sentence_that_names_the_layer(pair):
+    tiles = QgsRasterLayer(
+        f"type=xyz&url=file://{pair.folder}/%7Bz%7D/%7Bx%7D/%7By%7D.png", "Basemap", "wms"
+    )
+    assert "'Basemap' is a web map" in error_of("dccnp", PAN=pair.pan, MS=tiles, OUTPUT=pair.out)
+    assert "'Colour' has 4 bands" in error_of(
+        "dccnp", PAN=added(pair.ms, "Colour"), MS=pair.pan, OUTPUT=pair.out
+    )
+    assert "from 0 to 1000" in error_of(
+        "cnbtd", HSI=pair.ms, MSI=pair.pan, LAMBDA=-1, OUTPUT=pair.out
+    )
+    assert "2 PAN layers but 1 MS" in error_of(
+        "train", PAN=[str(pair.pan)] * 2, MS=[str(pair.ms)], MODEL_FILE=pair.folder / "m.npz"
+    )
+    pair.pan.write_bytes(b"II*\0 broken")
+    assert "'pan.tif' cannot be opened" in error_of(
+        "dccnp", PAN=pair.pan, MS=pair.ms, OUTPUT=pair.out
+    )
+
+
+def test_cancel_leaves_nothing(pair):
+    feedback = QgsProcessingFeedback()
+    feedback.progressChanged.connect(feedback.cancel)
+    assert not run("dccnp", feedback, PAN=pair.pan, MS=pair.ms, OUTPUT=pair.out).get("OUTPUT")
+    assert not pair.out.exists() and not leftovers(pair.folder)
+
+
+def test_cnbtd_with_all_its_outputs(cube):
+    outputs = {
+        "ENDMEMBERS": cube.folder / "e.csv",
+        "ABUNDANCES": cube.folder / "a.tif",
+        "REPORT": cube.folder / "r.html",
+        "OUTPUT": cube.out,
+    }
+    assert run("cnbtd", HSI=cube.hsi, MSI=cube.msi, R=5, L=7, ITERATIONS=3, **outputs) == plain(
+        outputs
+    )
+    assert (
+        len(read(outputs["ABUNDANCES"])) == 5
+        and outputs["REPORT"].read_text().count("data:image/png") == 3
+    )
+    assert "<td>5, 7</td>" in outputs["REPORT"].read_text()
+
+
+def test_indices_are_number_outputs(pair):
+    truth = write(pair.folder / "truth.tif", pair.truth, grid(1))
+    reduced = run("degrade", INPUT=truth, RATIO=4, OUTPUT="TEMPORARY_OUTPUT")["OUTPUT"]
+    run("pansharpen", PAN=pair.pan, MS=reduced, OUTPUT=pair.out)
+    assert (
+        run("quality", REFERENCE=truth, FUSED=pair.out, RATIO=4)
+        == workflows.quality(truth, pair.out, 4).overall
+    )
+    assert run("qnr", FUSED=pair.out, MS=pair.ms, PAN=pair.pan) == workflows.qnr(
+        pair.out, pair.ms, pair.pan
+    )
+    result = run("compare", COARSE=pair.ms, FINE=pair.pan, TABLE=pair.folder / "t.csv")
+    assert (
+        result["BEST"]
+        == list(csv.reader((pair.folder / "t.csv").read_text().splitlines()))[1][1]
+        != "cubic"
+    )
+
+
+def loaded_result(pair, ms):
+    """The result as the toolbox loads it."""
+    import processing
+
+    path = processing.runAndLoadResults(
+        "bandfusion:pansharpen", plain({"PAN": pair.pan, "MS": ms, "OUTPUT": pair.out})
+    )["OUTPUT"]
+    return next(
+        layer for layer in QgsProject.instance().mapLayers().values() if layer.source() == path
+    )
+
+
+def test_a_result_loads_with_its_inputs_look(pair):
+    ms = added(pair.ms)
+    ms.renderer().setRedBand(4)
+    ms.renderer().redContrastEnhancement().setMaximumValue(1234)
+    result = loaded_result(pair, ms)
+    assert (
+        result.renderer().usesBands() == [4, 2, 3]
+        and result.renderer().redContrastEnhancement().maximumValue() == 1234
+    )
+
+
+def test_a_result_loads_in_natural_colour_by_wavelength(pair):
+    result = loaded_result(
+        pair, added(pair.other_ms(pair.ms_values, Metadata=spectral_tags([830, 480, 660, 560])))
+    )
+    assert (
+        result.renderer().usesBands() == [3, 4, 2]
+        and result.renderer().redContrastEnhancement().minimumValue() > 100
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "index"), [("sharpen_then_score", "HQNR"), ("degrade_fuse_then_score", "ERGAS")]
+)
+def test_the_example_models_run_from_the_toolbox_and_from_their_files(pair, name, index):
+    import processing
+
+    opened = QgsProcessingModelAlgorithm()
+    assert opened.fromFile(str(ROOT / f"resources/models/{name}.model3"))
+    for model in (f"bandfusion:{name}", opened):
+        report = QgsProcessingUtils.generateTempFilename("r.html")
+        result = processing.run(
+            model,
+            plain(
+                {"PAN": pair.pan, "MS": pair.ms, "sharpen:fused": pair.out, "score:report": report}
+            ),
+        )
+        assert (
+            result["CHILD_RESULTS"]["score"][index] > 0 and len(read(result["sharpen:fused"])) == 4
+        )
+        with open(report) as page:
+            assert index in page.read()
+
+
+def test_batch_mode(pair, qgis_app):
+    from processing.gui.BatchAlgorithmDialog import BatchAlgorithmDialog
+
+    dialog = BatchAlgorithmDialog(
+        QgsApplication.processingRegistry().createAlgorithmById("bandfusion:pansharpen")
+    )
+    rows = [
+        plain(
+            {
+                "PAN": pair.pan,
+                "MS": pair.ms,
+                "METHOD": method,
+                "OUTPUT": pair.folder / f"{method}.tif",
+            }
+        )
+        for method in ("gsa", "atwt")
+    ]
+    panel = dialog.mainWidget()
+    panel.addRow(len(rows) - panel.batchRowCount())
+    for number, row in enumerate(rows):
+        panel.setRowValues(
+            number,
+            row,
+            dialog.processingContext()
+            if hasattr(dialog, "processingContext")
+            else QgsProcessingContext(),
+        )
+    dialog.runAlgorithm()
+    wait_until(
+        lambda: (pair.folder / "atwt.tif").exists() and not QgsApplication.taskManager().count()
+    )
+    assert (
+        read(pair.folder / "gsa.tif")
+        == read(workflows.pansharpen(pair.pan, pair.ms, pair.out, method="gsa"))
+    ).all()
+
+
+@pytest.mark.conda
+def test_a_model_trained_in_the_toolbox_improves_unseen_ground(tmp_path):
+    scene, model, report = PanScene(tmp_path, 512), tmp_path / "mine.npz", tmp_path / "r.html"
+    upper = str(scene.other_pan(scene.pan_values[:384]))
+    run(
+        "train",
+        PAN=[upper],
+        MS=[str(scene.ms)],
+        MODEL="fast",
+        STEPS=300,
+        MODEL_FILE=model,
+        REPORT=report,
+    )
+    errors = []
+    for choice in ({"MODEL": "fast"}, {"MODEL_FILE": model}):
+        run("dccnp", PAN=scene.pan, MS=scene.ms, OUTPUT=scene.out, **choice)
+        errors.append((read(scene.out) - scene.truth)[:, 384:].std())
+    assert errors[1] < errors[0] and "data:image/png" in report.read_text()
