@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .grid import Geometry, Window, sigma_for_gain
-from .image import Image
+from .grid import Geometry, sigma_for_gain
+from .image import Image, without_ringing_negatives
 from .pair import Chip
 from .resample import Resampler
 
@@ -22,14 +22,14 @@ class Case:
     truth: Image
 
 
-def reduce_image(image: Image, resampler: Resampler, window: Window | None = None) -> Image:
+def reduce_image(image: Image, resampler: Resampler) -> Image:
     """Blur and decimate. Gaps are left out of each mean; a pixel that is mostly gap is one too."""
     if image.valid.all():
-        data = resampler.down(image.data, window)
-        return Image(data, np.ones(data.shape[1:], bool))
-    cover = resampler.down(image.valid.astype(np.float32), window)
-    data = resampler.down(image.data * image.valid, window) / np.maximum(cover, 0.01)
-    return Image(data, cover > 0.6)
+        source, cover = image.data, np.ones(resampler.coarse_shape, np.float32)
+    else:
+        source, cover = image.data * image.valid, resampler.down(image.valid.astype(np.float32))
+    data = resampler.down(source) / np.maximum(cover, 0.01)
+    return Image(without_ringing_negatives(data, source), cover > 0.6)
 
 
 def at_coarse_scale(chip: Chip, gain: float = PAN_MTF_GAIN) -> tuple[Image, Image]:

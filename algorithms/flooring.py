@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy import ndimage
 
@@ -11,6 +13,7 @@ from .resample import smooth
 
 REACH = 6  # fine pixels
 _SIGMA = 1.7
+_CELL = 16
 
 
 def keep_above(floor: float, values: np.ndarray, chip: Chip, band: int, window: Window) -> None:
@@ -21,12 +24,29 @@ def keep_above(floor: float, values: np.ndarray, chip: Chip, band: int, window: 
     level = np.float32(floor)
     if values.min() >= level:
         return
-    valid, height = chip.valid(window), values - level
-    deficit = np.maximum(-height, 0) * valid
+    valid = chip.valid(window)
+    raised = (values < level) & valid
     below = (chip.coarse.data[band] < level) & chip.coarse.valid
     if below.any():
-        deficit *= ~chip.resampler.nearest(ndimage.maximum_filter(below, 5), window)
-    if deficit.any():
-        spare = np.maximum(height, 0) * valid
-        share = smooth(deficit, _SIGMA) / (smooth(np.maximum(spare, deficit), _SIGMA) + 1e-30)
-        values[:] = level + (height + deficit - spare * np.minimum(share, 1))
+        raised &= ~chip.resampler.nearest(ndimage.maximum_filter(below, 5), window)
+    for box, own in _clusters(raised):
+        height = box.cut(values) - level
+        deficit, spare = -height * own, np.maximum(height, 0) * box.cut(valid)
+        share = smooth(deficit, _SIGMA) / (smooth(spare + deficit, _SIGMA) + 1e-30)
+        box.cut(values)[:] -= spare * share
+        box.cut(values)[own] = level
+
+
+def _clusters(mask: np.ndarray) -> Iterator[tuple[Window, np.ndarray]]:
+    """Roomy boxes around groups of marked pixels, each with the mask of its own group."""
+    rows, cols = np.divmod(np.flatnonzero(mask), mask.shape[1])
+    cells = np.zeros([side // _CELL + 1 for side in mask.shape], bool)
+    cells[rows // _CELL, cols // _CELL] = True
+    labels, _ = ndimage.label(ndimage.maximum_filter(cells, 3))
+    for label, (down, across) in enumerate(ndimage.find_objects(labels), 1):
+        box = Window.between(
+            *(_CELL * edge for edge in (down.start, across.start, down.stop, across.stop))
+        )
+        box = box.intersect(Window(0, 0, *mask.shape))
+        own = np.kron(labels[down, across] == label, np.ones((_CELL, _CELL), bool))
+        yield box, box.cut(mask) & own[: box.height, : box.width]

@@ -98,3 +98,10 @@ def scattered_windows(area: Window, size: int) -> Iterator[Window]:
             area.row + (row + 1) * area.height // down,
             area.col + (col + 1) * area.width // across,
         )
+
+
+def without_ringing_negatives(result: np.ndarray, source: np.ndarray) -> np.ndarray:
+    """Clips, in place, the bands of a resampled image whose source has no negative value."""
+    for band in np.flatnonzero(source.min(axis=(1, 2)) >= 0):
+        np.maximum(result[band], 0, out=result[band])
+    return result

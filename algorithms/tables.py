@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -63,8 +64,8 @@ def _refusal(path: Path, parameter: str, reason: str) -> FusionError:
 
 
 def _clean(cell: str) -> str:
-    cell = cell.strip().lstrip("'").replace("\u2212", "-")
-    squeezed = re.sub(r"(?<=\d)[ \u00a0\u202f'](?=\d{3}(?!\d))|\s*(nm|[uµμ]m)$", "", cell)
+    cell = unicodedata.normalize("NFKC", cell).strip().lstrip("'").replace("\u2212", "-")
+    squeezed = re.sub(r"(?<=\d)[ '](?=\d{3}(?!\d))|\s*(nm|[uμ]m)$", "", cell)
     return "" if cell.lower() in _BLANKS else squeezed if _NUMBER.fullmatch(squeezed) else cell
 
 
@@ -135,7 +136,7 @@ def read_table(path: Path, parameter: str) -> Table:
             )
         text = path.read_text(encoding="utf-8-sig", errors="replace")
         lines = [
-            "" if line.lstrip().startswith("#") else line
+            "" if re.match(r"\s*#(?![A-Z/0]+[!?,;])", line) else line
             for line in text.rstrip("\x1a").splitlines()
         ]
         rows = _split(
@@ -161,22 +162,22 @@ def read_table(path: Path, parameter: str) -> Table:
     def stray(index: int) -> str:
         return next((cell for cell in cells(index) if cell and not _NUMBER.fullmatch(cell)), "")
 
-    body = [index for index in candidates if any(cells(index)) and not stray(index)]
-    if not body:
-        raise _refusal(
-            path,
-            parameter,
-            f"has '{stray(candidates[0])[:40]}' on line {candidates[0] + 1} where a number belongs; correct it",
+    def is_damaged(index: int) -> bool:
+        """Mostly numbers, so not a title, and not headings such as `wavelength, 1, 2, 3` either."""
+        numbers = sum(column in columns for column in numeric[index])
+        labelled = stray(index) == cells(index)[0] and not re.search(
+            r"\d|^#|^-?inf", stray(index), re.I
         )
-    above = [index for index in range(body[0]) if all(cells(index))]
+        return 2 * numbers > len(columns) and not labelled
+
+    body = [index for index in candidates if any(cells(index)) and not stray(index)]
+    above = [index for index in range(body[0] if body else 0) if all(cells(index))]
     names = cells(above[-1]) if above else [""] * len(columns)
-    for index in range(body[0], body[-1]):
-        if stray(index) and cells(index) != names:
-            raise _refusal(
-                path,
-                parameter,
-                f"has '{stray(index)[:40]}' on line {index + 1} where a number belongs; correct it",
-            )
+    for index in range(len(rows)):
+        inside = not body or (body[0] < index < body[-1] and cells(index) != names)
+        if stray(index) and (inside or is_damaged(index)):
+            place = f"'{stray(index)[:40]}' on line {index + 1}"
+            raise _refusal(path, parameter, f"has {place} where a number belongs; correct it")
     try:
         values = _to_numbers([cells(index) for index in body])
     except ValueError as error:

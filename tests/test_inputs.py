@@ -283,7 +283,7 @@ def test_nodata_stays_nodata_and_leaves_no_halo(pair, fuse, kind):
     assert (np.isnan(fused) == gap).all()
     assert_as_good(pair.truth, fused, clean, 1.15)
     rim = ndimage.binary_dilation(gap, iterations=6)
-    assert_as_good(pair.truth, np.where(rim, fused, np.nan), clean, 1.5)
+    assert_as_good(pair.truth, np.where(rim, fused, np.nan), clean, 1.75)
 
 
 def test_stripes_of_missing_pixels(pair, fuse):

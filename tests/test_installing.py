@@ -218,6 +218,7 @@ def test_qgis_process_runs_a_tool_and_both_models_from_an_empty_profile(archive,
             f"bandfusion:{model}",
             "--",
             *layers,
+            "RATIO=4",
             "sharpen:fused=m.tif",
             "score:report=r.html",
         )

@@ -7,19 +7,23 @@ import pytest
 from osgeo import gdal
 from qgis.core import (
     QgsApplication,
+    QgsProcessingAlgRunnerTask,
     QgsProcessingContext,
     QgsProcessingException,
     QgsProcessingFeedback,
     QgsProcessingModelAlgorithm,
+    QgsProcessingOutputLayerDefinition,
     QgsProcessingUtils,
     QgsProject,
     QgsProperty,
     QgsRasterLayer,
     QgsRasterRange,
 )
-from support import PanScene, grid, leftovers, read, spectral_tags, wait_until, write
+from qgis.gui import QgsLayerTreeView
+from support import ergas, grid, leftovers, read, spectral_tags, wait_until, write
 
 from bandfusion.algorithms import workflows
+from benchmarks import scenes
 from scripts.checkout import ROOT
 
 pytestmark = pytest.mark.usefixtures("plugin", "qgis_new_project")
@@ -203,15 +207,22 @@ def test_indices_are_number_outputs(pair):
 
 
 def loaded_result(pair, ms):
-    """The result as the toolbox loads it."""
-    import processing
-
-    path = processing.runAndLoadResults(
-        "bandfusion:pansharpen", plain({"PAN": pair.pan, "MS": ms, "OUTPUT": pair.out})
-    )["OUTPUT"]
-    return next(
-        layer for layer in QgsProject.instance().mapLayers().values() if layer.source() == path
+    """Runs in the background and loads the result, as the toolbox does."""
+    context, feedback, ended = QgsProcessingContext(), QgsProcessingFeedback(), []
+    context.setProject(QgsProject.instance())
+    output = QgsProcessingOutputLayerDefinition("TEMPORARY_OUTPUT", QgsProject.instance())
+    algorithm = QgsApplication.processingRegistry().algorithmById("bandfusion:pansharpen")
+    task = QgsProcessingAlgRunnerTask(
+        algorithm, {"PAN": str(pair.pan), "MS": ms, "OUTPUT": output}, context, feedback
     )
+    task.executed.connect(lambda _, results: ended.append(results))
+    QgsApplication.taskManager().addTask(task)
+    wait_until(lambda: ended)
+    ((path, details),) = context.layersToLoadOnCompletion().items()
+    assert path == ended[0]["OUTPUT"]
+    layer = QgsRasterLayer(path, details.name)
+    details.postProcessor().postProcessLayer(layer, context, feedback)
+    return layer
 
 
 def test_a_result_loads_with_its_inputs_look(pair):
@@ -248,7 +259,13 @@ def test_the_example_models_run_from_the_toolbox_and_from_their_files(pair, name
         result = processing.run(
             model,
             plain(
-                {"PAN": pair.pan, "MS": pair.ms, "sharpen:fused": pair.out, "score:report": report}
+                {
+                    "PAN": pair.pan,
+                    "MS": pair.ms,
+                    "RATIO": 4,
+                    "sharpen:fused": pair.out,
+                    "score:report": report,
+                }
             ),
         )
         assert (
@@ -258,58 +275,52 @@ def test_the_example_models_run_from_the_toolbox_and_from_their_files(pair, name
             assert index in page.read()
 
 
-def test_batch_mode(pair, qgis_app):
+def test_batch_mode(pair, qgis_iface, monkeypatch):
+    monkeypatch.setattr(qgis_iface, "layerTreeView", QgsLayerTreeView, raising=False)
     from processing.gui.BatchAlgorithmDialog import BatchAlgorithmDialog
 
     dialog = BatchAlgorithmDialog(
         QgsApplication.processingRegistry().createAlgorithmById("bandfusion:pansharpen")
     )
-    rows = [
-        plain(
-            {
-                "PAN": pair.pan,
-                "MS": pair.ms,
-                "METHOD": method,
-                "OUTPUT": pair.folder / f"{method}.tif",
-            }
-        )
-        for method in ("gsa", "atwt")
-    ]
-    panel = dialog.mainWidget()
-    panel.addRow(len(rows) - panel.batchRowCount())
-    for number, row in enumerate(rows):
-        panel.setRowValues(
-            number,
-            row,
-            dialog.processingContext()
-            if hasattr(dialog, "processingContext")
-            else QgsProcessingContext(),
+    panel, methods = dialog.mainWidget(), ("gsa", "atwt")
+    panel.addRow(len(methods) - panel.batchRowCount())
+    panel.checkLoadLayersOnCompletion.setChecked(False)
+    for row, method in enumerate(methods):
+        for name, value in plain({"PAN": pair.pan, "MS": pair.ms, "METHOD": method}).items():
+            panel.wrappers[row][panel.parameter_to_column[name]].setParameterValue(
+                value, QgsProcessingContext()
+            )
+        panel.tblParameters.cellWidget(row + 1, panel.parameter_to_column["OUTPUT"]).setValue(
+            str(pair.folder / f"{method}.tif")
         )
     dialog.runAlgorithm()
     wait_until(
-        lambda: (pair.folder / "atwt.tif").exists() and not QgsApplication.taskManager().count()
+        lambda: (
+            (pair.folder / "atwt.tif").exists()
+            and not QgsApplication.taskManager().countActiveTasks()
+        )
     )
-    assert (
-        read(pair.folder / "gsa.tif")
-        == read(workflows.pansharpen(pair.pan, pair.ms, pair.out, method="gsa"))
-    ).all()
+    for method in methods:
+        expected = read(workflows.pansharpen(pair.pan, pair.ms, pair.out, method=method))
+        assert (read(pair.folder / f"{method}.tif") == expected).all()
 
 
 @pytest.mark.conda
-def test_a_model_trained_in_the_toolbox_improves_unseen_ground(tmp_path):
-    scene, model, report = PanScene(tmp_path, 512), tmp_path / "mine.npz", tmp_path / "r.html"
-    upper = str(scene.other_pan(scene.pan_values[:384]))
+def test_a_model_trained_in_the_toolbox_improves_unseen_ground(data, tmp_path):
+    pan, (ms,) = scenes.delivered(data)["worldview3_float"]
+    upper, model, report = str(tmp_path / "upper.tif"), tmp_path / "mine.npz", tmp_path / "r.html"
+    gdal.Translate(upper, str(ms), srcWin=[0, 0, 144, 104])
     run(
         "train",
-        PAN=[upper],
-        MS=[str(scene.ms)],
+        PAN=[str(pan)],
+        MS=[upper],
         MODEL="fast",
-        STEPS=300,
+        STEPS=400,
         MODEL_FILE=model,
         REPORT=report,
     )
-    errors = []
+    reduced, errors = dict(zip(("PAN", "MS"), scenes.one_scale_down(pan, ms, 4, tmp_path))), []
     for choice in ({"MODEL": "fast"}, {"MODEL_FILE": model}):
-        run("dccnp", PAN=scene.pan, MS=scene.ms, OUTPUT=scene.out, **choice)
-        errors.append((read(scene.out) - scene.truth)[:, 384:].std())
-    assert errors[1] < errors[0] and "data:image/png" in report.read_text()
+        fused = read(run("dccnp", **reduced, **choice, OUTPUT=tmp_path / "o.tif")["OUTPUT"])
+        errors.append(ergas(read(ms)[:, 104:140], fused[:, 104:140]))
+    assert errors[1] < 0.99 * errors[0] and "data:image/png" in report.read_text()

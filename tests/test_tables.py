@@ -116,6 +116,7 @@ def test_wrong_and_ambiguous_tables_are_refused(cube, rasters):
     refusal(response([row[:4] for row in curves()]), "4 columns of responses")
     refusal(response(curves(10)), "do not overlap", "400 to 1020 nm")
     refusal(response(typo), "'0.1O' on line 10")
+    refusal(response([curves()[0], ["#REF!", 0, 0, 0, 0], *curves()[1:]]), "'#REF!' on line 2")
     refusal(response([["only", "words"]]), "holds no numbers")
     refusal(wavelengths([[400.5 + index] for index in range(31)]), "31 rows", "32 bands")
     refusal(

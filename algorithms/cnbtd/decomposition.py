@@ -25,7 +25,7 @@ _WHOLE_UP_TO = 224  # pixels a side; a scene this small is one patch
 _CELL = 128
 _OVERLAP = 12  # to each side of a cell's edge
 _LEARNING_PATCHES = 4
-_FIXED_SPECTRA_SHARE = 5  # a patch with given spectra gets this many times fewer iterations
+_FIXED_SPECTRA_SHARE = 8  # a patch with given spectra gets this many times fewer iterations
 
 
 @dataclass(frozen=True)
@@ -127,14 +127,14 @@ class Decomposition:
     def learn(self, positions: np.ndarray, progress: Progress) -> None:
         """Finds the spectra. `positions` are the bands' wavelengths, or else their numbers."""
         subspace, settings = self._refiner.subspace, self.settings
-        random = np.random.default_rng(settings.seed)
+        rng = np.random.default_rng(settings.seed)
         pixels = np.concatenate([chip.coarse.pixels() for chip in self._samples], axis=1)
         denoised = subspace.decode(
             subspace.encode(pixels[:, :: pixels.shape[1] // 8000 + 1, None])
         )[..., 0]
-        spectra = initialisation.pick_spectra(denoised / self._peak, settings.terms, random)
+        spectra = initialisation.pick_spectra(denoised / self._peak, settings.terms, rng)
         self._c = Block(spectra, Normal.of(self.response.matrix), Differences.spectral(positions))
-        patches = [self._patch(chip, random) for chip in self._chips]
+        patches = [self._patch(chip, rng) for chip in self._chips]
         self.convergence = solve(patches, self._c, settings, progress)
         tops = np.max([patch.maps(settings.terms)[1].max(axis=(1, 2)) for patch in patches], axis=0)
         self._tops = np.where(tops > 1e-6, tops, 1)
@@ -143,7 +143,7 @@ class Decomposition:
             self._solved[0, 0] = Future()
             self._solved[0, 0].set_result([patches[0].a.value, patches[0].b.value])
 
-    def _patch(self, chip: Chip, random: np.random.Generator) -> Patch:
+    def _patch(self, chip: Chip, rng: np.random.Generator) -> Patch:
         subspace, spectra = self._refiner.subspace, self._c.value
         components = self._refiner.components(chip, chip.whole)
         products = mix_bands(spectra.T @ subspace.spectra / self._peak, components)
@@ -159,7 +159,7 @@ class Decomposition:
             hsi / self._peak,
             self.response.to_hsi_units(chip.sharp) / self._peak,
             (down.rows.dense(), down.cols.dense()),
-            initialisation.factorise(maps, self.settings.rank, random),
+            initialisation.factorise(maps, self.settings.rank, rng),
         )
 
     def _claim(self, cell: tuple[int, int], progress: Progress) -> Future[list[np.ndarray]]:

@@ -7,7 +7,7 @@ scene itself. Each patch is Wiener-filtered by its likeliest Gaussian, and overl
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -17,6 +17,7 @@ from ..image import Image, erode, per_band
 
 _SIDE = 3
 _CLUSTERS = 16
+_VIEW = 24
 _PATCHES = 24_000
 _MAX_BANDS = 24
 
@@ -34,7 +35,7 @@ class _Gaussian:
     mean: np.ndarray
     axes: np.ndarray
     shrink: np.ndarray
-    cost: float
+    count: int
 
     @classmethod
     def fit(cls, patches: np.ndarray) -> _Gaussian:
@@ -46,21 +47,10 @@ class _Gaussian:
         excess = energy[keep] - 1 - aspect
         signal = (excess + np.sqrt(np.maximum(excess**2 - 4 * aspect, 0))) / 2
         signal = np.maximum((signal**2 - aspect) / (signal + aspect), 0)
-        cost = float(np.log1p(signal).sum() - 2 * np.log(len(patches)))
-        shrink = signal / (signal + 1)
-        return cls(
-            mean.astype(np.float32),
-            axes[:, keep].astype(np.float32),
-            shrink.astype(np.float32),
-            cost,
+        arrays = (
+            array.astype(np.float32) for array in (mean, axes[:, keep], signal / (signal + 1))
         )
-
-    def surprise(self, patches: np.ndarray) -> np.ndarray:
-        centred = patches - self.mean
-        scores = centred @ self.axes
-        return np.asarray(
-            np.einsum("ij,ij->i", centred, centred) - (scores * scores) @ self.shrink + self.cost
-        )
+        return cls(next(arrays), next(arrays), next(arrays), len(patches))
 
     def clean(self, patches: np.ndarray) -> np.ndarray:
         return np.asarray(
@@ -68,12 +58,26 @@ class _Gaussian:
         )
 
 
+def _likeliest(mixture: Sequence[_Gaussian], view: np.ndarray, patches: np.ndarray) -> np.ndarray:
+    """Each patch's Gaussian. Judging it only in the scene's main directions, `view`, is far quicker."""
+    seen = view.T @ patches.T
+    surprises = np.empty((len(mixture), len(patches)), np.float32)
+    for gaussian, surprise in zip(mixture, surprises):
+        axes = (view.T @ gaussian.axes) * np.sqrt(gaussian.shrink / (1 - gaussian.shrink + 1e-7))
+        root = np.linalg.cholesky(axes.astype(float) @ axes.T + np.eye(len(axes)))
+        scores = np.linalg.inv(root).astype(np.float32) @ (seen - (view.T @ gaussian.mean)[:, None])
+        np.einsum("ij,ij->j", scores, scores, out=surprise)
+        surprise += np.float32(2 * np.log(root.diagonal()).sum() - 2 * np.log(gaussian.count))
+    return np.asarray(surprises.argmin(axis=0))
+
+
 @dataclass(frozen=True)
 class Denoiser:
     """`noise` is each band's standard deviation. Without `mixture`, images pass unchanged."""
 
     noise: np.ndarray
-    mixture: Sequence[_Gaussian]
+    mixture: Sequence[_Gaussian] = ()
+    view: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
     @classmethod
     def fit(cls, images: Sequence[Image], gains: np.ndarray) -> Denoiser:
@@ -93,7 +97,7 @@ class Denoiser:
         ]
         width = bands * _SIDE**2
         if sum(map(len, pieces)) < 10 * width:
-            return cls(0.01 * spread, [])
+            return cls(0.01 * spread)
         patches = np.concatenate(pieces)
         live = np.repeat(gains > 0, _SIDE**2)
         level = (
@@ -101,16 +105,17 @@ class Denoiser:
         )
         noise = np.maximum(level * gains, 0.003 * spread)
         if (level * gains < noise).all():
-            return cls(noise, [])
+            return cls(noise)
         patches /= np.repeat(noise, _SIDE**2).astype(np.float32)
         texture = patches.reshape(len(patches), bands, -1).var(axis=2).sum(axis=1)
         clusters = min(_CLUSTERS, len(patches) // (8 * width))
         labels = np.argsort(np.argsort(texture)) * clusters // len(patches)
+        view = np.linalg.eigh(np.cov(patches, rowvar=False))[1][:, -_VIEW:].astype(np.float32)
         for _ in range(5):
             groups = [patches[labels == label] for label in range(clusters)]
             mixture = [_Gaussian.fit(group) for group in groups if len(group) > 2 * width]
-            labels = np.argmin([gaussian.surprise(patches) for gaussian in mixture], axis=0)
-        return cls(noise, mixture)
+            labels = _likeliest(mixture, view, patches)
+        return cls(noise, mixture, view)
 
     def __call__(self, data: np.ndarray) -> np.ndarray:
         if not self.mixture:
@@ -121,7 +126,7 @@ class Denoiser:
         for piece in Window(0, 0, data.shape[1] + rim, data.shape[2] + rim).tiles(96):
             around = Window(piece.row, piece.col, piece.height + rim, piece.width + rim)
             patches = _patches(around.cut(padded)).reshape(piece.area, -1).copy()
-            labels = np.argmin([gaussian.surprise(patches) for gaussian in self.mixture], axis=0)
+            labels = _likeliest(self.mixture, self.view, patches)
             for label, gaussian in enumerate(self.mixture):
                 noisy = patches[labels == label]
                 removed = noisy - gaussian.clean(noisy)

@@ -22,9 +22,9 @@ def choose_rank(guide: np.ndarray, terms: int) -> int:
     return max(1, min(max(above, 4), _AUTOMATIC_COLUMNS // terms, min(guide.shape) // 2))
 
 
-def pick_spectra(pixels: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+def pick_spectra(pixels: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """The most distinct of (band, count) pixels, by successive projection."""
-    pixels = np.maximum(pixels[:, random.permutation(pixels.shape[1])[:4000]], 0).astype(float)
+    pixels = np.maximum(pixels[:, rng.permutation(pixels.shape[1])[:4000]], 0).astype(float)
     # Dividing by brightness lets dark materials be picked; the added mean keeps out dark noise.
     lengths = np.linalg.norm(pixels, axis=0)
     remainder = pixels / (lengths + 0.3 * lengths.mean() + 1e-12)
@@ -34,7 +34,7 @@ def pick_spectra(pixels: np.ndarray, count: int, random: np.random.Generator) ->
         picked.append(int(energy.argmax()))
         axis = remainder[:, picked[-1]] / np.sqrt(energy[picked[-1]] + 1e-30)
         remainder -= np.outer(axis, axis @ remainder)
-    return np.asarray(pixels[:, picked] + 1e-4 * random.random((len(pixels), count)))
+    return np.asarray(pixels[:, picked] + 1e-4 * rng.random((len(pixels), count)))
 
 
 def unmix(spectra: np.ndarray, products: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:
@@ -50,11 +50,11 @@ def unmix(spectra: np.ndarray, products: np.ndarray, start: np.ndarray | None = 
     )
 
 
-def factorise(maps: np.ndarray, rank: int, random: np.random.Generator) -> list[np.ndarray]:
+def factorise(maps: np.ndarray, rank: int, rng: np.random.Generator) -> list[np.ndarray]:
     """Non-negative A and B whose terms come near the maps: HALS, on all maps at once."""
     count, height, _ = maps.shape
     bumps = np.maximum(1 - np.abs(np.linspace(0, rank - 1, height) - np.arange(rank)[:, None]), 0)
-    a = (bumps + 0.05 * random.random((count, rank, height))).astype(np.float32)
+    a = (bumps + 0.05 * rng.random((count, rank, height))).astype(np.float32)
     b = np.zeros((count, rank, maps.shape[2]), np.float32)
     for _ in range(_SWEEPS):
         for factor, other, data in ((b, a, maps), (a, b, maps.transpose(0, 2, 1))):

@@ -90,7 +90,9 @@ class Refiner:
     ) -> np.ndarray:
         """The result in the subspace. `product` is the decomposition's own, as components and as
         an MSI, on the whole chip; without it, the result is the decomposition's starting point."""
-        prediction = _predict(_cleaned(chip, self.subspace, self.denoiser), self.regression)
+        # A starting point is not worth denoising.
+        denoiser = self.denoiser if product else Denoiser(self.denoiser.noise)
+        prediction = _predict(_cleaned(chip, self.subspace, denoiser), self.regression)
         prediction = _localised(prediction, self.local_directions, self.guide_energy)
         if product is not None:
             # The product, plus the detail of the MSI that it lacks.

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 CHANNELS = 4  # the paper's S; the input has one more, the PAN's detail
 GROWTH = 12
 UNITS = 5
-FAST_WIDTH = 32
-FAST_DEPTH = 5
+FAST_WIDTH = 16
+FAST_DEPTH = 3
 
 
 @dataclass(frozen=True)

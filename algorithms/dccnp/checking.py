@@ -25,6 +25,7 @@ _MIN_SIDE = 4  # pixels of the reduced MS
 _PIXELS = 120_000
 _HELD_OUT_CELL = 16  # pixels
 _RIDGE = 0.01
+_PRIOR_PIXELS = 500  # small samples lean harder on the layer as it is
 
 
 @dataclass(frozen=True)
@@ -131,7 +132,8 @@ class Trial:
 
         total = np.sum(list(in_parallel(normal_equations, self.cases, progress.muted())), axis=0)
         gram, products = total[:, : len(total)], total[:, len(total) :]
-        ridge = (_RIDGE * np.trace(gram[:-1, :-1]) / len(gram) + 1e-6) * np.eye(len(gram))
+        strength = _RIDGE + _PRIOR_PIXELS / max(gram[-1, -1], 1)
+        ridge = (strength * np.trace(gram[:-1, :-1]) / len(gram) + 1e-6) * np.eye(len(gram))
         fitted = (current + np.linalg.solve(gram + ridge, products).T).astype(np.float32)
         changed = {"last.weight": fitted[:, :-1].reshape(weight.shape), "last.bias": fitted[:, -1]}
         return replace(checkpoint, weights={**checkpoint.weights, **changed})

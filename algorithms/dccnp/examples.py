@@ -34,46 +34,42 @@ class Scene:
     def plain_case(self) -> Case:
         return simulate(self.pan, self.ms, Geometry((self.ratio, self.ratio)))
 
-    def shifted_case(self, random: np.random.Generator) -> Case:
+    def shifted_case(self, rng: np.random.Generator) -> Case:
         """The scene's own sensor, with the coarse grid laid anew."""
-        return self._case(self.pan, self.ms, self.ratio, Geometry((1, 1)).sigma, random)
+        return self._case(self.pan, self.ms, self.ratio, Geometry((1, 1)).sigma, rng)
 
-    def varied_case(self, random: np.random.Generator) -> Case:
+    def varied_case(self, rng: np.random.Generator) -> Case:
         """The scene as some other sensor might have recorded it."""
         images = (self.pan, self.ms)
-        pan, data = (
-            x.filled() for x in (collage(*images, random) if random.random() < 0.6 else images)
-        )
+        pan, data = (x.filled() for x in (collage(*images, rng) if rng.random() < 0.6 else images))
         spread = np.maximum(high_pass(data).std(axis=(1, 2)), 1e-12)
         bands, count = data / per_band(spread), len(data)
         pan = pan / max(float(high_pass(pan).std()), 1e-12)
-        if random.random() < 0.3:
-            weights = random.normal(0.05, 0.2, (1, count))
-            pan = pan + smooth(mix_bands(weights, bands), random.uniform(0.3, 0.5))
-        if random.random() < 0.25:
-            pan = pan + random.normal(0, random.uniform(0, 0.12), pan.shape).astype(np.float32)
+        if rng.random() < 0.3:
+            weights = rng.normal(0.05, 0.2, (1, count))
+            pan = pan + smooth(mix_bands(weights, bands), rng.uniform(0.3, 0.5))
+        if rng.random() < 0.25:
+            pan = pan + rng.normal(0, rng.uniform(0, 0.12), pan.shape).astype(np.float32)
         mixing = np.eye(count)
-        if random.random() < 0.5:
-            mixing += random.uniform(-0.1, 0.25, (count, count))
-        draw = random.random()
+        if rng.random() < 0.5:
+            mixing += rng.uniform(-0.1, 0.25, (count, count))
+        draw = rng.random()
         if draw < 0.15:
             mixing = mixing[:3]  # in most products, the visible bands
         elif draw < 0.25:
-            mixing = mixing[random.permutation(count)[: random.integers(1, count + 1)]]
+            mixing = mixing[rng.permutation(count)[: rng.integers(1, count + 1)]]
         elif draw < 0.4:
             # Bands in between, as an 8-band sensor has.
-            blend = random.dirichlet(np.full(count, 0.3), random.integers(1, 5))
+            blend = rng.dirichlet(np.full(count, 0.3), rng.integers(1, 5))
             mixing = np.vstack([mixing, blend @ mixing])
-        ratio = random.choice([4, 2, 3, random.uniform(2, 6.5)], p=[0.6, 0.17, 0.08, 0.15])
-        sigma = Geometry((1, 1)).sigma if random.random() < 0.65 else random.uniform(0.38, 0.8)
+        ratio = rng.choice([4, 2, 3, rng.uniform(2, 6.5)], p=[0.6, 0.17, 0.08, 0.15])
+        sigma = Geometry((1, 1)).sigma if rng.random() < 0.65 else rng.uniform(0.38, 0.8)
         ms = Image(mix_bands(mixing, bands), self.ms.valid)
-        return self._case(Image(pan, self.pan.valid), ms, float(ratio), sigma, random)
+        return self._case(Image(pan, self.pan.valid), ms, float(ratio), sigma, rng)
 
     @staticmethod
-    def _case(
-        pan: Image, ms: Image, ratio: float, sigma: float, random: np.random.Generator
-    ) -> Case:
-        row, col = -random.integers(0, max(1, round(ratio)), 2)
+    def _case(pan: Image, ms: Image, ratio: float, sigma: float, rng: np.random.Generator) -> Case:
+        row, col = -rng.integers(0, max(1, round(ratio)), 2)
         return simulate(pan, ms, Geometry((ratio, ratio), (float(row), float(col)), sigma))
 
 
@@ -120,10 +116,10 @@ class Example:
         planes = np.concatenate([channels, wanted, case.truth.valid[None]])
         return cls(planes.astype(np.float32), (metric / max(error, 1e-9)).astype(np.float32))
 
-    def patch(self, side: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    def patch(self, side: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """A random piece of `planes`, flipped, turned and scaled, with its metric."""
-        row, col = (random.integers(0, size - side + 1) for size in self.planes.shape[1:])
+        row, col = (rng.integers(0, size - side + 1) for size in self.planes.shape[1:])
         piece = self.planes[:, row : row + side, col : col + side]
-        piece = np.rot90(piece, int(random.integers(4)), (1, 2))[:, :: random.choice([-1, 1])]
-        scale = np.float32(np.exp(random.normal(0, 0.25)))
+        piece = np.rot90(piece, int(rng.integers(4)), (1, 2))[:, :: rng.choice([-1, 1])]
+        scale = np.float32(np.exp(rng.normal(0, 0.25)))
         return np.concatenate([piece[:-1] * scale, piece[-1:]]), self.metric / scale

@@ -81,11 +81,12 @@ def adapted(checkpoint: Checkpoint, trial: Trial, progress: Progress) -> Checkpo
     fitting, held_out = trial.split()
     candidate = fitting.refit_last_layer(checkpoint, progress)
     before, after = (held_out.judge(model, progress).network for model in (checkpoint, candidate))
+    is_better = after < 0.99 * before  # a smaller gain may be chance
     progress.log(
         f"Adaptation: ERGAS on held-out windows goes from {before:.3f} to {after:.3f}, so it is "
-        f"{'kept' if after < before else 'dropped'}."
+        f"{'kept' if is_better else 'dropped'}."
     )
-    return candidate if after < before else checkpoint
+    return candidate if is_better else checkpoint
 
 
 def _may_have_gpu() -> bool:

@@ -23,12 +23,12 @@ _RIM = 3  # pixels of a patch that see too much padding to be scored
 
 def untrained(architecture: Architecture, seed: int) -> Checkpoint:
     """Gaussian weights and a zero last layer, so that training starts at the classical result."""
-    random = np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     weights = {
         name: np.zeros(shape, np.float32) for name, shape in architecture.parameter_shapes.items()
     }
     for name, shape in list(architecture.layers.items())[:-1]:
-        weights[f"{name}.weight"][:] = random.normal(0, math.prod(shape[1:]) ** -0.5, shape)
+        weights[f"{name}.weight"][:] = rng.normal(0, math.prod(shape[1:]) ** -0.5, shape)
     return Checkpoint(architecture, weights)
 
 
@@ -63,21 +63,21 @@ class Trainer:
         )
 
     def _case(self, number: int) -> Case:
-        random = np.random.default_rng([self._seed, 1, number])
+        rng = np.random.default_rng([self._seed, 1, number])
         scene = self._scenes[number % len(self._scenes)]
-        return scene.varied_case(random) if self._any_sensor else scene.shifted_case(random)
+        return scene.varied_case(rng) if self._any_sensor else scene.shifted_case(rng)
 
     def _batch(self) -> tuple[torch.Tensor, torch.Tensor]:
         """It depends on the seed and the step alone, so a resumed run repeats an unbroken one."""
         recipe = self._recipe
-        random = np.random.default_rng([self._seed, 0, self.step])
+        rng = np.random.default_rng([self._seed, 0, self.step])
         oldest = self.step * recipe.batch * self._side**2 // _PIXELS_PER_EXAMPLE
         self._pool = {number: held for number, held in self._pool.items() if number >= oldest}
         patches = []
-        for number in (oldest + random.integers(0, _POOL, recipe.batch)).tolist():
+        for number in (oldest + rng.integers(0, _POOL, recipe.batch)).tolist():
             if number not in self._pool:
                 self._pool[number] = Example.of(self._case(number))
-            patches.append(self._pool[number].patch(self._side, random))
+            patches.append(self._pool[number].patch(self._side, rng))
         planes, metrics = (
             torch.tensor(np.stack(part), device=self.device) for part in zip(*patches)
         )

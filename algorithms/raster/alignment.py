@@ -12,7 +12,7 @@ from osgeo import gdal, gdal_array
 
 from ..errors import FusionError
 from ..grid import Geometry, Shape, Window
-from ..image import Image
+from ..image import Image, without_ringing_negatives
 from ..progress import Progress
 from ..sources import Stack
 from .calls import checked
@@ -140,9 +140,7 @@ class _Warped:
                 filled = image.filled()
                 self._resample(filled, needed, data, window, "lanczos")
                 self._resample(image.valid.astype(np.uint8), needed, valid, window, "near")
-                # The kernel's ringing must not make negatives of non-negative bands.
-                for band in np.flatnonzero(filled.min(axis=(1, 2)) >= 0):
-                    np.maximum(data[band], 0, out=data[band])
+                without_ringing_negatives(data, filled)
         return Image(data, valid > 0)
 
     def _resample(

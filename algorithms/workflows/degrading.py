@@ -119,8 +119,8 @@ def degrade(
         def render(window: Window) -> list[Image]:
             image = source.read(window, progress)
             if deviation:
-                random = np.random.default_rng([seed, window.row, window.col])
-                image.data[:] += deviation * random.standard_normal(image.data.shape, np.float32)
+                rng = np.random.default_rng([seed, window.row, window.col])
+                image.data[:] += deviation * rng.standard_normal(image.data.shape, np.float32)
             return [image]
 
         # Tiles of one fixed size, since each draws its own noise.

@@ -6,6 +6,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from ..degradation import simulate
 from ..grid import Geometry, gain_for_sigma
 from ..pair import Chip
@@ -38,11 +40,17 @@ def measure(inputs: Inputs, progress: Progress, *, find_ratio: bool = True) -> I
     if same_grid and find_ratio:
         sigma = on_one_core(lambda: _enlargement_blur(samples, progress))
         if sigma >= _ENLARGED_SIGMA:
-            return measure(_shrunk(inputs, sigma, progress), progress, find_ratio=False)
+            return measure(
+                _shrunk(inputs, _enlargement(samples, sigma), progress), progress, find_ratio=False
+            )
     sigmas = (0.05, 8.0) if same_grid else (0.25, 3.0)
     found = on_one_core(lambda: register(samples, progress, sigmas))
     if found and find_ratio and found.sigma >= _ENLARGED_SIGMA:
-        return measure(_shrunk(inputs, found.sigma, progress), progress, find_ratio=False)
+        return measure(
+            _shrunk(inputs, _enlargement(samples, found.sigma), progress),
+            progress,
+            find_ratio=False,
+        )
     if found is None:
         progress.log("The layers share too few features to measure a shift, so none is corrected.")
         found = Registration((0, 0), sigmas[0] if same_grid else inputs.geometry.sigma, 0)
@@ -91,10 +99,17 @@ def _enlargement_blur(samples: Sequence[Chip], progress: Progress) -> float:
     return _PROBE.ratio * math.sqrt(max(found.sigma**2 - _PROBE.sigma**2, 0)) if found else 0
 
 
-def _shrunk(inputs: Inputs, sigma: float, progress: Progress) -> Inputs:
+def _enlargement(samples: Sequence[Chip], sigma: float) -> int:
+    """How many times the coarse image was enlarged: by its repeated pixels, or else by its blur."""
+    changes = np.median([np.diff(chip.coarse.data).any(axis=0).mean() for chip in samples])
+    by_blur, by_repeats = sigma / 0.52, 1 / max(float(changes), 1e-3)
+    return round(by_repeats if 1.5 < by_repeats < 1.5 * by_blur else by_blur)
+
+
+def _shrunk(inputs: Inputs, ratio: int, progress: Progress) -> Inputs:
     """For a coarse image that was delivered enlarged, often to the fine grid itself."""
     coarse = inputs.coarse
-    ratio = max(2, min(round(sigma / 0.52), min(inputs.pair.coarse_overlap.shape) // 4))
+    ratio = max(2, min(ratio, min(inputs.pair.coarse_overlap.shape) // 4))
     progress.log(
         f"{coarse.label} is about {ratio} times as coarse as its pixels, and is treated so."
     )

@@ -18,6 +18,10 @@ from ..settings import PathLike
 from ..tables import Table, read_table
 
 _RANGE = (200, 20_000)  # nm
+_BAD_WAVELENGTHS = (
+    "has wavelengths that are missing or out of range; give all in nm (200 to 20,000) or all in "
+    "micrometres (0.2 to 20)"
+)
 
 
 @dataclass(frozen=True)
@@ -61,9 +65,7 @@ def with_wavelengths(raster: Raster, path: PathLike | None) -> Raster:
             roles.setdefault("fwhm" if narrow else "wavelength", column)
     wavelengths = _nanometres(roles.get("wavelength", np.zeros(1)))
     if wavelengths is None:
-        raise table.refusal(
-            "has wavelengths that are missing or out of range; give all in nm (200 to 20,000) or all in micrometres (0.2 to 20)"
-        )
+        raise table.refusal(_BAD_WAVELENGTHS)
     widths = roles.get("fwhm", np.full(count, np.nan))
     widths = np.round(widths * (1000 if (np.nan_to_num(widths) < 0.5).all() else 1), 6)
     bands = [
@@ -143,6 +145,11 @@ def table_response(path: PathLike, hsi: Raster, msi: Raster | None = None) -> Kn
     """From curves (a column of wavelengths, then one for each band) or a matrix, either way round."""
     table, count = read_table(Path(path), "RESPONSE_FILE"), len(hsi.bands)
     origin = f"the table '{table.path.name}'"
+    named = [i for i, name in enumerate(table.names) if re.match(r"wave|wl\b|lambda", name, re.I)]
+    if len(named) == 1:
+        if _nanometres(table.values[:, named[0]]) is None:
+            raise table.refusal(_BAD_WAVELENGTHS)
+        table = table.columns(sorted(range(len(table.names)), key=lambda i: i not in named))
     forms = [form.without_numbering() for form in (table, table.without_numbering().transposed())]
     for form in forms:
         grid = _wavelength_column(form)

@@ -79,9 +79,14 @@ class Tool(QgsProcessingAlgorithm):
             self._job = self.job(Values(self, parameters, context))
         except FusionError as error:
             self._job = error
+        self._to_load = context.layersToLoadOnCompletion()
         return True
 
-    def processAlgorithm(self, _parameters: Any, _context: Any, feedback: Any) -> dict[str, object]:
+    def processAlgorithm(self, _parameters: Any, context: Any, feedback: Any) -> dict[str, object]:
+        # A background run gets a new context, whose layers to load replace the first one's.
+        for path, details in self._to_load.items():
+            if not context.willLoadLayerOnCompletion(path):
+                context.addLayerToLoadOnCompletion(path, details)
         progress = Progress()
         if feedback is not None:
             progress = Progress(

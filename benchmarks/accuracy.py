@@ -1,0 +1,169 @@
+"""Scores on the test scenes, beside other tools'. Name sections to run only those."""
+
+from __future__ import annotations
+
+import csv
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from osgeo import gdal
+
+from bandfusion.algorithms import workflows
+from bandfusion.algorithms.settings import DEFAULT_CNBTD, PAPER_CNBTD
+from scripts.checkout import data_folder
+
+from . import scenes
+
+Rows = Iterator[list[object]]
+
+_PAPERS_METHODS = ("cubic", "aihs", "atwt", "mtf_glp_hpm", "gdal", "dccnp")
+
+
+def _peers(name: str, scene: str) -> list[dict[str, str]]:
+    rows = csv.DictReader((data_folder() / "expected" / name).read_text().splitlines())
+    return [row for row in rows if row["scene"] == scene]
+
+
+def _reduced_scenes() -> Iterator[tuple[str, tuple[Path, Path, Path]]]:
+    for scene in sorted((data_folder() / "pan/test_reduced").iterdir()):
+        yield scene.name, (scene / "pan.tif", scene / "ms.tif", scene / "reference.tif")
+
+
+def peers(folder: Path) -> Rows:
+    methods = ("dccnp", "fast", "mtf_glp_hpm", "gsa")
+    yield [
+        "ERGAS / SAM",
+        "Best peer",
+        *methods,
+        "Toolbox HPM",
+        "Toolbox GSA",
+        "dccnp over best peer",
+    ]
+    for name, files in _reduced_scenes():
+        theirs = {
+            row["method"]: (float(row["ERGAS"]), float(row["SAM"]))
+            for row in _peers("peers_pan.csv", name)
+        }
+        found = [scenes.score(method, *files, folder / "o.tif", 4) for method in methods]
+        best = np.min(list(theirs.values()), axis=0)
+        pairs = [
+            best,
+            *((s["ERGAS"], s["SAM"]) for s in found),
+            theirs["toolbox_MTF_GLP_HPM"],
+            theirs["toolbox_GSA"],
+        ]
+        yield [
+            name,
+            *(f"{ergas:.3f} / {sam:.2f}" for ergas, sam in pairs),
+            f"{found[0]['ERGAS'] / best[0]:.3f}",
+        ]
+
+
+def sensors(folder: Path) -> Rows:
+    methods = ("dccnp", "fast", "mtf_glp_hpm")
+    yield ["ERGAS", *methods]
+    for name, pan, ms, reference, ratio in scenes.other_sensors(data_folder(), folder):
+        yield [
+            name,
+            *(
+                scenes.score(m, pan, ms, reference, folder / "o.tif", ratio)["ERGAS"]
+                for m in methods
+            ),
+        ]
+
+
+def reduced(folder: Path) -> Rows:
+    indices = ("CC", "RMSE", "ERGAS", "SAM", "Q2N")
+    yield ["Scene", "Method", *indices]
+    for name, files in _reduced_scenes():
+        for method in _PAPERS_METHODS:
+            found = scenes.score(method, *files, folder / "o.tif", 4)
+            yield [name * (method == "cubic"), method, *(found[index] for index in indices)]
+
+
+def full(folder: Path) -> Rows:
+    yield ["Scene", "Method", "D_lambda", "D_s", "QNR", "Khan's D_lambda", "HQNR"]
+    for scene in sorted((data_folder() / "pan/test_full").iterdir()):
+        # GDAL needs geotransforms, so both layers get the same made-up extent.
+        pan, ms = folder / "pan.tif", folder / "ms.tif"
+        for path in (pan, ms):
+            gdal.Translate(str(path), str(scene / path.name), outputBounds=[0, 1000, 1000, 0])
+        for method in _PAPERS_METHODS:
+            scenes.sharpen(method, pan, ms, folder / "o.tif")
+            found = workflows.qnr(
+                folder / "o.tif", ms, pan, coregister=method not in ("cubic", "gdal")
+            )
+            yield [
+                scene.name * (method == "cubic"),
+                method,
+                *(f"{value:.3f}" for value in found.values()),
+            ]
+
+
+def hyperspectral(folder: Path) -> Rows:
+    folders = sorted((data_folder() / "hsi/simulated").iterdir())
+    yield ["PSNR / SAM", *(scene.name for scene in folders)]
+    for title, settings in (
+        ("BandFusion", DEFAULT_CNBTD),
+        ("BandFusion, REFINE off", replace(DEFAULT_CNBTD, refine=False)),
+    ):
+        found = [_cnbtd(scene, settings, folder) for scene in folders]
+        yield [title, *(f"{scores['PSNR']:.2f} / {scores['SAM']:.2f}" for scores in found)]
+    tables = [_peers("peers_hsi.csv", scene.name) for scene in folders]
+    for method in dict.fromkeys(row["method"] for row in tables[0]):
+        best = [
+            max((r for r in rows if r["method"] == method), key=lambda r: float(r["PSNR"]))
+            for rows in tables
+        ]
+        yield [method, *(f"{float(row['PSNR']):.2f} / {float(row['SAM']):.2f}" for row in best)]
+
+
+def _cnbtd(scene: Path, settings: workflows.CnbtdSettings, folder: Path) -> dict[str, float]:
+    workflows.cnbtd(scene / "hsi.tif", scene / "msi.tif", folder / "o.tif", settings=settings)
+    return workflows.quality(scene / "reference.tif", folder / "o.tif", 4).overall
+
+
+def table3(folder: Path) -> Rows:
+    """In the paper's units: RMSE over the peak, and SAM in radians."""
+    scene = data_folder() / "hsi/simulated/indian_pines"
+    peak = float(gdal.Open(str(scene / "reference.tif")).ReadAsArray().max())
+    yield ["R = 10, L = 20", "PSNR", "SSIM", "CC", "UIQI", "RMSE", "ERGAS", "SAM"]
+    for smoothness, refine in (
+        (0, False),
+        (DEFAULT_CNBTD.smoothness, False),
+        (0.1, False),
+        (DEFAULT_CNBTD.smoothness, True),
+    ):
+        found = _cnbtd(scene, replace(PAPER_CNBTD, smoothness=smoothness, refine=refine), folder)
+        title = f"Ours, lambda = {smoothness}{', REFINE' * refine}"
+        yield [
+            title,
+            *(found[key] for key in ("PSNR", "SSIM", "CC", "UIQI")),
+            found["RMSE"] / peak,
+            found["ERGAS"],
+            float(np.radians(found["SAM"])),
+        ]
+
+
+def pairs(folder: Path) -> Rows:
+    yield ["Reduced again", "PSNR", "Cubic's PSNR", "RMSE over cubic's"]
+    for name, (hsi, msi) in scenes.hyperspectral_pairs(data_folder()).items():
+        ours, cubic = scenes.consistency(hsi, msi, folder / "o.tif")
+        yield [name, ours["PSNR"], cubic["PSNR"], f"{ours['RMSE'] / cubic['RMSE']:.2f}"]
+
+
+def main(names: list[str]) -> None:
+    sections = {
+        s.__name__: s for s in (peers, sensors, reduced, full, hyperspectral, table3, pairs)
+    }
+    for name in names or sections:
+        with tempfile.TemporaryDirectory() as folder:
+            scenes.print_table(sections[name](Path(folder)))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,60 @@
+"""Large scenes, made by mirroring small real ones."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from osgeo import gdal, gdal_array, osr
+
+from bandfusion.algorithms import workflows
+from bandfusion.algorithms.grid import Window
+from scripts.checkout import data_folder
+
+
+def _mirrored(
+    source: Path, target: Path, side: int, pixel: float, bands: Sequence[int] | None = None
+) -> Path:
+    """An uncompressed, tiled GeoTIFF of `side` pixels."""
+    small = gdal.Translate("", str(source), format="MEM", bandList=bands)
+    data = small.ReadAsArray().reshape(small.RasterCount, small.RasterYSize, -1)
+    code = gdal_array.NumericTypeCodeToGDALTypeCode(data.dtype.type)
+    large = gdal.GetDriverByName("GTiff").Create(
+        str(target), side, side, len(data), code, ["TILED=YES", "INTERLEAVE=BAND"]
+    )
+    crs = osr.SpatialReference()
+    crs.ImportFromEPSG(32633)
+    large.SetProjection(crs.ExportToWkt())
+    large.SetGeoTransform((500_000, pixel, 0, 5_000_000, 0, -pixel))
+    rows, cols = (np.pad(np.arange(size), (0, side), "symmetric") for size in data.shape[1:])
+    for number, band in enumerate(data, 1):
+        large.GetRasterBand(number).SetMetadata(small.GetRasterBand(number).GetMetadata())
+        for tile in Window(0, 0, side, side).tiles(2048):
+            large.GetRasterBand(number).WriteArray(
+                band[np.ix_(rows[tile.slices[0]], cols[tile.slices[1]])], tile.col, tile.row
+            )
+            large.FlushCache()
+    return target
+
+
+def pan_and_ms(folder: Path, side: int) -> tuple[Path, Path]:
+    """16-bit, four bands, ratio 4."""
+    source = data_folder() / "pan/train/spot6_cropland"
+    return _mirrored(source / "pan.tif", folder / "pan.tif", side, 1), _mirrored(
+        source / "ms.tif", folder / "ms.tif", side // 4, 4
+    )
+
+
+def hsi_and_msi(folder: Path, side: int) -> tuple[Path, Path]:
+    """200 bands on `side` pixels, and Sentinel-2's ten land bands on three times as many."""
+    cube = _mirrored(
+        data_folder() / "hsi/simulated/indian_pines/reference.tif", folder / "cube.tif", 144, 1
+    )
+    hsi = workflows.degrade(cube, folder / "h.tif", 3, blur="gaussian", snr=35)
+    msi = workflows.degrade(cube, folder / "m.tif", 1, response_sensor="sentinel2", snr=35)
+    bands = gdal.Info(str(msi), format="json")["bands"]
+    land = [band["band"] for band in bands if band["description"] not in ("B1", "B9", "B10")]
+    return _mirrored(hsi, folder / "hsi.tif", side, 3), _mirrored(
+        msi, folder / "msi.tif", 3 * side, 1, land
+    )
