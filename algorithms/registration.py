@@ -106,7 +106,7 @@ def _richest(chips: Sequence[Chip]) -> list[Chip]:
 
 
 def _leading_mixes(pixels: np.ndarray, count: int) -> np.ndarray:
-    """Up to `count` mixes of the bands that give uncorrelated components, of unit norm unless minor.
+    """Up to `count` band mixes that give uncorrelated components, of unit norm unless minor.
 
     Bands that lie slightly apart have minor components that are really slopes of the image. At
     full weight these would imitate a shift, so they are damped as in a ridge regression.

@@ -37,7 +37,8 @@ class Sensor:
         return sum(gains) / len(gains)
 
     def bands_of(self, names: Sequence[str], label: str) -> list[SensorBand]:
-        """The bands of a layer whose own are called `names`: by name if all match, else by count."""
+        """The bands of a layer whose own are called `names`: by name if all match, else by
+        count."""
         known = {name.casefold(): band for name, band in self.bands.items()}
         keys = [_short_name(name) for name in names]
         if all(key in known for key in keys):

@@ -30,7 +30,8 @@ PathLike = Union[str, "os.PathLike[str]"]
 class Layer:
     """A GDAL source with what a QGIS project adds to it.
 
-    `nodata` holds extra (band from 0, lowest, highest) ranges. `crs` is WKT that overrides the file's.
+    `nodata` holds extra (band from 0, lowest, highest) ranges.
+    `crs` is WKT that overrides the file's.
     """
 
     source: str

@@ -187,7 +187,8 @@ def read_table(path: Path, parameter: str) -> Table:
 
 
 def _to_numbers(cells: Sequence[Sequence[str]]) -> np.ndarray:
-    """A mark that only ever groups three digits is a thousands mark, if the other is the decimal one."""
+    """A mark that only ever groups three digits is a thousands mark, if the other is the
+    decimal one."""
     telling = [cell for row in cells for cell in row if not _GROUPED.fullmatch(cell)]
     decimal = {mark for cell in telling for mark in re.findall(r"([.,])\d*(?:[eE].*)?$", cell)}
     grouping = {frozenset("."): ",", frozenset(","): "."}.get(frozenset(decimal), "_")

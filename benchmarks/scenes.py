@@ -67,7 +67,8 @@ def one_scale_down(pan: Path, ms: Path, ratio: float, folder: Path) -> tuple[Pat
 
 
 def other_sensors(data: Path, folder: Path) -> Iterator[tuple[str, Path, Path, Path, float]]:
-    """(name, PAN, MS, reference, ratio) for Landsat one scale down, and red, green and blue alone."""
+    """(name, PAN, MS, reference, ratio) for Landsat one scale down, and red, green and blue
+    alone."""
     pan, (ms,) = delivered(data)["landsat8_pamplona"]
     yield ("landsat8_pamplona", *one_scale_down(pan, ms, 2, folder), ms, 2)
     for scene in sorted((data / "pan/test_reduced").iterdir()):
@@ -112,7 +113,8 @@ def hyperspectral_pairs(data: Path) -> dict[str, list[Path]]:
 
 
 def consistency(hsi: Path, msi: Path, output: Path) -> list[dict[str, float]]:
-    """Our result and cubic upsampling, both reduced with the pair's measured shift and blur, against the HSI."""
+    """Our result and cubic upsampling, both reduced with the pair's measured shift and blur,
+    against the HSI."""
     workflows.cnbtd(hsi, msi, output)
     inputs = measure(open_hsi_and_msi(hsi, msi, FusionOptions(), Progress()), Progress())
     chip, _ = inputs.pair.chip(inputs.area)

@@ -92,7 +92,7 @@ def network(folder: Path) -> Rows:
             torch.set_num_threads(core_count())
             return inference(channels, progress)
 
-        inference = TorchInference(checkpoint, "cpu")  # type: ignore[arg-type]
+        inference = TorchInference(checkpoint, "cpu")
         return infer
 
     with mock.patch.object(fitting, "choose_inference", plain_torch):
@@ -212,7 +212,7 @@ def quality(folder: Path) -> Rows:
             index(x, y)
 
     yield ["1024 x 1024 x 4", "Seconds"]
-    yield ["quality, nine indices", seconds(lambda: workflows.quality(*paths, 4), 3)]  # type: ignore[call-arg]
+    yield ["quality, nine indices", seconds(lambda: workflows.quality(*paths, 4), 3)]
     yield ["torchmetrics, six of them", seconds(theirs, 3)]
 
 
@@ -262,7 +262,8 @@ def main(names: list[str]) -> None:
         section.__name__: section for section in (network, methods, quality, cnbtd, memory, scale)
     }
     print(
-        f"{core_count()} cores, {', '.join(blas_names())}, {matmul_rate() / 1e9:.0f} GFLOP/s in float32\n"
+        f"{core_count()} cores, {', '.join(blas_names())}, {matmul_rate() / 1e9:.0f} GFLOP/s in "
+        "float32\n"
     )
     for name in names or sections:
         with tempfile.TemporaryDirectory() as folder:

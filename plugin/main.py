@@ -19,7 +19,7 @@ _MENU = "&BandFusion"
 
 
 class BandFusionPlugin:
-    def __init__(self, iface: Any) -> None:
+    def __init__(self, iface: Any) -> None:  # noqa: QGS105
         """`iface` is None under qgis_process."""
         self.iface = iface
         self.actions: dict[str, QAction] = {}
@@ -33,7 +33,7 @@ class BandFusionPlugin:
     def initProcessing(self) -> None:
         if self._provider is None:
             self._provider = Provider()
-            QgsApplication.processingRegistry().addProvider(self._provider)
+            QgsApplication.processingRegistry().addProvider(self._provider)  # noqa: QGS202
             self._provider.refreshAlgorithms()  # the models find their steps only now
 
     def initGui(self) -> None:
@@ -67,6 +67,6 @@ class BandFusionPlugin:
             self.iface.mainWindow().removeToolBar(self._toolbar)
             self._toolbar.deleteLater()
         if self._provider is not None:
-            QgsApplication.processingRegistry().removeProvider(self._provider)
+            QgsApplication.processingRegistry().removeProvider(self._provider)  # noqa: QGS202
         QCoreApplication.removeTranslator(self._translator)
         self.actions, self.dialogs, self._provider, self._toolbar = {}, {}, None, None

@@ -20,7 +20,8 @@ _SAMPLE = 250_000
 
 @dataclass(frozen=True)
 class Look:
-    """Three bands, counted from 0, and their stretches. `chosen` is false for QGIS's default bands."""
+    """Three bands, counted from 0, and their stretches. `chosen` is false for QGIS's default
+    bands."""
 
     bands: list[int]
     ranges: list[tuple[float, float] | None]

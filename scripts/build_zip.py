@@ -30,7 +30,7 @@ _SHIPPED = (
 def _without_findings(source: str) -> str:
     """plugins.qgis.org scans uploads with Bandit, which objects to `assert` and `exec`.
 
-    Assertions become explicit checks, and threadpoolctl loses its command line, where its `exec` is.
+    Assertions become explicit checks, and threadpoolctl loses its command line with its `exec`.
     """
     lines = source.splitlines(keepends=True)
     changes = []

@@ -89,9 +89,13 @@ def test_unusable_rasters(earlier):
 def test_a_web_map_behind_gdal(earlier):
     path = earlier.folder / "tiles.xml"
     path.write_text(
-        f"<GDAL_WMS><Service name='TMS'><ServerUrl>file://{earlier.folder}/${{z}}/${{x}}/${{y}}.png</ServerUrl></Service>"
-        "<DataWindow><UpperLeftX>0</UpperLeftX><UpperLeftY>9</UpperLeftY><LowerRightX>9</LowerRightX>"
-        "<LowerRightY>0</LowerRightY><TileLevel>1</TileLevel><TileCountX>1</TileCountX><TileCountY>1</TileCountY></DataWindow></GDAL_WMS>"
+        "<GDAL_WMS><Service "
+        f"name='TMS'><ServerUrl>file://{earlier.folder}/${{z}}/${{x}}/${{y}}.png"
+        "</ServerUrl></Service>"
+        "<DataWindow><UpperLeftX>0</UpperLeftX><UpperLeftY>9</UpperLeftY>"
+        "<LowerRightX>9</LowerRightX>"
+        "<LowerRightY>0</LowerRightY><TileLevel>1</TileLevel><TileCountX>1</TileCountX>"
+        "<TileCountY>1</TileCountY></DataWindow></GDAL_WMS>"
     )
     refused(earlier, "web map", ms=path)
 
@@ -118,7 +122,8 @@ def test_corrupt_rasters(earlier, exceptions):
 def test_absurd_headers(earlier, side, bands):
     path = earlier.folder / "huge.vrt"
     path.write_text(
-        f"<VRTDataset rasterXSize='{side}' rasterYSize='{side}'>{'<VRTRasterBand/>' * bands}</VRTDataset>"
+        f"<VRTDataset rasterXSize='{side}' "
+        f"rasterYSize='{side}'>{'<VRTRasterBand/>' * bands}</VRTDataset>"
     )
     refused(earlier, "huge.vrt", "past the limits", ms=path)
 
@@ -186,7 +191,8 @@ def test_a_killed_run_leaves_the_earlier_output_and_is_tidied_up_later(pair):
     pair.out.write_bytes(b"earlier")
     code = (
         "import os, sys, scripts; from bandfusion.algorithms.workflows import *\n"
-        "pansharpen(*sys.argv[1:], tiling=Tiling(48, 1), progress=Progress(lambda s: s > 0.5 and os.kill(os.getpid(), 9)))"
+        "pansharpen(*sys.argv[1:], tiling=Tiling(48, 1), progress=Progress(lambda s: s > 0.5 and "
+        "os.kill(os.getpid(), 9)))"
     )
     ended = subprocess.run(
         [sys.executable, "-c", code, pair.pan, pair.ms, pair.out], cwd=ROOT, check=False

@@ -39,9 +39,11 @@ utils.updateAvailablePlugins()
 assert utils.loadPlugin(name) and utils.startProcessingPlugin(name)
 utils.plugins[name].initProcessing()
 assert not {"torch", "tensorly", "scipy", "matplotlib"} & set(sys.modules)
-for tool, values in (("dccnp", dict(PAN=pan, MS=ms)), ("cnbtd", dict(MSI=pan, HSI=ms, ITERATIONS=1))):
+values = dict(PAN=pan, MS=ms, MSI=pan, HSI=ms, ITERATIONS=1)
+context, feedback = core.QgsProcessingContext(), core.QgsProcessingFeedback()
+for tool in ("dccnp", "cnbtd"):
     algorithm = application.processingRegistry().algorithmById("bandfusion:" + tool)
-    algorithm.run({**values, "OUTPUT": f"{out}/{tool}.tif"}, core.QgsProcessingContext(), core.QgsProcessingFeedback(), {}, False)
+    algorithm.run({**values, "OUTPUT": f"{out}/{tool}.tif"}, context, feedback, {}, False)
 print(sys.modules["tensorly"].__file__, "torch" in sys.modules, flush=True)
 os._exit(0)
 """
@@ -188,7 +190,10 @@ def test_pip(repository, scene, tmp_path, route):
         source,
         cwd=tmp_path,
     )
-    code = "import sys; from bandfusion.algorithms import workflows; workflows.dccnp(*sys.argv[1:]); assert 'qgis' not in sys.modules"
+    code = (
+        "import sys; from bandfusion.algorithms import workflows; "
+        "workflows.dccnp(*sys.argv[1:]); assert 'qgis' not in sys.modules"
+    )
     call(
         sys.executable,
         "-c",

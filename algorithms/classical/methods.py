@@ -1,4 +1,5 @@
-"""The classical methods. Each adds PAN detail to the upsampled MS; they differ in which, and how much."""
+"""The classical methods. Each adds PAN detail to the upsampled MS; they differ in which, and
+how much."""
 
 from __future__ import annotations
 
@@ -35,7 +36,8 @@ class Classical:
     def _mtf_glp_hpm(
         self, chip: Chip, window: Window, ms: np.ndarray, pan: np.ndarray
     ) -> np.ndarray:
-        """Detail beyond the MS's MTF, by regression gains modulated with brightness above the haze."""
+        """Detail beyond the MS's MTF, by regression gains modulated with brightness above the
+        haze."""
         statistics = self.statistics
         fused, low = chip.resampler.up(ms, window), chip.resampler.up(pan[0], window)
         contrast = window.cut(chip.sharp[0]) - low
@@ -68,7 +70,8 @@ class Classical:
         return fused
 
     def _aihs(self, chip: Chip, window: Window, ms: np.ndarray, pan: np.ndarray) -> np.ndarray:
-        """Adaptive IHS (Rahmani et al. 2010): fitted weights, and detail only at the PAN's edges."""
+        """Adaptive IHS (Rahmani et al. 2010): fitted weights, and detail only at the PAN's
+        edges."""
         weights, spread = self._weights(non_negative=True), self.statistics.spread
         fused = chip.resampler.cubic(ms, window)
         excess = self._matched_pan(chip, window, weights) - mix_bands(weights[None], fused)
@@ -92,7 +95,8 @@ class Classical:
 
     @cached_property
     def _least_squares(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """A square system whose solution, times the third array, predicts the PAN from the bands."""
+        """A square system whose solution, times the third array, predicts the PAN from the
+        bands."""
         unit = safe_divide(1, self.statistics.spread)
         correlation = self.statistics.covariance * np.outer(unit, unit)
         root = np.linalg.cholesky(correlation[:-1, :-1] + 1e-6 * np.eye(len(unit) - 1))

@@ -59,7 +59,8 @@ class _Gaussian:
 
 
 def _likeliest(mixture: Sequence[_Gaussian], view: np.ndarray, patches: np.ndarray) -> np.ndarray:
-    """Each patch's Gaussian. Judging it only in the scene's main directions, `view`, is far quicker."""
+    """Each patch's Gaussian. Judging it only in the scene's main directions, `view`, is far
+    quicker."""
     seen = view.T @ patches.T
     surprises = np.empty((len(mixture), len(patches)), np.float32)
     for gaussian, surprise in zip(mixture, surprises):

@@ -60,7 +60,8 @@ class Cnbtd:
         decomposition.learn(positions, progress)
         convergence = decomposition.convergence
         progress.log(
-            f"The objective fell from {convergence.objective[0]:.5g} to {convergence.objective[-1]:.5g} in "
+            f"The objective fell from {convergence.objective[0]:.5g} to "
+            f"{convergence.objective[-1]:.5g} in "
             f"{len(convergence.objective)} iterations, and "
             f"{'converged' if convergence.converged else 'had not converged'}."
         )

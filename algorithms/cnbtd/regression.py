@@ -106,7 +106,8 @@ class Regression:
 
 
 def _kernel(centres: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Laplacian, rounded off at the centre; it fades out, so unseen colours stay on the linear map."""
+    """Laplacian, rounded off at the centre; it fades out, so unseen colours stay on the linear
+    map."""
     values = (-2 * centres.T) @ points
     values += (points * points).sum(axis=0)
     values += (centres * centres).sum(axis=0)[:, None] + np.float32(0.05)
@@ -121,7 +122,8 @@ def _folds(chip: Chip) -> np.ndarray:
 
 
 def _validated_ridge(inputs: np.ndarray, targets: np.ndarray, folds: np.ndarray) -> np.ndarray:
-    """Ridge weights, with the strength cross-validated for each principal direction of the targets."""
+    """Ridge weights, with the strength cross-validated for each principal direction of the
+    targets."""
     directions = np.linalg.eigh(targets @ targets.T)[1].T
     targets = directions @ targets
     strengths = (np.square(inputs).sum() + 1e-12) * 10.0 ** np.arange(-5, 1.1, 0.5)

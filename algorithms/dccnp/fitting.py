@@ -45,7 +45,8 @@ class Dccnp:
         trial = Trial.one_scale_down(chips, progress)
         if trial is None:
             progress.log(
-                "Guard: the scene is too small to check the network on, so only the classical start is used."
+                "Guard: the scene is too small to check the network on, so only the classical "
+                "start is used."
             )
             trust[:] = 0
         else:

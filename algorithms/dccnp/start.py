@@ -142,5 +142,5 @@ def _channels(statistics: SceneStatistics) -> tuple[np.ndarray, np.ndarray]:
         # The band that stands apart from the others, mostly the near infrared, counts positive.
         leaning = (colours**3).sum(axis=1) + 1e-3 * colours @ (statistics.spread[:-1] * unit)
         axes[1 : 1 + len(colours)] = colours * np.where(leaning < 0, -1, 1)[:, None]
-    size = np.sqrt(max(np.count_nonzero(spread), 1))
+    size = np.sqrt(max(int(np.count_nonzero(spread)), 1))
     return axes * unit / size, (axes * spread * size).T

@@ -1,4 +1,5 @@
-"""Q2n (Garzelli and Nencini, 2009), with the conventions of Vivone's toolbox but without its cast."""
+"""Q2n (Garzelli and Nencini, 2009), with the conventions of Vivone's toolbox but without its
+cast."""
 
 from __future__ import annotations
 

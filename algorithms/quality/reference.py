@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -142,7 +143,7 @@ class _Tile:
         side = min(BLOCK, *self.valid.shape)
         sums.update(self._sliding("UIQI", np.ones(side), wang_bovik, progress))
         taps = ssim_taps(min(_SSIM_SIDE, side - 1 + side % 2))
-        sums.update(self._sliding("SSIM", taps, lambda *moments: ssim(*moments, peak), progress))  # type: ignore[call-arg]
+        sums.update(self._sliding("SSIM", taps, partial(ssim, peak=peak), progress))
         return total([sums, *self._blocks()]), error_map
 
     def _bands(self, centres: np.ndarray) -> Iterable[tuple[np.ndarray, np.ndarray, float]]:

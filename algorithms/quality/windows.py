@@ -78,12 +78,14 @@ def ssim(
 
 
 def weights_for(cover: np.ndarray) -> np.ndarray:
-    """Two ways to weigh windows, as (2, window): only the whole ones, or all by their valid share."""
+    """Two ways to weigh windows, as (2, window): only the whole ones, or all by their valid
+    share."""
     return np.stack([cover.ravel() > 1 - 1e-9, cover.ravel() ** 2])
 
 
 def weighted_mean(totals: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """From sums over `weights_for`'s first axis. Whole windows decide, unless gaps leave too few."""
+    """From sums over `weights_for`'s first axis. Whole windows decide, unless gaps leave too
+    few."""
     way = 0 if weights[0] > 0.2 * weights[1] else 1
     return np.asarray(totals[way] / weights[way])
 

@@ -72,7 +72,8 @@ def align(fine: Raster, coarse: Raster, progress: Progress) -> tuple[Raster, Geo
 
 def no_overlap(fine: Raster, coarse: Raster) -> FusionError:
     return coarse.refusal(
-        f"does not overlap {lower_label(fine)}; choose layers of the same place, and check their CRSs"
+        f"does not overlap {lower_label(fine)}; choose layers of the same place, and check their "
+        "CRSs"
     )
 
 
@@ -212,7 +213,8 @@ def shared_windows(first: Raster, second: Raster, progress: Progress) -> tuple[W
 
     def differs(how: str) -> FusionError:
         return second.refusal(
-            f"is not on the grid of {lower_label(first)}, as {how}; choose layers on one grid, or warp one to the other"
+            f"is not on the grid of {lower_label(first)}, as {how}; choose layers on one grid, or "
+            "warp one to the other"
         )
 
     wholes = Window.whole(first.shape), Window.whole(second.shape)
@@ -226,13 +228,15 @@ def shared_windows(first: Raster, second: Raster, progress: Progress) -> tuple[W
         return wholes
     if not ours.same_crs(theirs):
         raise differs(
-            f"its CRS is {spatial_reference(theirs.crs).GetName()} against {spatial_reference(ours.crs).GetName()}"
+            f"its CRS is {spatial_reference(theirs.crs).GetName()} against "
+            f"{spatial_reference(ours.crs).GetName()}"
         )
     placed = np.linalg.solve(ours.matrix, theirs.matrix)
     if np.abs(placed[:2, :2] - np.eye(2)).max() * max(second.shape) > 5 * _TOLERANCE:
         (x, y), (own_x, own_y) = (np.diag(reference.matrix)[:2] for reference in (theirs, ours))
         raise differs(
-            f"its pixel size or orientation is ({x:.6g}, {y:.6g}) against ({own_x:.6g}, {own_y:.6g}), with {sizes}"
+            f"its pixel size or orientation is ({x:.6g}, {y:.6g}) against ({own_x:.6g}, "
+            f"{own_y:.6g}), with {sizes}"
         )
     left, top = placed[:2, 2].tolist()
     window = Window(round(top), round(left), *second.shape)
@@ -244,6 +248,7 @@ def shared_windows(first: Raster, second: Raster, progress: Progress) -> tuple[W
         raise differs(f"its origin is {left:.3g} columns and {top:.3g} rows away, with {sizes}")
     if first.shape != second.shape:
         progress.log(
-            f"{second.label} differs in extent from {lower_label(first)}, with {sizes}; only what they share is scored."
+            f"{second.label} differs in extent from {lower_label(first)}, with {sizes}; only what "
+            "they share is scored."
         )
     return shared, shared.within(window)

@@ -16,7 +16,8 @@ _REACH = 128
 
 
 def has_collar(zeros: Callable[[Window], np.ndarray], shape: Shape) -> bool:
-    """Whether a run of zeros lies on the image's edge. `zeros` marks pixels that are 0 in all bands."""
+    """Whether a run of zeros lies on the image's edge. `zeros` marks pixels that are 0 in all
+    bands."""
     height, width = shape
     runs = [
         Window(row, int(col), 1, _PROBE)

@@ -36,7 +36,8 @@ class Encoding:
         return cls(bands, dtype, nodata if fits else fallback if gaps else None)
 
     def encode(self, image: Image) -> np.ndarray:
-        """Rounded and clipped; no valid pixel gets the nodata value. Overwrites the image's data."""
+        """Rounded and clipped; no valid pixel gets the nodata value. Overwrites the image's
+        data."""
         stored = np.empty(image.data.shape, self.dtype)
         gaps = None if image.valid.all() else ~image.valid
         for band, values, out in zip(self.bands, image.data, stored):

@@ -99,7 +99,8 @@ class Georeference:
         return Window.between(top, left, bottom, right).intersect(Window.whole(shape))
 
     def project(self, points: np.ndarray, target: Georeference) -> np.ndarray:
-        """Pixel positions (count, [column, row]) of this grid on `target`; NaN where it has none."""
+        """Pixel positions (count, [column, row]) of this grid on `target`; NaN where it has
+        none."""
         ground = points @ self.matrix[:2, :2].T + self.matrix[:2, 2]
         if not self.same_crs(target):
             change = osr.CoordinateTransformation(

@@ -40,11 +40,13 @@ class Staging:
         return self
 
     def reserve(self, output: PathLike, parameter: str, size: int = 0) -> Path:
-        """Checks that `output` can take `size` bytes, and returns the file to write in its stead."""
+        """Checks that `output` can take `size` bytes, and returns the file to write in its
+        stead."""
         final = Path(os.path.realpath(output))
         if final.exists() and any(final.samefile(path) for path in self._inputs):
             raise FusionError(
-                f"The output '{output}' is also an input, which would be lost; choose another name.",
+                f"The output '{output}' is also an input, which would be lost; choose another "
+                "name.",
                 parameter,
             )
         if final in self._finals.values():
@@ -61,7 +63,8 @@ class Staging:
         if free < size:
             raise FusionError(
                 f"The output '{output}' needs up to {size / 2**20:,.0f} MB, but its disk has "
-                f"{free / 2**20:,.0f} MB free; free some space, or choose another disk or a smaller extent.",
+                f"{free / 2**20:,.0f} MB free; free some space, or choose another disk or a "
+                "smaller extent.",
                 parameter,
             )
         self._finals[partial] = final

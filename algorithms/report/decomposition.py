@@ -52,18 +52,16 @@ def decomposition_page(
         {
             **facts,
             "R, L": f"{settings.terms}, {settings.rank}",
-            "Lambda, mu, beta": f"{settings.smoothness:g}, {settings.penalty:g}, {settings.proximal:g}",
+            "Lambda": f"{settings.smoothness:g}",
+            "Mu, beta": f"{settings.penalty:g}, {settings.proximal:g}",
             "Refined": "yes" if settings.refine else "no",
             "Iterations": f"{len(convergence.objective)}, {outcome}",
         },
     )
     order = np.argsort(positions)
     # A NaN breaks each curve where bands were dropped.
-    gaps = (
-        np.flatnonzero(np.diff(positions[order]) > 3 * np.median(np.diff(positions[order]))) + 1
-        if len(order) > 1
-        else []
-    )
+    steps = np.diff(positions[order], prepend=positions.min())
+    gaps = np.flatnonzero(steps > 3 * np.median(steps))
     x, label = (
         np.insert(positions[order], gaps, np.nan),
         "Wavelength (nm)" if in_nanometres else "Band",
@@ -71,7 +69,8 @@ def decomposition_page(
 
     page.section(
         "Spectra",
-        "The R spectra that every pixel is a mix of, in the HSI's units. They need not be pure materials.",
+        "The R spectra that every pixel is a mix of, in the HSI's units. They need not be pure "
+        "materials.",
     )
     with page.figure("Spectra", 3.8) as (axis,):
         for number, spectrum in enumerate(decomposition.spectra.T, 1):
@@ -99,7 +98,8 @@ def decomposition_page(
 
     page.section(
         "Convergence and fit",
-        "The misfits are what is left when the result is reduced to each input, in the sample window. "
+        "The misfits are what is left when the result is reduced to each input, in the sample "
+        "window. "
         "They include that input's own noise, and whatever differs between the two acquisitions.",
     )
     with page.figure("Convergence and fit", 3.2, 1, 3) as axes:

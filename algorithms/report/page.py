@@ -15,7 +15,8 @@ body { font: 15px/1.5 system-ui, sans-serif; max-width: 1050px; margin: 2em auto
        color: #1c2430; background: #fff }
 h1 { font-size: 1.6em } h2 { font-size: 1.2em; margin-top: 1.8em }
 table { border-collapse: collapse; margin: 1em 0 }
-th, td { padding: .25em .8em; border-bottom: 1px solid #d8dde4; text-align: left; vertical-align: top }
+th, td { padding: .25em .8em; border-bottom: 1px solid #d8dde4; text-align: left;
+         vertical-align: top }
 .number { text-align: right; font-variant-numeric: tabular-nums }
 img { max-width: 100% }
 """

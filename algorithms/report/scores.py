@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 _MEANINGS = {
     "PSNR": (
         "higher",
-        "How small the error is beside each band's brightest value, in decibels. 6 dB more is half the error.",
+        "How small the error is beside each band's brightest value, in decibels. 6 dB more is "
+        "half the error.",
     ),
     "SSIM": ("1", "Whether small neighbourhoods have the same brightness, contrast and pattern."),
     "CC": (
@@ -31,7 +32,8 @@ _MEANINGS = {
     "RMSE": ("0", "The typical error of a value, in the image's own units."),
     "ERGAS": (
         "0",
-        "The error as a percentage of each band's mean, divided by the ratio. The usual overall score.",
+        "The error as a percentage of each band's mean, divided by the ratio. The usual overall "
+        "score.",
     ),
     "SAM": (
         "0",
@@ -105,8 +107,10 @@ def comparison_page(
     page = Page(f"The best method on this scene is {rows[1][1]}", facts)
     page.section(
         "Ranking",
-        "Both layers were made coarser and fused back to the coarse layer's own pixel size, so that this layer is the "
-        "truth (Wald's protocol). Methods are ranked by ERGAS; cubic is plain enlargement, without fusion.",
+        "Both layers were made coarser and fused back to the coarse layer's own pixel size, so "
+        "that this layer is the "
+        "truth (Wald's protocol). Methods are ranked by ERGAS; cubic is plain enlargement, "
+        "without fusion.",
     )
     page.table(rows)
     _pictures(page, truth, results, bands)

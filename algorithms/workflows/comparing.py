@@ -54,7 +54,8 @@ def compare(
     nodata: float | None = None,
     progress: Progress = DEFAULT_PROGRESS,
 ) -> Comparison:
-    """Reduces an MS and PAN, or an HSI and MSI, and scores every method against the coarse image."""
+    """Reduces an MS and PAN, or an HSI and MSI, and scores every method against the coarse
+    image."""
     if report:
         require("matplotlib")
     sharp, spectral = (
@@ -64,7 +65,8 @@ def compare(
     inputs = Inputs.align(sharp, spectral, FusionOptions(), progress)
     if 1 < len(sharp.usable) >= len(spectral.usable):
         raise spectral.refusal(
-            f"has no more bands than {lower_label(sharp)}, so there is nothing to fuse; give the image with more bands as COARSE"
+            f"has no more bands than {lower_label(sharp)}, so there is nothing to fuse; give the "
+            "image with more bands as COARSE"
         )
     with (
         Staging(inputs.files) as staging,
@@ -174,7 +176,8 @@ def _cases(inputs: Inputs, progress: Progress) -> list[Case]:
             break
     if not cases:
         raise inputs.coarse.refusal(
-            "has too little valid ground to reduce again; use a pair that shares at least 20 x 20 coarse pixels"
+            "has too little valid ground to reduce again; use a pair that shares at least 20 x "
+            "20 coarse pixels"
         )
     return cases
 

@@ -83,7 +83,7 @@ def degrade(
     else:
         geometry, shape, georeference = _own_grid(raster, ratio)
     if blur == "gaussian" or sigma is not None:
-        # The usual choice in the hyperspectral literature: a full width at half maximum of one pixel.
+        # As in the hyperspectral literature: a full width at half maximum of one pixel.
         sigmas = [sigma / geometry.ratio if sigma is not None else 0.4247 * (ratio > 1)] * len(
             raster.bands
         )
@@ -136,7 +136,8 @@ def _own_grid(raster: Raster, ratio: float) -> tuple[Geometry, Shape, Georeferen
     height, width = (int(side / ratio + 1e-6) for side in raster.shape)
     if not height or not width:
         raise FusionError(
-            f"RATIO cannot be {ratio:g}, as no pixel would be left; give a value from 1 to {min(raster.shape)}.",
+            f"RATIO cannot be {ratio:g}, as no pixel would be left; give a value from 1 to "
+            f"{min(raster.shape)}.",
             "RATIO",
         )
     # An image without a geotransform is read as covering the whole extent, so it must.
@@ -165,7 +166,8 @@ def _mixed_bands(
     covered = matrix.any(axis=1)
     if not covered.all():
         progress.log(
-            f"{(~covered).sum()} bands of {known.origin} lie outside the input's wavelengths, and are left out."
+            f"{(~covered).sum()} bands of {known.origin} lie outside the input's wavelengths, and "
+            "are left out."
         )
     matrix = matrix[covered] / matrix[covered].sum(axis=1, keepdims=True)
     bands, wavelengths = (

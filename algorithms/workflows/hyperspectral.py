@@ -145,7 +145,8 @@ def _without_constant_bands(inputs: Inputs, progress: Progress) -> Inputs:
         return inputs
     constant = set(np.array(inputs.coarse.usable)[~varying].tolist())
     progress.log(
-        f"HSI bands {', '.join(str(index + 1) for index in sorted(constant))} are constant, and are flagged as bad."
+        f"HSI bands {', '.join(str(index + 1) for index in sorted(constant))} are constant, and "
+        "are flagged as bad."
     )
     bands = [
         replace(band, bad=band.bad or index in constant)
@@ -180,7 +181,8 @@ def _fit(
             str(inputs.fine.usable[index] + 1) for index in np.flatnonzero(~matrix.any(axis=1))
         )
         progress.log(
-            f"MSI bands {outside} lie outside the HSI's wavelengths, so their response is estimated."
+            f"MSI bands {outside} lie outside the HSI's wavelengths, so their response is "
+            "estimated."
         )
     return Cnbtd.fit(inputs.pair, inputs.samples, matrix, _positions(inputs), settings, progress)
 

@@ -74,7 +74,8 @@ class Inputs:
             )
         if min(pair.coarse_overlap.shape) < _MIN_OVERLAP:
             raise coarse.refusal(
-                f"overlaps {lower_label(fine)} by under {_MIN_OVERLAP} pixels; choose layers that share more ground"
+                f"overlaps {lower_label(fine)} by under {_MIN_OVERLAP} pixels; choose layers that "
+                "share more ground"
             )
         area = pair.overlap
         if options.extent:
@@ -145,7 +146,8 @@ def open_hsi_and_msi(
     fine = open_layers(msi, "MSI", progress, options.nodata)
     if len(fine.bands) >= len(coarse.bands):
         raise coarse.refusal(
-            f"has no more bands ({len(coarse.bands)}) than {lower_label(fine)} ({len(fine.bands)}), "
+            f"has no more bands ({len(coarse.bands)}) than {lower_label(fine)} "
+            f"({len(fine.bands)}), "
             "so the two look swapped; give the image with more bands as HSI"
         )
     return Inputs.align(fine, coarse, options, progress)

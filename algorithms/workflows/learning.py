@@ -150,7 +150,8 @@ def _scenes(inputs: Inputs, limit: int, progress: Progress) -> list[Scene]:
             break
     if not scenes:
         raise inputs.coarse.refusal(
-            f"has too little valid ground to train on; use a pair of at least {_MIN_SIDE} x {_MIN_SIDE} MS pixels"
+            f"has too little valid ground to train on; use a pair of at least {_MIN_SIDE} x "
+            f"{_MIN_SIDE} MS pixels"
         )
     return scenes
 

@@ -22,7 +22,7 @@ from ..tiling import core_count
 from .inputs import Inputs
 from .output import fused_output
 
-# Core-seconds for a million output pixels, and for a million values written; see docs/benchmarks.md.
+# Core-seconds for a million output pixels, and for a million values written, from the benchmarks.
 _SECONDS_PER_MEGAPIXEL = {"dccnp": 3.0, "fast": 0.4, "cnbtd": 20.0}
 _SECONDS_PER_MEGAVALUE = 0.04
 
@@ -65,7 +65,8 @@ def check_output(inputs: Inputs, output: PathLike) -> None:
 
 @dataclass(frozen=True)
 class Preview:
-    """The coarse image and the result on `window` of the fine grid. `outcome` is what the fusion returned."""
+    """The coarse image and the result on `window` of the fine grid. `outcome` is what the
+    fusion returned."""
 
     window: Window
     before: Image
@@ -98,7 +99,8 @@ def preview(
     side: int,
     progress: Progress,
 ) -> Preview:
-    """Runs `fuse(output, options=, progress=)` on the window nearest to `centre`, in the fine CRS."""
+    """Runs `fuse(output, options=, progress=)` on the window nearest to `centre`, in the fine
+    CRS."""
     area = inputs.pair.overlap
     spot = (
         inputs.fine.georeference.window_of((*centre, *centre), inputs.fine.shape)

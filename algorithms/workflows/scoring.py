@@ -35,7 +35,8 @@ _SAME_UNITS = 5  # a PAN whose level is further than this factor from the MS's i
 def _shared_bands(fused: Raster, other: Raster, progress: Progress) -> list[int]:
     if len(fused.bands) != len(other.bands):
         raise fused.refusal(
-            f"has {len(fused.bands)} bands, but {lower_label(other)} has {len(other.bands)}; choose layers with the same bands"
+            f"has {len(fused.bands)} bands, but {lower_label(other)} has {len(other.bands)}; "
+            "choose layers with the same bands"
         )
     shared = sorted(set(fused.usable) & set(other.usable))
     if not shared:

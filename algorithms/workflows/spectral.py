@@ -26,7 +26,8 @@ _BAD_WAVELENGTHS = (
 
 @dataclass(frozen=True)
 class KnownResponse:
-    """`matrix` is (MSI band, HSI band), or None if it must be estimated. `origin` is for the log."""
+    """`matrix` is (MSI band, HSI band), or None if it must be estimated. `origin` is for the
+    log."""
 
     matrix: np.ndarray | None
     origin: str
@@ -42,7 +43,8 @@ def _nanometres(values: np.ndarray) -> np.ndarray | None:
 
 
 def with_wavelengths(raster: Raster, path: PathLike | None) -> Raster:
-    """The table has a row for each band: its wavelength and, optionally, FWHM and a bad-band flag."""
+    """The table has a row for each band: its wavelength and, optionally, FWHM and a bad-band
+    flag."""
     if not path:
         return raster
     table, count = read_table(Path(path), "WAVELENGTH_FILE"), len(raster.bands)
@@ -50,7 +52,8 @@ def with_wavelengths(raster: Raster, path: PathLike | None) -> Raster:
         table = table.transposed()
     if len(table.values) != count:
         raise table.refusal(
-            f"has {len(table.values)} rows, but {lower_label(raster)} has {count} bands; give one wavelength for each band"
+            f"has {len(table.values)} rows, but {lower_label(raster)} has {count} bands; give one "
+            "wavelength for each band"
         )
     table = table.without_numbering()
     roles: dict[str, np.ndarray] = {}
@@ -105,7 +108,8 @@ def _overlapping(
     if not matrix[:, hsi.usable].any():
         ours = _needed_wavelengths(hsi, what)[hsi.usable]
         raise FusionError(
-            f"The wavelengths of {what} ({min(span):.0f} to {max(span):.0f} nm) do not overlap those of "
+            f"The wavelengths of {what} ({min(span):.0f} to {max(span):.0f} nm) do not overlap "
+            "those of "
             f"{lower_label(hsi)}; they must reach into {ours.min():.0f} to {ours.max():.0f} nm.",
             parameter,
         )
@@ -142,7 +146,8 @@ def preset_response(sensor: str, hsi: Raster, msi: Raster | None = None) -> Know
 
 
 def table_response(path: PathLike, hsi: Raster, msi: Raster | None = None) -> KnownResponse:
-    """From curves (a column of wavelengths, then one for each band) or a matrix, either way round."""
+    """From curves (a column of wavelengths, then one for each band) or a matrix, either way
+    round."""
     table, count = read_table(Path(path), "RESPONSE_FILE"), len(hsi.bands)
     origin = f"the table '{table.path.name}'"
     named = [i for i, name in enumerate(table.names) if re.match(r"wave|wl\b|lambda", name, re.I)]
@@ -160,6 +165,11 @@ def table_response(path: PathLike, hsi: Raster, msi: Raster | None = None) -> Kn
         )
         if grid is not None and curves is not None:
             matrix = _sampled(grid, np.nan_to_num(curves.values), hsi, origin)
+            centres = wavelengths_of(msi) if msi else None
+            if centres is not None:
+                # The layer's own wavelengths say which curve is whose, whatever the table's order.
+                peaks = grid[np.nan_to_num(curves.values).argmax(axis=0)]
+                matrix[np.argsort(centres)] = matrix[np.argsort(peaks, kind="stable")]
             return KnownResponse(matrix, origin, curves.names)
     for form in forms:
         weights = _matching(form, msi) if len(form.values) == count else None
@@ -171,7 +181,8 @@ def table_response(path: PathLike, hsi: Raster, msi: Raster | None = None) -> Kn
             return KnownResponse(np.maximum(weights.values.T, 0), origin, weights.names)
     bands = len(msi.bands) if msi else "N"
     raise table.refusal(
-        f"has {len(table.values)} rows and {table.values.shape[1]} columns of numbers; give a {bands} x {count} "
+        f"has {len(table.values)} rows and {table.values.shape[1]} columns of numbers; give a "
+        f"{bands} x {count} "
         f"matrix, or a column of wavelengths and {bands} columns of responses"
     )
 

@@ -9,7 +9,6 @@ from typing import Any
 
 from qgis.core import (
     QgsMapLayerProxyModel,
-    QgsProcessingParameterDefinition,
     QgsProject,
     QgsSettings,
 )
@@ -32,9 +31,8 @@ from qgis.PyQt.QtWidgets import (
 )
 
 from ..resources import tr
+from ..tools.parameters import Parameter
 from .guessing import raster_layers
-
-Parameter = QgsProcessingParameterDefinition
 
 
 def text_label(text: str = "", *, problem: bool = False) -> QLabel:
@@ -180,7 +178,7 @@ class Form(QWidget):
         if decimals:
             box.setStepType(QgsDoubleSpinBox.StepType.AdaptiveDecimalStepType)
         box.setClearValue(parameter.defaultValue(), lowest_means)
-        box.setValue(parameter.defaultValue())
+        box.setValue(parameter.defaultValue())  # noqa: QGS202
         box.setKeyboardTracking(False)
         self._add(
             parameter.name(),
@@ -224,7 +222,7 @@ class Form(QWidget):
 
     def remember(self, prefix: str, names: tuple[str, ...]) -> None:
         for name in names:
-            QgsSettings().setValue(f"{prefix}/{name}", self.fields[name].get())
+            QgsSettings().setValue(f"{prefix}/{name}", self.fields[name].get())  # noqa: QGS202
 
     def recall(self, prefix: str, names: tuple[str, ...]) -> None:
         for name in names:

@@ -55,7 +55,7 @@ class FusionDialog(QDialog):
     REMEMBERED: tuple[str, ...] = ()
     PREVIEW_SIDE = 256
 
-    def __init__(self, iface: Any) -> None:
+    def __init__(self, iface: Any) -> None:  # noqa: QGS105
         super().__init__(iface.mainWindow())
         self._iface = iface
         self.preview: Preview | None = None
@@ -281,10 +281,10 @@ class FusionDialog(QDialog):
         self.status.setText("")
 
     def _advance(self, percent: float) -> None:
-        self.progress.setValue(int(percent))
+        self.progress.setValue(int(percent))  # noqa: QGS202
 
     def _show_running(self, *, running: bool) -> None:
-        self.progress.setValue(0)
+        self.progress.setValue(0)  # noqa: QGS202
         for widget in (self.progress, self.cancel_button):
             widget.setVisible(running)
         self._set_valid(self._valid)

@@ -28,7 +28,8 @@ class _Feedback(QgsProcessingFeedback):
 
 
 class Run(QObject):
-    """Emits `ended` with the layer that it loaded, or None, and with the error, if there was one."""
+    """Emits `ended` with the layer that it loaded, or None, and with the error, if there was
+    one."""
 
     ended = pyqtSignal(object, str)
 
@@ -64,7 +65,7 @@ class Run(QObject):
             styler = self._context.layerToLoadOnCompletionDetails(path).postProcessor()
             if styler is not None:
                 styler.postProcessLayer(layer, self._context, self.feedback)
-            QgsProject.instance().addMapLayer(layer)
+            QgsProject.instance().addMapLayer(layer)  # noqa: QGS201
         self.ended.emit(layer, "" if self.feedback.isCanceled() else " ".join(self.feedback.errors))
         self._running.discard(self)
 
@@ -79,7 +80,7 @@ def _record(
             "algorithm_id": algorithm.id(),
             "parameters": algorithm.asMap(parameters, context),
         }
-        QgsGui.historyProviderRegistry().addEntry("processing", entry)
+        QgsGui.historyProviderRegistry().addEntry("processing", entry)  # noqa: QGS202
     else:  # QGIS 3.22
         from processing.core.ProcessingLog import ProcessingLog
 

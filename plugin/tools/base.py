@@ -67,7 +67,7 @@ class Tool(QgsProcessingAlgorithm):
 
     def initAlgorithm(self, _configuration: object = None) -> None:
         for parameter in self.declare():
-            self.addParameter(parameter)
+            self.addParameter(parameter)  # noqa: QGS201
 
     def validateInputCrs(self, _parameters: Any, _context: Any) -> bool:
         return True  # layers in different CRSs are warped

@@ -27,7 +27,9 @@ class CnbtdTool(FusionTool):
 
     def summary(self) -> str:
         return tr(
-            "Gives a hyperspectral image the resolution of a sharper multispectral or panchromatic one. It needs only the two layers: blur, noise and spectral response are worked out from them."
+            "Gives a hyperspectral image the resolution of a sharper multispectral or "
+            "panchromatic one. It needs only the two layers: blur, noise and spectral response "
+            "are worked out from them."
         )
 
     def declare(self) -> list[Parameter]:
@@ -44,7 +46,8 @@ class CnbtdTool(FusionTool):
                 "R",
                 tr("R (spectra)"),
                 tr(
-                    "How many spectra every pixel is a mix of: more for a varied scene. Up to {}; 0 chooses it from the data."
+                    "How many spectra every pixel is a mix of: more for a varied scene. Up to "
+                    "{}; 0 chooses it from the data."
                 ).format(MAX_R),
                 0,
                 whole=True,
@@ -53,7 +56,8 @@ class CnbtdTool(FusionTool):
                 "L",
                 tr("L (spatial rank)"),
                 tr(
-                    "How much detail each abundance map can hold: more is sharper and slower. Up to {}; 0 chooses it from the data."
+                    "How much detail each abundance map can hold: more is sharper and slower. Up "
+                    "to {}; 0 chooses it from the data."
                 ).format(MAX_L),
                 0,
                 whole=True,
@@ -62,7 +66,8 @@ class CnbtdTool(FusionTool):
                 "REFINE",
                 tr("Refine"),
                 tr(
-                    "Restore the detail that rank L cannot hold. Without it, the output is exactly the product of the factors."
+                    "Restore the detail that rank L cannot hold. Without it, the output is "
+                    "exactly the product of the factors."
                 ),
                 default=True,
             ),
@@ -71,7 +76,8 @@ class CnbtdTool(FusionTool):
                     "LAMBDA",
                     tr("Lambda (smoothness)"),
                     tr(
-                        "The weight of total variation: more gives smoother maps and spectra, and 0 the plain decomposition."
+                        "The weight of total variation: more gives smoother maps and spectra, "
+                        "and 0 the plain decomposition."
                     ),
                     default.smoothness,
                 ),
@@ -79,7 +85,8 @@ class CnbtdTool(FusionTool):
                     "MU",
                     tr("Mu (penalty)"),
                     tr(
-                        "How firmly the solver enforces smoothness in each step. It changes the speed of convergence more than the result."
+                        "How firmly the solver enforces smoothness in each step. It changes the "
+                        "speed of convergence more than the result."
                     ),
                     default.penalty,
                 ),
@@ -99,7 +106,8 @@ class CnbtdTool(FusionTool):
                 declare.seed(),
                 declare.sensor(
                     tr(
-                        "The sharp layer's sensor, for its spectral response; auto uses the layers' wavelengths, or estimates it."
+                        "The sharp layer's sensor, for its spectral response; auto uses the "
+                        "layers' wavelengths, or estimates it."
                     )
                 ),
                 declare.response_file(

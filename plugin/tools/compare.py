@@ -23,11 +23,12 @@ class CompareTool(Tool):
 
     def summary(self) -> str:
         return tr(
-            "Reduces your pair so that the coarse layer becomes the truth, runs every method that applies, and ranks them by ERGAS. A large scene is sampled."
+            "Reduces your pair so that the coarse layer becomes the truth, runs every method "
+            "that applies, and ranks them by ERGAS. A large scene is sampled."
         )
 
     def declare(self) -> list[Parameter]:
-        self.addOutput(QgsProcessingOutputString("BEST", tr("Best method")))
+        self.addOutput(QgsProcessingOutputString("BEST", tr("Best method")))  # noqa: QGS202
         return [
             declare.raster(
                 "COARSE", tr("Coarse layer"), tr("The multispectral or hyperspectral image.")

@@ -22,7 +22,9 @@ class DegradeTool(Tool):
 
     def summary(self) -> str:
         return tr(
-            "Simulates a coarser sensor: blurs and decimates, mixes bands through a spectral response, and adds noise. Fuse the degraded layers, and the original is their reference."
+            "Simulates a coarser sensor: blurs and decimates, mixes bands through a spectral "
+            "response, and adds noise. Fuse the degraded layers, and the original is their "
+            "reference."
         )
 
     def declare(self) -> list[Parameter]:
@@ -62,7 +64,8 @@ class DegradeTool(Tool):
                     "GRID",
                     tr("Grid to match"),
                     tr(
-                        "Put the result on this coarser layer's grid, registered to it: for a PAN, its own MS."
+                        "Put the result on this coarser layer's grid, registered to it: for a "
+                        "PAN, its own MS."
                     ),
                     optional=True,
                 ),

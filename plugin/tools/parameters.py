@@ -8,7 +8,6 @@ from typing import Any
 from qgis.core import (
     QgsProcessing,
     QgsProcessingParameterBoolean,
-    QgsProcessingParameterDefinition,
     QgsProcessingParameterEnum,
     QgsProcessingParameterFile,
     QgsProcessingParameterFileDestination,
@@ -17,12 +16,11 @@ from qgis.core import (
     QgsProcessingParameterRasterDestination,
     QgsProcessingParameterRasterLayer,
 )
+from qgis.core import QgsProcessingParameterDefinition as Parameter
 
 from ...algorithms.sensors import SENSOR_CHOICES
 from ...algorithms.settings import MAX_SEED
 from ..resources import tr
-
-Parameter = QgsProcessingParameterDefinition
 
 
 def _is_source(value: object) -> bool:
@@ -65,7 +63,8 @@ def rasters(name: str, label: str, text: str, *, optional: bool = False) -> Para
 
 def extra_bands(name: str) -> Parameter:
     text = tr(
-        "More layers, appended as bands in the order given: for products with one file for each band. They may differ in resolution."
+        "More layers, appended as bands in the order given: for products with one file for each "
+        "band. They may differ in resolution."
     )
     return rasters(name, tr("Further bands"), text, optional=True)
 
@@ -136,14 +135,16 @@ def report_output(text: str, *, made: bool = True) -> Parameter:
 
 def nodata() -> Parameter:
     text = tr(
-        "A stored value that marks missing pixels in all inputs, besides their own tags. Setting it also turns off the search for an untagged collar of zeros."
+        "A stored value that marks missing pixels in all inputs, besides their own tags. Setting "
+        "it also turns off the search for an untagged collar of zeros."
     )
     return number("NODATA", tr("Extra nodata value"), text)
 
 
 def coregister() -> Parameter:
     text = tr(
-        "Measure the shift that is left between the two layers, up to three coarse pixels, and correct it."
+        "Measure the shift that is left between the two layers, up to three coarse pixels, and "
+        "correct it."
     )
     return switch("COREGISTER", tr("Correct a residual shift"), text, default=True)
 
@@ -159,7 +160,8 @@ def seed() -> Parameter:
 
 def response_file(text: str) -> Parameter:
     form = tr(
-        "A CSV table: a column of wavelengths and one curve for each band, or a matrix of bands by hyperspectral bands."
+        "A CSV table: a column of wavelengths and one curve for each band, or a matrix of bands "
+        "by hyperspectral bands."
     )
     return file(
         "RESPONSE_FILE",
@@ -171,7 +173,9 @@ def response_file(text: str) -> Parameter:
 
 def wavelength_file() -> Parameter:
     text = tr(
-        "One row for each hyperspectral band: its wavelength in nm or micrometres and, if you like, its FWHM and a 0 for a bad band. Needed only if the layer has no wavelengths of its own."
+        "One row for each hyperspectral band: its wavelength in nm or micrometres and, if you "
+        "like, its FWHM and a 0 for a bad band. Needed only if the layer has no wavelengths of "
+        "its own."
     )
     return file(
         "WAVELENGTH_FILE",

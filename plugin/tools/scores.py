@@ -21,7 +21,7 @@ class _ScoringTool(Tool):
     def initAlgorithm(self, _configuration: object = None) -> None:
         super().initAlgorithm()
         for name in self.INDICES:
-            self.addOutput(QgsProcessingOutputNumber(name, name))
+            self.addOutput(QgsProcessingOutputNumber(name, name))  # noqa: QGS202
 
 
 class QualityTool(_ScoringTool):
@@ -33,7 +33,8 @@ class QualityTool(_ScoringTool):
 
     def summary(self) -> str:
         return tr(
-            "PSNR, SSIM, CC, UIQI, RMSE, ERGAS, SAM (in degrees), Q2n and SCC between a fused image and a reference on the same grid. Nodata is left out."
+            "PSNR, SSIM, CC, UIQI, RMSE, ERGAS, SAM (in degrees), Q2n and SCC between a fused "
+            "image and a reference on the same grid. Nodata is left out."
         )
 
     def declare(self) -> list[Parameter]:
@@ -48,7 +49,8 @@ class QualityTool(_ScoringTool):
                 "RATIO",
                 tr("Ratio"),
                 tr(
-                    "The coarse input's pixel size over the fused image's, such as 4. ERGAS depends on it."
+                    "The coarse input's pixel size over the fused image's, such as 4. ERGAS "
+                    "depends on it."
                 ),
                 required=True,
             ),
@@ -105,7 +107,8 @@ class QnrTool(_ScoringTool):
 
     def summary(self) -> str:
         return tr(
-            "Judges a pansharpened image by its own inputs: D_lambda, D_s, QNR, Khan's D_lambda and HQNR."
+            "Judges a pansharpened image by its own inputs: D_lambda, D_s, QNR, Khan's D_lambda "
+            "and HQNR."
         )
 
     def declare(self) -> list[Parameter]:

@@ -55,7 +55,9 @@ class DccnpTool(_SharpeningTool):
 
     def summary(self) -> str:
         return tr(
-            "Sharpens a multispectral image of any sensor with a panchromatic one. A small neural network corrects a classical result, and is checked against it on your scene in every run."
+            "Sharpens a multispectral image of any sensor with a panchromatic one. A small "
+            "neural network corrects a classical result, and is checked against it on your scene "
+            "in every run."
         )
 
     def declare(self) -> list[Parameter]:
@@ -64,7 +66,8 @@ class DccnpTool(_SharpeningTool):
                 "MODEL",
                 tr("Model"),
                 tr(
-                    "The bundled network: dccnp, or fast, which is nearly as good and several times quicker."
+                    "The bundled network: dccnp, or fast, which is nearly as good and several "
+                    "times quicker."
                 ),
                 MODELS,
             ),
@@ -72,7 +75,8 @@ class DccnpTool(_SharpeningTool):
                 "ADAPT",
                 tr("Adapt to this scene"),
                 tr(
-                    "Refit the network's last layer to a sample of the scene, and keep that if it scores better on held-out windows."
+                    "Refit the network's last layer to a sample of the scene, and keep that if "
+                    "it scores better on held-out windows."
                 ),
                 default=False,
             ),
@@ -107,12 +111,14 @@ class PansharpenTool(_SharpeningTool):
 
     def summary(self) -> str:
         return tr(
-            "Sharpens a multispectral image with a panchromatic one by detail injection, for any band count and ratio."
+            "Sharpens a multispectral image with a panchromatic one by detail injection, for any "
+            "band count and ratio."
         )
 
     def declare(self) -> list[Parameter]:
         text = tr(
-            "MTF-GLP-HPM is usually the most accurate. GSA is adaptive Gram-Schmidt, and Brovey fits its band weights. AIHS and ATWT are older baselines."
+            "MTF-GLP-HPM is usually the most accurate. GSA is adaptive Gram-Schmidt, and Brovey "
+            "fits its band weights. AIHS and ATWT are older baselines."
         )
         return self.around(declare.choice("METHOD", tr("Method"), text, METHODS))
 

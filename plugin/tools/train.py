@@ -24,7 +24,9 @@ class TrainTool(Tool):
 
     def summary(self) -> str:
         return tr(
-            "Fine-tunes or trains a network on your own pairs, and saves the one that scores best on held-out ground, also when you cancel. Training needs PyTorch; using the model does not."
+            "Fine-tunes or trains a network on your own pairs, and saves the one that scores "
+            "best on held-out ground, also when you cancel. Training needs PyTorch; using the "
+            "model does not."
         )
 
     def declare(self) -> list[Parameter]:
@@ -60,7 +62,8 @@ class TrainTool(Tool):
                     "RECIPE",
                     tr("Recipe"),
                     tr(
-                        "The schedule: standard, or the paper's (squared error, Adam at 1e-4, 45,100 steps of 128 patches)."
+                        "The schedule: standard, or the paper's (squared error, Adam at 1e-4, "
+                        "45,100 steps of 128 patches)."
                     ),
                     RECIPE_NAMES,
                 ),
@@ -93,7 +96,8 @@ class TrainTool(Tool):
         )
         if len(pans) != len(mss):
             raise FusionError(
-                f"There are {len(pans)} PAN layers but {len(mss)} MS layers; give one of each for every pair.",
+                f"There are {len(pans)} PAN layers but {len(mss)} MS layers; give one of each for "
+                "every pair.",
                 "MS",
             )
         outputs = {name: values.file_output(name) for name in ("MODEL_FILE", "REPORT")}

@@ -1,4 +1,5 @@
-"""Reading parameter values into plain ones, which outlive their layers and are safe in any thread."""
+"""Reading parameter values into plain ones, which outlive their layers and are safe in any
+thread."""
 
 from __future__ import annotations
 
