@@ -52,25 +52,10 @@ def register(
         return None
     point = np.array([0.0, 0.0, np.clip(chips[0].geometry.sigma, *sigmas)])
     point[:2] = fit.whole_pixel_shift(point)
-    for _ in range(15):
-        progress.check()
-        residual = fit.residual(fit.reduce(point))
-        slopes = np.stack(
-            [
-                (fit.residual(fit.reduce(point + 0.02 * unit)) - residual) / 0.02
-                for unit in np.eye(3)
-            ]
-        ).astype(float)
-        curvature = slopes @ slopes.T + 1e-9 * np.eye(3)
-        before = point.copy()
-        gradient = slopes @ residual
-        step = np.linalg.solve(curvature, gradient)
-        if not sigmas[0] <= point[2] - step[2] <= sigmas[1] and point[2] in sigmas:
-            step = np.append(np.linalg.solve(curvature[:2, :2], gradient[:2]), 0)
-        point -= np.clip(step, -0.4, 0.4)
-        point[2] = np.clip(point[2], *sigmas)
-        if np.abs(point - before).max() < 0.002:
-            break
+    residual, curvature = _descend(fit, point, [0, 1, 2], sigmas, progress)
+    # Minor components cannot imitate a blur, and they explain what would bias its measure.
+    fit.use_minor_components()
+    _descend(fit, point, [2], sigmas, progress)
     unexplained = float(residual @ residual) * fit.count / (fit.count - fit.rank)
     uncertainty = math.sqrt(
         unexplained / fit.count * np.linalg.inv(curvature[:2, :2]).diagonal().max()
@@ -88,6 +73,27 @@ def register(
     doubt = max(_MIN_SHIFT, 4 * uncertainty * geometry.ratio)
     shift = (rows, cols) if max(abs(rows), abs(cols)) > doubt else (0.0, 0.0)
     return Registration(shift, float(point[2]), 1 - unexplained)
+
+
+def _descend(
+    fit: _Fit, point: np.ndarray, free: list[int], sigmas: tuple[float, float], progress: Progress
+) -> tuple[np.ndarray, np.ndarray]:
+    """Gauss-Newton steps on the `free` entries of `point`. Returns the residual and its curvature."""
+    for _ in range(15):
+        progress.check()
+        residual = fit.residual(fit.reduce(point))
+        nudged = [fit.residual(fit.reduce(point + 0.02 * unit)) for unit in np.eye(3)[free]]
+        slopes = (np.array(nudged, float) - residual) / 0.02
+        curvature, gradient = slopes @ slopes.T + 1e-9 * np.eye(len(free)), slopes @ residual
+        step = np.linalg.solve(curvature, gradient)
+        if point[2] in sigmas and not sigmas[0] <= point[2] - step[-1] <= sigmas[1]:
+            step = np.append(np.linalg.solve(curvature[:-1, :-1], gradient[:-1]), 0)
+        before = point.copy()
+        point[free] -= np.clip(step, -0.4, 0.4)
+        point[2] = np.clip(point[2], *sigmas)
+        if np.abs(point - before).max() < 0.002:
+            break
+    return residual, curvature
 
 
 def _richest(chips: Sequence[Chip]) -> list[Chip]:
@@ -149,6 +155,9 @@ class _Fit:
         Window.whole(chip.coarse.shape).padded(-margin, chip.coarse.shape).cut(inner)[:] = True
         clear = inner & erode(chip.trusted, 2)
         return np.asarray(clear if clear.sum() > 0.2 * chip.trusted.sum() else inner & chip.trusted)
+
+    def use_minor_components(self) -> None:
+        self.basis = self.basis / np.linalg.norm(self.basis, axis=1, keepdims=True)
 
     def _gather(self, images: Sequence[np.ndarray]) -> np.ndarray:
         return np.concatenate([image[:, mask] for image, mask in zip(images, self.masks)], axis=1)
