@@ -11,8 +11,8 @@ from .grid import Window
 from .pair import Chip
 from .resample import smooth
 
-REACH = 6  # fine pixels
-_SIGMA = 1.7
+REACH = 8  # fine pixels: two blurs of _SIGMA
+_SIGMA = 1.2
 _CELL = 16
 
 
@@ -32,8 +32,8 @@ def keep_above(floor: float, values: np.ndarray, chip: Chip, band: int, window: 
     for box, own in _clusters(raised):
         height = box.cut(values) - level
         deficit, spare = -height * own, np.maximum(height, 0) * box.cut(valid)
-        share = smooth(deficit, _SIGMA) / (smooth(spare + deficit, _SIGMA) + 1e-30)
-        box.cut(values)[:] -= spare * share
+        asked = deficit / (np.maximum(smooth(spare, _SIGMA), 1e-3 * deficit) + 1e-30)
+        box.cut(values)[:] -= spare * np.minimum(smooth(asked, _SIGMA), 1)
         box.cut(values)[own] = level
 
 

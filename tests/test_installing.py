@@ -113,6 +113,8 @@ def test_the_zip_meets_the_repositorys_rules(archive):
         ".png",
         ".npz",
         ".model3",
+        ".ts",
+        ".qm",
     }
     assert {"name", "description", "about", "author", "email", "repository", "tracker"} <= set(
         general

@@ -254,6 +254,7 @@ def test_the_example_models_run_from_the_toolbox_and_from_their_files(pair, name
 
     opened = QgsProcessingModelAlgorithm()
     assert opened.fromFile(str(ROOT / f"resources/models/{name}.model3"))
+    assert opened.validate() == (True, [])
     for model in (f"bandfusion:{name}", opened):
         report = QgsProcessingUtils.generateTempFilename("r.html")
         result = processing.run(

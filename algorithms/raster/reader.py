@@ -36,6 +36,7 @@ class Raster:
     every pixel is known to be valid.
     """
 
+    name: str
     label: str
     parameter: str
     source: Source
@@ -64,11 +65,13 @@ def open_raster(
     if not isinstance(layer, Layer):
         layer = Layer(os.fspath(layer))
     role = parameter if len(parameter) <= 3 or "_" in parameter else parameter.lower()
-    label = f"The {role} layer '{layer.name or display_name(layer.source)}'"
+    name = layer.name or display_name(layer.source)
+    label = f"The {role} layer '{name}'"
     dataset = open_dataset(layer.source, label, parameter)
     reader = _Reader(dataset, layer, nodata, label, parameter, progress)
     dtypes = [gdal_array.GDALTypeCodeToNumericTypeCode(band.DataType) for band in reader.stored]
     return Raster(
+        name,
         label,
         parameter,
         reader,

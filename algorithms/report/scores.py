@@ -165,9 +165,8 @@ def _pictures(
     top = float(np.percentile([error[truth.valid] for error in errors.values()], 99)) or 1.0
     lines = -(-len(results) // columns)
     with page.figure("Error maps", side * lines, lines, min(columns, len(results))) as axes:
-        axes[0].figure.colorbar(
-            _panels(axes, errors, cmap="magma", vmin=0, vmax=top), ax=axes, shrink=0.6
-        )
+        drawn = _panels(axes, errors, cmap="magma", vmin=0, vmax=top)
+        axes[0].figure.colorbar(drawn, ax=axes, shrink=0.6, panchor=False)
 
     page.section("Spectra", "Two pixels of the crop, and the error in each band.")
     known = all(band.wavelength for band in bands)

@@ -124,8 +124,8 @@ def compare(
             from ..report.scores import comparison_page
 
             facts = {
-                "Coarse": spectral.label,
-                "Fine": sharp.label,
+                "Coarse": spectral.name,
+                "Fine": sharp.name,
                 "Reduced by": f"{ratio:.3g}",
                 "Windows": str(len(cases)),
             }

@@ -212,7 +212,7 @@ def _write_report(
     valid = chip.valid(chip.whole)
     decomposition_page(
         decomposition,
-        {"HSI": inputs.coarse.label, "MSI": inputs.fine.label, "Spectral response": known.origin},
+        {"HSI": inputs.coarse.name, "MSI": inputs.fine.name, "Spectral response": known.origin},
         _positions(inputs),
         wavelengths_of(inputs.coarse) is not None,
         Fit(chip.coarse.data[:, chip.trusted], chip.resampler.down(fused)[:, chip.trusted]),

@@ -124,8 +124,8 @@ def quality(
             from ..report.scores import quality_page
 
             facts = {
-                "Reference": truth.label,
-                "Result": result.label,
+                "Reference": truth.name,
+                "Result": result.name,
                 "Ratio": f"{ratio:g}",
                 "Pixels compared": f"{scores.pixels:,}",
             }
@@ -189,7 +189,7 @@ def qnr(
             from ..report.scores import qnr_page
 
             qnr_page(
-                {"Result": result.label, "MS": inputs.coarse.label, "PAN": inputs.fine.label},
+                {"Result": result.name, "MS": inputs.coarse.name, "PAN": inputs.fine.name},
                 scores,
             ).save(report_path)
     return scores

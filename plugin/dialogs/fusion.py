@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from html import escape
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from qgis.core import (
@@ -62,12 +63,16 @@ class FusionDialog(QDialog):
         self.run: Run | None = None
         self.form, self.swipe, self.found, self.status = Form(), Swipe(), text_label(), text_label()
         self.checker, self.previewer = Latest(self), Latest(self)
+        self._loader = Latest(self)
+        self._previewing: Any = None
         self._timer = QTimer(self, singleShot=True, interval=_SETTLE)
         self._lay_out()
         self.fill_form()
         self.form.recall(self.SETTINGS, self.REMEMBERED)
         self.form.changed.connect(self._changed)
         self._timer.timeout.connect(self._check)
+        self._loader.done.connect(self._loaded)
+        self._loader.failed.connect(self._refused)
         self.checker.done.connect(self._checked)
         self.checker.failed.connect(self._refused)
         self.previewer.done.connect(self.show_preview)
@@ -134,7 +139,7 @@ class FusionDialog(QDialog):
         for button in buttons.buttons():
             button.setAutoDefault(False)  # Enter in a field must only confirm that field
         buttons.rejected.connect(self.reject)
-        self.cancel_button.hide()
+        self.cancel_button.setEnabled(False)
         page = QVBoxLayout(self)
         page.addLayout(columns, 1)
         for widget in (self.found, self.status, self.progress, buttons):
@@ -168,8 +173,8 @@ class FusionDialog(QDialog):
 
     def _drop_preview(self) -> None:
         self._timer.stop()
-        self.checker.cancel()
-        self.previewer.cancel()
+        for worker in (self._loader, self.checker, self.previewer):
+            worker.cancel()
 
     def _changed(self) -> None:
         self._drop_preview()
@@ -202,8 +207,19 @@ class FusionDialog(QDialog):
             return point.x(), point.y()
         return None
 
+    def _loaded(self, module: Any) -> None:
+        self._previewing = module
+        self._check()
+
     def _check(self) -> None:
         self._drop_preview()
+        previewing = self._previewing
+        if previewing is None:
+            # Importing SciPy takes long enough to freeze the window.
+            self._loader.start(
+                lambda _: import_module("...algorithms.workflows.previewing", __package__)
+            )
+            return
         tool, parameters = self._parameters()
         context = QgsProcessingContext()
         context.setProject(QgsProject.instance())
@@ -212,8 +228,6 @@ class FusionDialog(QDialog):
         except FusionError as error:
             self._refused(error)
             return
-        from ...algorithms.workflows import previewing
-
         centre, side, output = self._map_centre(), self.PREVIEW_SIDE, parameters.get("OUTPUT")
 
         def check(progress: Progress) -> object:
@@ -285,8 +299,8 @@ class FusionDialog(QDialog):
 
     def _show_running(self, *, running: bool) -> None:
         self.progress.setValue(0)  # noqa: QGS202
-        for widget in (self.progress, self.cancel_button):
-            widget.setVisible(running)
+        self.progress.setVisible(running)
+        self.cancel_button.setEnabled(running)
         self._set_valid(self._valid)
 
     def _cancel(self) -> None:
@@ -294,11 +308,10 @@ class FusionDialog(QDialog):
             self.run.cancel()
 
     def _ended(self, layer: Any, error: str) -> None:
-        self.status.setToolTip(self.run.feedback.htmlLog() if self.run else "")
         self.run = None
         self._show_running(running=False)
         text = (
-            tr("Added the layer '{}'.").format(layer.name())
+            tr("Added the layer '{}'. The Log Messages panel has the details.").format(layer.name())
             if layer is not None
             else error or tr("Cancelled.")
         )
@@ -314,6 +327,6 @@ class FusionDialog(QDialog):
             self.run.ended.disconnect(self._ended)
             self.run.cancel()
             self.run.wait()
-        self.checker.join()
-        self.previewer.join()
+        for worker in (self._loader, self.checker, self.previewer):
+            worker.join()
         self.deleteLater()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from itertools import permutations
 
 from qgis.core import QgsProject, QgsRasterLayer
@@ -19,7 +20,12 @@ def raster_layers() -> list[QgsRasterLayer]:
         for layer in layers
         if isinstance(layer, QgsRasterLayer) and layer.providerType() == "gdal"
     ]
-    return sorted(files, key=lambda layer: layer.name())
+    return sorted(files, key=lambda layer: _natural_order(layer.name()))
+
+
+def _natural_order(name: str) -> str:
+    """So that B2 comes before B10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name.casefold())
 
 
 def likely_pair(*, hyperspectral: bool) -> tuple[QgsRasterLayer, QgsRasterLayer] | None:

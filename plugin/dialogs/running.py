@@ -5,7 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from qgis.core import (
+    Qgis,
     QgsApplication,
+    QgsMessageLog,
     QgsProcessingAlgorithm,
     QgsProcessingAlgRunnerTask,
     QgsProcessingContext,
@@ -21,6 +23,9 @@ class _Feedback(QgsProcessingFeedback):
     def __init__(self) -> None:
         super().__init__()
         self.errors: list[str] = []
+
+    def pushInfo(self, info: str) -> None:
+        QgsMessageLog.logMessage(info, "BandFusion", Qgis.MessageLevel.Info, notifyUser=False)
 
     def reportError(self, error: str, fatalError: bool = False) -> None:
         self.errors.append(error)
