@@ -78,7 +78,7 @@ def register(
 def _descend(
     fit: _Fit, point: np.ndarray, free: list[int], sigmas: tuple[float, float], progress: Progress
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Gauss-Newton steps on the `free` entries of `point`. Returns the residual and its curvature."""
+    """Gauss-Newton steps on the `free` entries of `point`. Returns the residual and curvature."""
     for _ in range(15):
         progress.check()
         residual = fit.residual(fit.reduce(point))

@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from pathlib import Path
@@ -9,6 +10,13 @@ import scripts.checkout  # noqa: F401  (registers this checkout as `bandfusion`)
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def datasets_close_before_qgis(qgis_app):
+    """Caught errors hold datasets through their tracebacks, and closing one later would crash."""
+    yield
+    gc.collect()
 
 
 @pytest.fixture(scope="session")

@@ -16,7 +16,12 @@ from osgeo import gdal
 from support import PanScene, grid, leftovers, read, refusal, write
 
 from bandfusion.algorithms import workflows
-from bandfusion.algorithms.workflows import CancelledError, FusionOptions, Progress, Tiling
+from bandfusion.algorithms.workflows import (
+    CancelledError,
+    FusionOptions,
+    Progress,
+    Tiling,
+)
 from scripts.checkout import ROOT
 
 
@@ -152,9 +157,10 @@ def test_a_disk_that_fills(earlier, limit):
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (limit, before[1]))
     try:
-        refused(earlier, "out.tif", "cannot be written")
+        message = str(refused(earlier, "out.tif", "cannot be written"))
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert ".part" not in message
 
 
 def test_a_failing_second_output_keeps_the_first_from_appearing(earlier, cube):

@@ -1,6 +1,9 @@
 """The tools, through real QGIS."""
 
 import csv
+import gc
+import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -168,6 +171,37 @@ def test_cancel_leaves_nothing(pair):
     feedback.progressChanged.connect(feedback.cancel)
     assert not run("dccnp", feedback, PAN=pair.pan, MS=pair.ms, OUTPUT=pair.out).get("OUTPUT")
     assert not pair.out.exists() and not leftovers(pair.folder)
+
+
+class LateCancel(QgsProcessingFeedback):
+    def setProgress(self, percent):
+        if percent > 85:
+            self.cancel()
+
+
+@pytest.mark.parametrize("ending", ["success", "cancel", "corrupt input", "bad output"])
+@pytest.mark.parametrize("tool", ["pansharpen", "dccnp", "cnbtd"])
+def test_no_file_stays_open_after_a_run(pair, tool, ending):
+    collared = pair.ms_values.copy()
+    collared[:, :, :6] = 0
+    ms = pair.other_ms(collared, options=["COMPRESS=DEFLATE"])
+    if ending == "corrupt input":
+        os.truncate(ms, ms.stat().st_size * 3 // 4)
+    feedback = LateCancel() if ending == "cancel" else QgsProcessingFeedback()
+    layers = {"HSI": ms, "MSI": pair.pan} if tool == "cnbtd" else {"PAN": pair.pan, "MS": ms}
+    parameters = plain({**layers, "OUTPUT": ms if ending == "bad output" else pair.out})
+    context = QgsProcessingContext()
+    gc.disable()
+    try:
+        QgsApplication.processingRegistry().algorithmById(f"bandfusion:{tool}").run(
+            parameters, context, feedback
+        )
+        context.temporaryLayerStore().removeAllMapLayers()
+        held = [os.path.realpath(link) for link in Path("/proc/self/fd").iterdir()]
+    finally:
+        gc.enable()
+    assert pair.out.exists() == (ending == "success")
+    assert not [path for path in held if path.startswith(str(pair.folder))]
 
 
 def test_cnbtd_with_all_its_outputs(cube):

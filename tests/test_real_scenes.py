@@ -186,10 +186,22 @@ def test_the_plain_decomposition_reaches_the_papers_psnr(data, tmp_path):
     )
 
 
-def test_real_hyperspectral_pairs_reduce_to_their_hsi(data, tmp_path):
-    for name, (hsi, msi) in scenes.hyperspectral_pairs(data).items():
-        ours, cubic = scenes.consistency(hsi, msi, tmp_path / "o.tif")
-        assert ours["RMSE"] <= cubic["RMSE"] and ours["PSNR"] >= cubic["PSNR"], name
+@pytest.mark.parametrize(
+    "name", ["berlin_simenmap_hymap", "neon_harv", "neon_osbs_1", "paris_hyperion_ali_pan"]
+)
+def test_real_hyperspectral_pairs_reduce_to_their_hsi(data, tmp_path, name):
+    ours, cubic = scenes.consistency(*scenes.hyperspectral_pairs(data)[name], tmp_path / "o.tif")
+    assert ours["RMSE"] <= cubic["RMSE"] and ours["PSNR"] >= cubic["PSNR"]
+
+
+def test_at_ratio_one_the_hsi_changes_by_less_than_its_noise(data, tmp_path):
+    """Cubic upsampling is no yardstick here, since it returns the HSI itself."""
+    hsi, msi = scenes.hyperspectral_pairs(data)["paris_hyperion_ali_ms"]
+    workflows.cnbtd(hsi, msi, tmp_path / "o.tif")
+    cube = read(hsi)
+    # A band's noise is what a regression on all the others leaves of it.
+    noise = 1 / np.linalg.inv(np.cov(cube.reshape(len(cube), -1))).diagonal()
+    assert np.square(read(tmp_path / "o.tif") - cube).mean() < noise.mean()
 
 
 def test_a_makers_response_table_with_a_pan_column(data, tmp_path):

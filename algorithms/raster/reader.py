@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+import weakref
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -123,7 +124,9 @@ class _Reader:
         declared = self._ranges or self._mask is not None or not layer.use_file_nodata
         if not declared and has_collar(self._zeros, self.shape):
             progress.log(f"{label} has an untagged collar of zeros, which is read as nodata.")
-            self._collar, self.nodata = Collar(self._zeros, self.shape), 0
+            # Weakly, or the cycle would hold the file open after the run.
+            reader = weakref.proxy(self)
+            self._collar, self.nodata = Collar(lambda window: reader._zeros(window), self.shape), 0
         self.may_have_gaps = (
             bool(self._floating or self._ranges or self._collar) or self._mask is not None
         )

@@ -58,7 +58,12 @@ class GeoTiff:
         self._dataset: gdal.Dataset = None
 
     def _writing(self) -> AbstractContextManager[None]:
-        return checked(lambda cause: write_failure(self._path, cause, self._parameter))
+        # GDAL's message ends with the cause; before it come source lines and our hidden file.
+        return checked(
+            lambda cause: write_failure(
+                self._path, cause.rpartition(":")[2].strip(), self._parameter
+            )
+        )
 
     @contextmanager
     def opened(self, progress: Progress) -> Iterator[None]:

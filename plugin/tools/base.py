@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import traceback
 from collections.abc import Callable, Mapping
 from html import escape
 from typing import Any
@@ -98,11 +99,15 @@ class Tool(QgsProcessingAlgorithm):
             if isinstance(self._job, FusionError):
                 raise self._job
             return {name: value for name, value in self._job(progress).items() if value != ""}
-        except CancelledError:
-            return {}
-        except FusionError as error:
-            message = str(error)
-        except MemoryError:
-            message = tr("The computer ran out of memory; close other programs and run again.")
+        except (CancelledError, FusionError, MemoryError) as error:
+            # The frames would hold tiles and open files until the next garbage collection.
+            traceback.clear_frames(error.__traceback__)
+            if isinstance(error, CancelledError):
+                return {}
+            message = (
+                tr("The computer ran out of memory; close other programs and run again.")
+                if isinstance(error, MemoryError)
+                else str(error)
+            )
         # Raised out here, so that QGIS shows the sentence without a traceback.
         raise QgsProcessingException(message)
