@@ -24,6 +24,7 @@ from scripts.checkout import data_folder
 
 from . import large
 from .scenes import print_table
+from .waiting import cancel, preview
 
 Rows = Iterator[list[object]]
 
@@ -259,7 +260,8 @@ def _border_error(folder: Path) -> float:
 
 def main(names: list[str]) -> None:
     sections = {
-        section.__name__: section for section in (network, methods, quality, cnbtd, memory, scale)
+        section.__name__: section
+        for section in (network, methods, quality, cnbtd, memory, scale, preview, cancel)
     }
     print(
         f"{core_count()} cores, {', '.join(blas_names())}, {matmul_rate() / 1e9:.0f} GFLOP/s in "

@@ -23,8 +23,8 @@ from .inputs import Inputs
 from .output import fused_output
 
 # Core-seconds for a million output pixels, and for a million values written, from the benchmarks.
-_SECONDS_PER_MEGAPIXEL = {"dccnp": 3.0, "fast": 0.4, "cnbtd": 20.0}
-_SECONDS_PER_MEGAVALUE = 0.04
+_SECONDS_PER_MEGAPIXEL = {"dccnp": 4.0, "fast": 0.14, "cnbtd": 32.0}
+_SECONDS_PER_MEGAVALUE = 0.03
 
 
 @dataclass(frozen=True)
