@@ -47,15 +47,15 @@ def register(
     sigmas: tuple[float, float] = (0.25, 0.9),
 ) -> Registration | None:
     """The best shift and blur (within `sigmas`), or None if the pair has too few features."""
-    fit = _Fit(_richest(chips))
-    if fit.count < 6 * (fit.rank + 3) or fit.rank == 0:
+    fit = Misfit(_richest(chips))
+    if not fit.has_features:
         return None
     point = np.array([0.0, 0.0, np.clip(chips[0].geometry.sigma, *sigmas)])
     point[:2] = fit.whole_pixel_shift(point)
-    residual, curvature = _descend(fit, point, [0, 1, 2], sigmas, progress)
+    residual, curvature = descend(fit, point, [0, 1, 2], sigmas, progress)
     # Minor components cannot imitate a blur, and they explain what would bias its measure.
     fit.use_minor_components()
-    _descend(fit, point, [2], sigmas, progress)
+    descend(fit, point, [2], sigmas, progress)
     unexplained = float(residual @ residual) * fit.count / (fit.count - fit.rank)
     uncertainty = math.sqrt(
         unexplained / fit.count * np.linalg.inv(curvature[:2, :2]).diagonal().max()
@@ -75,8 +75,13 @@ def register(
     return Registration(shift, float(point[2]), 1 - unexplained)
 
 
-def _descend(
-    fit: _Fit, point: np.ndarray, free: list[int], sigmas: tuple[float, float], progress: Progress
+def descend(
+    fit: Misfit,
+    point: np.ndarray,
+    free: list[int],
+    sigmas: tuple[float, float],
+    progress: Progress,
+    tolerance: float = 0.002,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Gauss-Newton steps on the `free` entries of `point`. Returns the residual and curvature."""
     for _ in range(15):
@@ -91,7 +96,7 @@ def _descend(
         before = point.copy()
         point[free] -= np.clip(step, -0.4, 0.4)
         point[2] = np.clip(point[2], *sigmas)
-        if np.abs(point - before).max() < 0.002:
+        if np.abs(point - before).max() < tolerance:
             break
     return residual, curvature
 
@@ -126,27 +131,31 @@ def _leading_mixes(pixels: np.ndarray, count: int) -> np.ndarray:
     return np.asarray((vectors[:, keep] * np.sqrt(kept / energy[keep])).T * scale)
 
 
-def _detail(data: np.ndarray) -> np.ndarray:
+def detail_of(data: np.ndarray) -> np.ndarray:
     # Without the level, a flat image leaves no rounding noise that could pass for features.
     return high_pass(data - data[:, :1, :1], 1.0)
 
 
-class _Fit:
+class Misfit:
     """The misfit as a function of (row shift, column shift, sigma), all in coarse pixels."""
 
     def __init__(self, chips: Sequence[Chip]) -> None:
         self.chips = chips
         self.masks = [self._interior(chip) for chip in chips]
-        coarse = self._gather([_detail(chip.coarse.filled()) for chip in chips])
+        self.coarse = self.details([chip.coarse.filled() for chip in chips])
+        coarse = self.gather(self.coarse)
         self.count = coarse.shape[1]
-        self.basis = (
-            mix_bands(_leading_mixes(coarse, _COMPONENTS), coarse) if self.count else coarse
-        )
+        self.mixes = _leading_mixes(coarse, _COMPONENTS) if self.count else np.eye(len(coarse))
+        self.basis = mix_bands(self.mixes, coarse)
         self.rank = len(self.basis)
         # The sum of the standardised fine bands stands for them all.
         spread = np.mean([chip.sharp.std(axis=(1, 2)) for chip in chips], axis=0)
         weights = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
         self.fine = [mix_bands(weights[None], c.sharp - c.sharp[:, :1, :1]) for c in chips]
+
+    @property
+    def has_features(self) -> bool:
+        return self.rank > 0 and self.count >= 6 * (self.rank + 3)
 
     @staticmethod
     def _interior(chip: Chip) -> np.ndarray:
@@ -156,10 +165,13 @@ class _Fit:
         clear = inner & erode(chip.trusted, 2)
         return np.asarray(clear if clear.sum() > 0.2 * chip.trusted.sum() else inner & chip.trusted)
 
+    def details(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return [detail_of(image) for image in images]
+
     def use_minor_components(self) -> None:
         self.basis = self.basis / np.linalg.norm(self.basis, axis=1, keepdims=True)
 
-    def _gather(self, images: Sequence[np.ndarray]) -> np.ndarray:
+    def gather(self, images: Sequence[np.ndarray]) -> np.ndarray:
         return np.concatenate([image[:, mask] for image, mask in zip(images, self.masks)], axis=1)
 
     def reduce(self, point: np.ndarray) -> list[np.ndarray]:
@@ -167,13 +179,12 @@ class _Fit:
         for chip, fine in zip(self.chips, self.fine):
             moved = chip.geometry.shifted(*(point[:2] * chip.geometry.step))
             geometry = replace(moved, sigma=float(point[2]))
-            reduced = Resampler(geometry, chip.fine.shape, chip.coarse.shape).down(fine)
-            images.append(_detail(reduced))
-        return images
+            images.append(Resampler(geometry, chip.fine.shape, chip.coarse.shape).down(fine))
+        return self.details(images)
 
     def residual(self, reduced: Sequence[np.ndarray]) -> np.ndarray:
         """What the coarse bands leave of the reduced image, scaled to unit norm."""
-        detail = self._gather(reduced)[0]
+        detail = self.gather(reduced)[0]
         detail = detail / max(float(np.linalg.norm(detail)), 1e-30)
         return np.asarray(detail - (self.basis @ detail) @ self.basis)
 

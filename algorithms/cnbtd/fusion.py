@@ -29,21 +29,23 @@ class Cnbtd:
         cls,
         pair: Pair,
         samples: Sequence[Chip],
+        ground: Sequence[Chip],
         known_response: np.ndarray | None,
         positions: np.ndarray,
         settings: CnbtdSettings,
         progress: Progress,
     ) -> Cnbtd:
-        """`positions` are the HSI bands' wavelengths, or else their numbers."""
+        """`ground` is the part of the samples on which both images agree. `positions` are the
+        HSI bands' wavelengths, or else their numbers."""
         hsi, msi = (
             np.concatenate(images, axis=1)
             for images in zip(
-                *([image[:, chip.trusted] for image in chip.level()] for chip in samples)
+                *([image[:, chip.trusted] for image in chip.level()] for chip in ground)
             )
         )
         response = Response.fit(hsi, msi, known_response)
         progress.check()
-        refiner = Refiner.fit(samples, response.gain, settings.seed, progress)
+        refiner = Refiner.fit(samples, ground, response.gain, settings.seed, progress)
         decomposition = Decomposition(pair, samples, refiner, response, settings)
         chosen = decomposition.settings
         progress.log(

@@ -54,12 +54,18 @@ class Refiner:
 
     @classmethod
     def fit(
-        cls, chips: Sequence[Chip], gains: np.ndarray, seed: int, progress: Progress
+        cls,
+        chips: Sequence[Chip],
+        ground: Sequence[Chip],
+        gains: np.ndarray,
+        seed: int,
+        progress: Progress,
     ) -> Refiner:
+        """Each image is modelled on all of `chips`, and their relation on `ground` alone."""
         subspace = Subspace.fit(np.concatenate([chip.coarse.pixels() for chip in chips], axis=1))
         denoiser = Denoiser.fit([chip.fine for chip in chips], gains)
         cleaned = []
-        for chip in chips:
+        for chip in ground:
             progress.check()
             cleaned.append(_cleaned(chip, subspace, denoiser))
         regression = Regression.fit(cleaned, denoiser.noise, seed)

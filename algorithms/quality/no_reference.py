@@ -59,7 +59,8 @@ def score_without_reference(
             for row in range(0, inner.height, side)
         )
 
-    sums = total(in_parallel(tile_sums, area.tiles(plan.side), progress, plan.threads))
+    tiles = area.tiles(plan.side // side * side)
+    sums = total(in_parallel(tile_sums, tiles, progress, plan.threads))
     if not sums:
         return None
     drift = np.abs(weighted_mean(sums["drift"], sums["weight"]))

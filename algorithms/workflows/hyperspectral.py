@@ -152,8 +152,8 @@ def _without_constant_bands(inputs: Inputs, progress: Progress) -> Inputs:
         replace(band, bad=band.bad or index in constant)
         for index, band in enumerate(inputs.coarse.bands)
     ]
-    samples = [chip.with_bands(np.flatnonzero(varying).tolist()) for chip in inputs.samples]
-    return replace(inputs, coarse=replace(inputs.coarse, bands=bands), samples=samples)
+    inputs = inputs.with_chips(lambda chip: chip.with_bands(np.flatnonzero(varying).tolist()))
+    return replace(inputs, coarse=replace(inputs.coarse, bands=bands))
 
 
 def _positions(inputs: Inputs) -> np.ndarray:
@@ -184,7 +184,9 @@ def _fit(
             f"MSI bands {outside} lie outside the HSI's wavelengths, so their response is "
             "estimated."
         )
-    return Cnbtd.fit(inputs.pair, inputs.samples, matrix, _positions(inputs), settings, progress)
+    return Cnbtd.fit(
+        inputs.pair, inputs.samples, inputs.ground, matrix, _positions(inputs), settings, progress
+    )
 
 
 def _write_endmembers(

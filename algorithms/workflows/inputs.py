@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Union
 
@@ -43,7 +43,8 @@ def open_layers(
 class Inputs:
     """Two aligned rasters. `area` is the part of the fine one that the output covers.
 
-    `samples` is empty until `measuring.measure` fills it.
+    `samples` is empty until `measuring.measure` fills it. `ground` is the same chips without the
+    clouds and glints on which the two images disagree.
     """
 
     fine: Raster
@@ -52,6 +53,7 @@ class Inputs:
     area: Window
     options: FusionOptions
     samples: Sequence[Chip] = ()
+    ground: Sequence[Chip] = ()
 
     @classmethod
     def align(
@@ -119,9 +121,15 @@ class Inputs:
             ours = replace(ours, crs=theirs.crs)
         return ours.of_window(self.area)
 
+    def with_chips(self, change: Callable[[Chip], Chip]) -> Inputs:
+        samples = [change(chip) for chip in self.samples]
+        ground = samples if self.ground is self.samples else [change(c) for c in self.ground]
+        return replace(self, samples=samples, ground=ground)
+
     def with_caution(self, caution: float) -> Inputs:
-        samples = [replace(c, geometry=replace(c.geometry, caution=caution)) for c in self.samples]
-        return replace(self, geometry=replace(self.geometry, caution=caution), samples=samples)
+        return replace(self, geometry=replace(self.geometry, caution=caution)).with_chips(
+            lambda chip: replace(chip, geometry=replace(chip.geometry, caution=caution))
+        )
 
 
 def open_pan_and_ms(

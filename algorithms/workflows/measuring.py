@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..consensus import without_disagreements
 from ..degradation import simulate
 from ..grid import Geometry, gain_for_sigma
 from ..pair import Chip
@@ -18,6 +19,7 @@ from ..sources import Moved, Reduced
 from ..tiling import on_one_core
 from .inputs import SAME_GRID_RATIO, Inputs
 
+_MIN_PIXELS = 16  # coarse
 _SUB_PIXEL = 0.5  # fine pixels
 _ENLARGED_SIGMA = 0.9  # pixels; a blur this wide means that the image was enlarged
 _RESAMPLED_CAUTION = 0.03
@@ -31,25 +33,33 @@ def measure(inputs: Inputs, progress: Progress, *, find_ratio: bool = True) -> I
     as it would within the whole.
     """
     samples = inputs.pair.sample(progress)
-    if not samples:
+    count = sum(int(chip.trusted.sum()) for chip in samples)
+    if count < _MIN_PIXELS:
         raise inputs.coarse.refusal(
-            f"has no valid pixels where {lower_label(inputs.fine)} has any; check both layers' "
-            "nodata values"
+            f"has {f'under {_MIN_PIXELS}' if count else 'no'} valid pixels where "
+            f"{lower_label(inputs.fine)} has any; check both layers' nodata values"
         )
+    ground = on_one_core(lambda: without_disagreements(samples, progress))
     same_grid = inputs.geometry.ratio < SAME_GRID_RATIO
     if same_grid and find_ratio:
-        sigma = on_one_core(lambda: _enlargement_blur(samples, progress))
+        sigma = on_one_core(lambda: _enlargement_blur(ground, progress))
         if sigma >= _ENLARGED_SIGMA:
             return measure(
                 _shrunk(inputs, _enlargement(samples, sigma), progress), progress, find_ratio=False
             )
     sigmas = (0.05, 8.0) if same_grid else (0.25, 3.0)
-    found = on_one_core(lambda: register(samples, progress, sigmas))
+    found = on_one_core(lambda: register(ground, progress, sigmas))
     if found and find_ratio and found.sigma >= _ENLARGED_SIGMA:
         return measure(
             _shrunk(inputs, _enlargement(samples, found.sigma), progress),
             progress,
             find_ratio=False,
+        )
+    if ground is not samples:
+        left_out = 1 - sum(chip.trusted.sum() for chip in ground) / count
+        progress.log(
+            "Strong features that differ between the layers, such as clouds, glints or tall "
+            f"buildings, cover {left_out:.1%} of the sample, and are left out of the fitting."
         )
     if found is None:
         progress.log("The layers share too few features to measure a shift, so none is corrected.")
@@ -57,16 +67,26 @@ def measure(inputs: Inputs, progress: Progress, *, find_ratio: bool = True) -> I
     else:
         _log(found, inputs, progress)
     shift = found.shift if inputs.options.coregister else (0, 0)
-    if 0 < max(map(abs, shift)) < _SUB_PIXEL:
-        # Either image may as well move so little, and this keeps the result true to the coarse one.
+    # Either image may as well move a little, and moving the fine one keeps the result true to the
+    # coarse one.
+    fine_shift = shift if 0 < max(map(abs, shift)) < _SUB_PIXEL else None
+    if fine_shift:
         inputs = replace(inputs, fine=replace(inputs.fine, source=Moved(inputs.fine.source, shift)))
-        samples = [replace(chip, fine=Moved(chip.fine, shift).read(chip.whole)) for chip in samples]
         shift = (0, 0)
-    adjusted = [chip.adjusted(shift, found.sigma) for chip in samples]
+    sigma = found.sigma
+
+    def corrected(chips: Sequence[Chip]) -> Sequence[Chip]:
+        if fine_shift:
+            chips = [replace(c, fine=Moved(c.fine, fine_shift).read(c.whole)) for c in chips]
+        adjusted = [chip.adjusted(shift, sigma) for chip in chips]
+        return [chip for chip in adjusted if chip.trusted.any()] or chips
+
+    whole = corrected(samples)
     return replace(
         inputs,
-        geometry=replace(inputs.geometry.shifted(*shift), sigma=found.sigma),
-        samples=[chip for chip in adjusted if chip.trusted.any()] or samples,
+        geometry=replace(inputs.geometry.shifted(*shift), sigma=sigma),
+        samples=whole,
+        ground=whole if ground is samples else corrected(ground),
     )
 
 

@@ -54,7 +54,7 @@ def dccnp(
 
     def fit(inputs: Inputs) -> _Fitted:
         nominal = sigma_for_gain(nominal_gain(options.sensor))
-        fitted = Dccnp.fit(checkpoint, inputs.samples, nominal, progress, adapt=adapt)
+        fitted = Dccnp.fit(checkpoint, inputs.ground, nominal, progress, adapt=adapt)
         memory = 110 + 16 * len(inputs.coarse.bands)
         return _Fitted(partial(fitted, progress=progress), fitted.reach(inputs.geometry), memory)
 
@@ -75,7 +75,7 @@ def pansharpen(
     require_choice("METHOD", method, METHODS)
 
     def fit(inputs: Inputs) -> _Fitted:
-        fitted = methods.Classical(method, SceneStatistics.of(inputs.samples))
+        fitted = methods.Classical(method, SceneStatistics.of(inputs.ground))
         return _Fitted(fitted, methods.REACH, 30 + 12 * len(inputs.coarse.bands))
 
     return _sharpen(open_pan_and_ms(pan, ms, options, progress), output, fit, progress, tiling)
@@ -101,7 +101,7 @@ def _sharpen(
         inputs = measure(inputs, progress)
         require_sharper(inputs)
         check_data_type(inputs, file.encoding)
-        inputs = inputs.with_caution(on_one_core(lambda: caution_for(inputs.samples)))
+        inputs = inputs.with_caution(on_one_core(lambda: caution_for(inputs.ground)))
         fitted = on_one_core(lambda: fit(inputs))
         progress.advance(0.03)
         halo = fitted.reach * inputs.geometry.ratio
