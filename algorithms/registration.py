@@ -131,6 +131,19 @@ def _leading_mixes(pixels: np.ndarray, count: int) -> np.ndarray:
     return np.asarray((vectors[:, keep] * np.sqrt(kept / energy[keep])).T * scale)
 
 
+def _fine_weights(chips: Sequence[Chip]) -> np.ndarray:
+    """The mix that stands for all the fine bands. One that is like no coarse band hardly counts."""
+    spread = np.mean([chip.sharp.std(axis=(1, 2)) for chip in chips], axis=0)
+    weights = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+    if len(weights) == 1:
+        return weights
+    pixels = np.concatenate([np.concatenate(c.level())[:, c.trusted] for c in chips], axis=1)
+    pixels = pixels - pixels.mean(axis=1, keepdims=True, dtype=float)
+    pixels /= np.linalg.norm(pixels, axis=1, keepdims=True) + 1e-300
+    coarse, fine = np.split(pixels, [-len(weights)])
+    return np.asarray(weights * np.square(fine @ coarse.T).max(axis=1))
+
+
 def detail_of(data: np.ndarray) -> np.ndarray:
     # Without the level, a flat image leaves no rounding noise that could pass for features.
     return high_pass(data - data[:, :1, :1], 1.0)
@@ -148,9 +161,7 @@ class Misfit:
         self.mixes = _leading_mixes(coarse, _COMPONENTS) if self.count else np.eye(len(coarse))
         self.basis = mix_bands(self.mixes, coarse)
         self.rank = len(self.basis)
-        # The sum of the standardised fine bands stands for them all.
-        spread = np.mean([chip.sharp.std(axis=(1, 2)) for chip in chips], axis=0)
-        weights = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+        weights = _fine_weights(chips)
         self.fine = [mix_bands(weights[None], c.sharp - c.sharp[:, :1, :1]) for c in chips]
 
     @property

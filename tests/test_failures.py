@@ -87,6 +87,8 @@ def test_unusable_rasters(earlier):
     )
     refused(earlier, "too small", "3 x 3", ms=earlier.other_ms(np.ones((4, 3, 3))))
     refused(earlier, "no valid pixels", ms=earlier.other_ms(np.full((4, 48, 48), np.nan)))
+    speck = np.pad(np.ones((4, 2, 2)), ((0, 0), (23, 23), (23, 23)), constant_values=np.nan)
+    refused(earlier, "under 16 valid pixels", ms=earlier.other_ms(speck))
     refused(earlier, "complex", ms=earlier.other_ms(np.ones((48, 48), "complex64")))
     refused(earlier, "absent.tif", "cannot be opened", ms=earlier.folder / "absent.tif")
 

@@ -144,6 +144,11 @@ def test_qnr_prefers_the_truth_in_any_units(pair):
     assert workflows.qnr(*small, pair.pan) == pytest.approx(good, abs=0.002)
 
 
+def test_qnr_of_a_strip_narrower_than_a_block(pair):
+    strip = write(pair.out, pair.truth[:, :22], grid(1))
+    assert workflows.qnr(strip, pair.ms, pair.pan)["HQNR"] > 0.9
+
+
 def test_qnr_of_flat_images_and_of_a_part_with_gaps(pair):
     part = pair.truth[:, 20:170, 31:]
     part[:, :50, :50] = np.nan

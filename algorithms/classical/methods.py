@@ -62,6 +62,9 @@ class Classical:
         fused = chip.resampler.cubic(ms, window)
         intensity = mix_bands(weights[None], fused)
         excess = self._matched_pan(chip, window, weights) - intensity
+        # What the bands do not cover of the PAN is brightness too; without it the ratio overshoots.
+        mean = self.statistics.mean
+        intensity += np.float32(max(mean[-1] - weights @ mean[:-1], 0))
         # The floor keeps the ratio finite over black ground.
         floor = np.float32(0.05 * self.statistics.spread[-1])
         fused[self.statistics.spread[:-1] > 0] *= np.clip(

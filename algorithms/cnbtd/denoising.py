@@ -20,6 +20,7 @@ _CLUSTERS = 16
 _VIEW = 24
 _PATCHES = 24_000
 _MAX_BANDS = 24
+_DROWNED = 1e5
 
 
 def _patches(data: np.ndarray) -> np.ndarray:
@@ -81,13 +82,17 @@ class Denoiser:
     view: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
     @classmethod
-    def fit(cls, images: Sequence[Image], gains: np.ndarray) -> Denoiser:
-        """The noise is taken to be alike in all bands once they are divided by their `gains`."""
+    def fit(cls, images: Sequence[Image], gains: np.ndarray, native: np.ndarray) -> Denoiser:
+        """The noise is taken to be alike in all bands once they are divided by their `gains`.
+
+        It is measured on the `native` bands, whose noise is white. A band whose gain is 0 counts
+        as nothing but noise.
+        """
         bands = images[0].band_count
         spread = np.concatenate([image.pixels() for image in images], axis=1).std(
             axis=1, dtype=float
         )
-        spread = np.where(spread > 0, spread, 1)
+        spread = np.where(spread > 0, spread, 1) * np.where(gains > 0, 1, _DROWNED)
         stride = int(np.sqrt(sum(image.valid.size for image in images) / _PATCHES)) or 1
         pieces = [
             _patches(image.data)[::stride, ::stride][
@@ -100,7 +105,7 @@ class Denoiser:
         if sum(map(len, pieces)) < 10 * width:
             return cls(0.01 * spread)
         patches = np.concatenate(pieces)
-        live = np.repeat(gains > 0, _SIDE**2)
+        live = np.repeat((gains > 0) & native, _SIDE**2)
         level = (
             _noise_level(patches[:, live] / np.repeat(gains, _SIDE**2)[live]) if live.any() else 0
         )

@@ -14,9 +14,11 @@ from ..progress import Progress
 from ..settings import CnbtdSettings
 from . import refinement
 from .decomposition import Decomposition
+from .denoising import Denoiser
 from .initialisation import unmix
 from .refinement import Refiner
 from .response import Response
+from .subspace import Subspace
 
 
 @dataclass(frozen=True)
@@ -30,13 +32,14 @@ class Cnbtd:
         pair: Pair,
         samples: Sequence[Chip],
         ground: Sequence[Chip],
+        native: np.ndarray,
         known_response: np.ndarray | None,
         positions: np.ndarray,
         settings: CnbtdSettings,
         progress: Progress,
     ) -> Cnbtd:
-        """`ground` is the part of the samples on which both images agree. `positions` are the
-        HSI bands' wavelengths, or else their numbers."""
+        """`ground` is the part of the samples on which both images agree. `native` marks the MSI
+        bands that are as recorded. `positions` are the HSI bands' wavelengths or numbers."""
         hsi, msi = (
             np.concatenate(images, axis=1)
             for images in zip(
@@ -45,7 +48,9 @@ class Cnbtd:
         )
         response = Response.fit(hsi, msi, known_response)
         progress.check()
-        refiner = Refiner.fit(samples, ground, response.gain, settings.seed, progress)
+        subspace = Subspace.fit(np.concatenate([chip.coarse.pixels() for chip in samples], axis=1))
+        denoiser = Denoiser.fit([chip.fine for chip in samples], response.gain, native)
+        refiner = Refiner.fit(ground, subspace, denoiser, settings.seed, progress)
         decomposition = Decomposition(pair, samples, refiner, response, settings)
         chosen = decomposition.settings
         progress.log(
@@ -103,6 +108,4 @@ class Cnbtd:
 
 
 def _decibels(pixels: np.ndarray, noise: np.ndarray) -> float:
-    return float(
-        10 * np.log10(np.square(pixels, dtype=float).mean() / np.median(noise) ** 2 + 1e-30)
-    )
+    return float(10 * np.log10(np.square(pixels, dtype=float).mean() / np.median(noise) ** 2 + 1))

@@ -56,16 +56,13 @@ class Refiner:
     def fit(
         cls,
         chips: Sequence[Chip],
-        ground: Sequence[Chip],
-        gains: np.ndarray,
+        subspace: Subspace,
+        denoiser: Denoiser,
         seed: int,
         progress: Progress,
     ) -> Refiner:
-        """Each image is modelled on all of `chips`, and their relation on `ground` alone."""
-        subspace = Subspace.fit(np.concatenate([chip.coarse.pixels() for chip in chips], axis=1))
-        denoiser = Denoiser.fit([chip.fine for chip in chips], gains)
         cleaned = []
-        for chip in ground:
+        for chip in chips:
             progress.check()
             cleaned.append(_cleaned(chip, subspace, denoiser))
         regression = Regression.fit(cleaned, denoiser.noise, seed)

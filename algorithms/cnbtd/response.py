@@ -11,6 +11,7 @@ from scipy import optimize
 from ..image import mix_bands, per_band
 
 _MIN_CORRELATION = 0.2
+_COMPONENTS = 10
 
 
 def band_windows(
@@ -49,7 +50,7 @@ class Response:
         seen = matrix @ hsi
         shared, energy = (seen * msi).sum(axis=1), (seen * seen).sum(axis=1) + 1e-300
         correlation = shared / np.sqrt(energy * (msi * msi).sum(axis=1) + 1e-300)
-        related = correlation > _MIN_CORRELATION
+        related = (correlation > _MIN_CORRELATION) & _follows(hsi, msi)
         matrix[~related] = 0
         gain = np.where(related, shared / energy, 0)
         return cls(matrix, gain, msi_mean - gain * (matrix @ hsi_mean), correlation)
@@ -60,6 +61,19 @@ class Response:
     def to_hsi_units(self, msi: np.ndarray) -> np.ndarray:
         factor = np.divide(1, self.gain, out=np.zeros_like(self.gain), where=self.gain > 0)
         return np.asarray((msi - per_band(self.offset)) * per_band(factor))
+
+
+def _follows(hsi: np.ndarray, msi: np.ndarray) -> np.ndarray:
+    """Whether the HSI's main components explain more of each band than chance would.
+
+    A response with a weight for every HSI band can fit even noise, on a small scene.
+    """
+    count = hsi.shape[1]
+    size = max(1, min(_COMPONENTS, len(hsi), count // 8))
+    components = np.linalg.eigh(hsi @ hsi.T)[1][:, -size:].T @ hsi
+    components /= np.linalg.norm(components, axis=1, keepdims=True) + 1e-300
+    explained = np.square(msi @ components.T).sum(axis=1) / (np.square(msi).sum(axis=1) + 1e-300)
+    return np.asarray(explained > _MIN_CORRELATION**2 + 3 * size / count)
 
 
 def _estimate(hsi: np.ndarray, msi: np.ndarray) -> np.ndarray:

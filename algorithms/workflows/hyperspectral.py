@@ -29,7 +29,7 @@ from ..settings import (
 from ..tables import write_table
 from ..tiling import Tiling, on_one_core
 from .inputs import Inputs, Layers, open_hsi_and_msi
-from .measuring import measure
+from .measuring import measure, with_equally_sharp_bands
 from .output import check_data_type, fused_output, fused_tile, write_tiles
 from .spectral import KnownResponse, known_response, wavelengths_of, with_wavelengths
 
@@ -97,10 +97,13 @@ def cnbtd(
             staging.optional(endmembers, "ENDMEMBERS"),
             staging.optional(report, "REPORT"),
         )
+        inputs, native = with_equally_sharp_bands(inputs, progress)
         inputs = _without_constant_bands(measure(inputs, progress), progress)
         check_data_type(inputs, files[0].encoding)
         share = min(0.8, 0.02 + 200**2 / inputs.area.area)
-        fitted = on_one_core(lambda: _fit(inputs, known, settings, progress.stage(0, share)))
+        fitted = on_one_core(
+            lambda: _fit(inputs, known, native, settings, progress.stage(0, share))
+        )
         chosen = fitted.decomposition.settings
         names = [f"endmember_{number + 1}" for number in range(chosen.terms)]
         for file, bands in zip(files, (inputs.coarse.bands, [Band(name) for name in names])):
@@ -164,7 +167,11 @@ def _positions(inputs: Inputs) -> np.ndarray:
 
 
 def _fit(
-    inputs: Inputs, known: KnownResponse, settings: CnbtdSettings, progress: Progress
+    inputs: Inputs,
+    known: KnownResponse,
+    native: np.ndarray,
+    settings: CnbtdSettings,
+    progress: Progress,
 ) -> Cnbtd:
     from ..cnbtd.fusion import Cnbtd
 
@@ -184,9 +191,22 @@ def _fit(
             f"MSI bands {outside} lie outside the HSI's wavelengths, so their response is "
             "estimated."
         )
-    return Cnbtd.fit(
-        inputs.pair, inputs.samples, inputs.ground, matrix, _positions(inputs), settings, progress
+    fitted = Cnbtd.fit(
+        inputs.pair,
+        inputs.samples,
+        inputs.ground,
+        native,
+        matrix,
+        _positions(inputs),
+        settings,
+        progress,
     )
+    unused = np.array(inputs.fine.usable)[fitted.decomposition.response.gain == 0] + 1
+    if unused.size:
+        progress.log(
+            f"MSI bands {', '.join(map(str, unused))} follow no part of the HSI, and are not used."
+        )
+    return fitted
 
 
 def _write_endmembers(

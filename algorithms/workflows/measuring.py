@@ -1,4 +1,4 @@
-"""Measuring a pair's own shift, blur and ratio, on a sample."""
+"""Measuring a pair's own shift, blur, ratio and band sharpness, on a sample."""
 
 from __future__ import annotations
 
@@ -8,9 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..cnbtd.soft_bands import Sharpened, find_soft_bands
 from ..consensus import without_disagreements
 from ..degradation import simulate
 from ..grid import Geometry, gain_for_sigma
+from ..image import scattered_windows
 from ..pair import Chip
 from ..progress import Progress
 from ..raster.alignment import lower_label
@@ -23,6 +25,7 @@ _MIN_PIXELS = 16  # coarse
 _SUB_PIXEL = 0.5  # fine pixels
 _ENLARGED_SIGMA = 0.9  # pixels; a blur this wide means that the image was enlarged
 _RESAMPLED_CAUTION = 0.03
+_SHARPNESS_WINDOWS = 8
 _PROBE = Geometry((4, 4), sigma=0.3)
 
 
@@ -88,6 +91,26 @@ def measure(inputs: Inputs, progress: Progress, *, find_ratio: bool = True) -> I
         samples=whole,
         ground=whole if ground is samples else corrected(ground),
     )
+
+
+def with_equally_sharp_bands(inputs: Inputs, progress: Progress) -> tuple[Inputs, np.ndarray]:
+    """`inputs` with its enlarged MSI bands sharpened, and which usable bands were left alone."""
+    fine, images = inputs.fine, []
+    for window in scattered_windows(inputs.pair.overlap, 128):
+        progress.check()
+        image = fine.source.read(window)
+        if image.valid.mean() > 0.5:
+            images.append(image)
+        if len(images) == _SHARPNESS_WINDOWS:
+            break
+    soft = on_one_core(lambda: find_soft_bands(images, fine.usable)) if images else []
+    if soft:
+        progress.log(
+            f"MSI bands {', '.join(str(band.index + 1) for band in soft)} are coarser than their "
+            "pixels, and are first sharpened with the others."
+        )
+        inputs = replace(inputs, fine=replace(fine, source=Sharpened(fine.source, soft)))
+    return inputs, ~np.isin(fine.usable, [band.index for band in soft])
 
 
 def _log(found: Registration, inputs: Inputs, progress: Progress) -> None:
