@@ -27,9 +27,9 @@ any_style = pytest.mark.parametrize("style", STYLES.values(), ids=STYLES)
 
 @pytest.fixture
 def rasters(cube):
-    return [
-        open_raster(path, name, Progress()) for path, name in ((cube.hsi, "HSI"), (cube.msi, "MSI"))
-    ]
+    opened = [open_raster(cube.hsi, "HSI", Progress()), open_raster(cube.msi, "MSI", Progress())]
+    yield opened
+    opened.clear()  # pytest keeps the last test's fixtures until QGIS has shut GDAL down
 
 
 def saved(folder, rows, style=STYLES["clean"]):
