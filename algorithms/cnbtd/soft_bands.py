@@ -65,7 +65,7 @@ def _fineness(images: Sequence[np.ndarray]) -> np.ndarray:
         frequency = np.maximum(*np.ix_(*(np.arange(side) / side for side in data.shape[1:])))
         for total, ring in zip(powers, (frequency > 0.7, np.abs(frequency - 0.25) < 0.1)):
             total += power[:, ring].sum(axis=1) / max(ring.sum(), 1)
-    return np.divide(*powers, out=np.full_like(powers[0], np.nan), where=powers[1] > 0)
+    return np.asarray(powers[0] / np.where(powers[1] > 0, powers[1], np.nan))
 
 
 def _fit(images: Sequence[Image], index: int, smoothing: float, sharp: list[int]) -> SoftBand:
