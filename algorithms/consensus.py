@@ -19,6 +19,7 @@ from .progress import Progress
 from .registration import Misfit, descend, detail_of
 from .resample import smooth
 
+_BANDS = 12
 _WINDOW = 1.2  # sigma, coarse pixels
 _DARK_SHARE = 0.25  # of the sample, which votes in full
 _BRIGHT_WEIGHT = 0.2
@@ -61,7 +62,8 @@ def _energy(detail: np.ndarray) -> np.ndarray:
 
 def without_disagreements(chips: Sequence[Chip], progress: Progress) -> Sequence[Chip]:
     """The chips with those features as gaps; `chips` itself if they are too few to matter."""
-    fit = _Levelled(chips)
+    few = [replace(chip, coarse=_in_few_bands(chip.coarse)) for chip in chips]
+    fit = _Levelled(few)
     if not fit.has_features:
         return chips
     point = np.array([0.0, 0.0, chips[0].geometry.sigma])
@@ -73,8 +75,8 @@ def without_disagreements(chips: Sequence[Chip], progress: Progress) -> Sequence
     if _among(agreeing, trusted).mean() < _MIN_AGREEING:
         return chips
     energies = (
-        _relative_energies([chip.coarse.filled() for chip in chips], agreeing),
-        _relative_energies([chip.level()[1] for chip in chips], agreeing),
+        _relative_energies([chip.coarse.filled() for chip in few], agreeing),
+        _relative_energies([chip.level()[1] for chip in few], agreeing),
     )
     marks = [
         ndimage.maximum_filter(
@@ -89,6 +91,13 @@ def without_disagreements(chips: Sequence[Chip], progress: Progress) -> Sequence
         return chips
     kept = (_with_gaps(chip, mark) for chip, mark in zip(chips, marks))
     return [chip for chip in kept if chip.trusted.any()] or chips
+
+
+def _in_few_bands(image: Image) -> Image:
+    if image.band_count <= _BANDS:
+        return image
+    groups = np.array_split(image.data, _BANDS)
+    return Image(np.stack([group.mean(axis=0) for group in groups]), image.valid)
 
 
 def _among(images: Sequence[np.ndarray], masks: Sequence[np.ndarray]) -> np.ndarray:

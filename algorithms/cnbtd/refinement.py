@@ -12,6 +12,7 @@ from ..image import Image, erode, mix_bands
 from ..pair import Chip
 from ..progress import Progress
 from ..resample import high_pass, smooth
+from ..tiling import in_parallel
 from .denoising import Denoiser
 from .kriging import Kriging
 from .regression import Regression
@@ -61,13 +62,10 @@ class Refiner:
         seed: int,
         progress: Progress,
     ) -> Refiner:
-        cleaned = []
-        for chip in chips:
-            progress.check()
-            cleaned.append(_cleaned(chip, subspace, denoiser))
-        regression = Regression.fit(cleaned, denoiser.noise, seed)
-        progress.check()
-        predictions = [_predict(chip, regression) for chip in cleaned]
+        quiet = progress.muted()
+        cleaned = list(in_parallel(lambda chip: _cleaned(chip, subspace, denoiser), chips, quiet))
+        regression = Regression.fit(cleaned, denoiser.noise, seed, progress)
+        predictions = list(in_parallel(lambda chip: _predict(chip, regression), cleaned, quiet))
         misses, guides = (
             np.concatenate(
                 [high_pass(image(p), 1.0)[:, p.chip.trusted] for p in predictions], axis=1

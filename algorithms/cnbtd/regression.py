@@ -9,6 +9,7 @@ import numpy as np
 
 from ..image import mix_bands, per_band
 from ..pair import Chip
+from ..progress import Progress
 from ..resample import smooth
 
 _CENTRES = 96
@@ -42,7 +43,9 @@ class Regression:
     offset: np.ndarray
 
     @classmethod
-    def fit(cls, chips: Sequence[Chip], noise: np.ndarray, seed: int) -> Regression:
+    def fit(
+        cls, chips: Sequence[Chip], noise: np.ndarray, seed: int, progress: Progress
+    ) -> Regression:
         """Each chip holds the denoised MSI, and the HSI's components without gaps."""
         pixels = np.concatenate([chip.fine.pixels() for chip in chips], axis=1)
         mean = pixels.mean(axis=1, dtype=float)
@@ -56,15 +59,15 @@ class Regression:
         empty = np.zeros(0)
         model = cls(mean, rotation, scale, centres, empty, empty, empty)
 
-        reduced = []
-        for chip in chips:
+        def reduce(chip: Chip) -> np.ndarray:
+            progress.check()
             guides = model.guides(chip.sharp)
             kernels = model._kernels(guides.reshape(len(guides), -1)).reshape(-1, *chip.fine.shape)
-            reduced.append(
-                np.concatenate(
-                    [chip.resampler.down(x) for x in (guides, kernels)] + [chip.coarse.data]
-                )
+            return np.concatenate(
+                [chip.resampler.down(x) for x in (guides, kernels)] + [chip.coarse.data]
             )
+
+        reduced = [reduce(chip) for chip in chips]
         level = np.concatenate([x[:, c.trusted] for x, c in zip(reduced, chips)], axis=1).mean(
             axis=1, dtype=float
         )
@@ -128,19 +131,21 @@ def _validated_ridge(inputs: np.ndarray, targets: np.ndarray, folds: np.ndarray)
     targets = directions @ targets
     strengths = (np.square(inputs).sum() + 1e-12) * 10.0 ** np.arange(-5, 1.1, 0.5)
 
+    parts = [(inputs[:, folds == fold], targets[:, folds == fold]) for fold in range(_FOLDS)]
+    grams, products = np.stack([x @ x.T for x, _ in parts]), np.stack([y @ x.T for x, y in parts])
+
     def paths(keep: np.ndarray) -> np.ndarray:
-        energy, vectors = np.linalg.eigh(inputs[:, keep] @ inputs[:, keep].T)
-        scores = targets[:, keep] @ inputs[:, keep].T @ vectors
+        """(strength, target, input), fitted to the folds in `keep`."""
+        energy, vectors = np.linalg.eigh(grams[keep].sum(axis=0))
+        scores = products[keep].sum(axis=0) @ vectors
         return np.asarray(scores / (energy + strengths[:, None, None]) @ vectors.T)
 
-    errors = sum(
-        np.square(targets[:, folds == fold] - paths(folds != fold) @ inputs[:, folds == fold]).sum(
-            axis=2
-        )
-        for fold in range(_FOLDS)
-    )
+    errors = np.square(targets).sum(axis=1)
+    for fold in range(_FOLDS):
+        fitted = paths(np.arange(_FOLDS) != fold)
+        errors = errors + (fitted * (fitted @ grams[fold] - 2 * products[fold])).sum(axis=2)
     # One step stronger than the best: fine pixels range wider than the coarse ones tested here.
     best = np.minimum(np.argmin(errors, axis=0) + 1, len(strengths) - 1)
-    weights = paths(folds >= 0)[best, np.arange(len(targets))]
+    weights = paths(np.arange(_FOLDS))[best, np.arange(len(targets))]
     useful = np.min(errors, axis=0) < 0.98 * np.square(targets).sum(axis=1)
     return np.asarray(directions.T @ (weights * useful[:, None]))

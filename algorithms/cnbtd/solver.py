@@ -18,6 +18,7 @@ from tensorly.tenalg import mode_dot
 
 from ..progress import Progress
 from ..settings import CnbtdSettings
+from ..tiling import in_parallel
 from .admm import Block, Differences, Normal
 
 TOLERANCE = 4e-3  # the objective's relative fall in one iteration
@@ -102,15 +103,23 @@ def solve(
     """Updates the patches' factors and, with `learn_spectra`, `c`. Its operator is P_M."""
     response, count = c.normal.operator, c.value.shape[1]
     history: list[float] = []
+
+    def update(patch: Patch) -> Patch:
+        patch.update(c.value, response @ c.value, settings)
+        return patch
+
     for iteration in range(settings.iterations):
         hsi_gram, msi_gram, target = (
             np.zeros((count, count)),
             np.zeros((count, count)),
             np.zeros_like(c.value),
         )
-        for patch in patches:
-            progress.advance(iteration / settings.iterations)
-            patch.update(c.value, response @ c.value, settings)
+        progress.advance(iteration / settings.iterations)
+        # A lone patch may already be one of several tiles' work.
+        several = len(patches) > 1
+        for patch in (
+            in_parallel(update, patches, progress.muted()) if several else [update(*patches)]
+        ):
             coarse, fine = (tensorly.unfold(maps, 0) for maps in patch.maps(count))
             hsi_gram += coarse @ coarse.T
             msi_gram += fine @ fine.T
