@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
@@ -17,6 +19,8 @@ _SAMPLE_SIDE = 96  # coarse pixels
 _SAMPLE_FINE_SIDE = 640
 _SAMPLE_COUNT = 20
 _SAMPLE_VALUES = 24_000_000
+_SEARCH_COUNT = 1000
+_SEARCH_VALUES = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -42,15 +46,28 @@ class Pair:
         chip = Chip(self.fine.read(fine), self.coarse.read(coarse), geometry, (fine.row, fine.col))
         return chip, window.within(fine)
 
-    def sample(self, progress: Progress) -> list[Chip]:
-        """A bounded set of chips spread over the valid overlap; all of it, if that is small."""
+    def sample(self, progress: Progress, *, search: bool = False) -> list[Chip]:
+        """A bounded set of chips spread over the valid overlap; all of it, if that is small.
+
+        With `search`, they are the most textured of a far larger set.
+        """
         side = int(max(24, min(_SAMPLE_SIDE, _SAMPLE_FINE_SIDE / self.geometry.ratio)))
         values = self.coarse.band_count + self.fine.band_count * self.geometry.ratio**2
         wanted = min(_SAMPLE_COUNT * side**2, _SAMPLE_VALUES / values)
         # Many bands leave room for few pixels, which smaller chips spread better.
         side = int(max(24, min(side, math.sqrt(wanted / 12))))
+        windows: Iterable[Window] = scattered_windows(self.coarse_overlap, side)
+        if search:
+            count = min(_SEARCH_COUNT, _SEARCH_VALUES // (side**2 * self.coarse.band_count))
+            textures = {w: self._texture(w, progress) for w in islice(windows, count)}
+            least = 0.02 * max(textures.values())
+            windows = sorted(
+                (w for w, t in textures.items() if t >= least),
+                key=textures.__getitem__,
+                reverse=True,
+            )
         chips = []
-        for window in scattered_windows(self.coarse_overlap, side):
+        for window in windows:
             progress.check()
             coarse = self.coarse.read(window)
             if not coarse.valid.any():
@@ -64,6 +81,12 @@ class Pair:
             if wanted <= 0 or len(chips) == 4 * _SAMPLE_COUNT:
                 break
         return chips
+
+    def _texture(self, window: Window, progress: Progress) -> float:
+        progress.check()
+        image = self.coarse.read(window)
+        steps = np.diff(image.data.mean(axis=0))[image.valid[:, 1:] & image.valid[:, :-1]]
+        return float(np.square(steps, dtype=float).sum())
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -35,62 +36,69 @@ def measure(inputs: Inputs, progress: Progress, *, find_ratio: bool = True) -> I
     The sample covers the whole overlap, whatever the extent, so that a part of a scene comes out
     as it would within the whole.
     """
-    samples = inputs.pair.sample(progress)
-    count = sum(int(chip.trusted.sum()) for chip in samples)
-    if count < _MIN_PIXELS:
-        raise inputs.coarse.refusal(
-            f"has {f'under {_MIN_PIXELS}' if count else 'no'} valid pixels where "
-            f"{lower_label(inputs.fine)} has any; check both layers' nodata values"
-        )
-    ground = on_one_core(lambda: without_disagreements(samples, progress))
     same_grid = inputs.geometry.ratio < SAME_GRID_RATIO
-    if same_grid and find_ratio:
-        sigma = on_one_core(lambda: _enlargement_blur(ground, progress))
-        if sigma >= _ENLARGED_SIGMA:
-            return measure(
-                _shrunk(inputs, _enlargement(samples, sigma), progress), progress, find_ratio=False
-            )
     sigmas = (0.05, 8.0) if same_grid else (0.25, 3.0)
-    found = on_one_core(lambda: register(ground, progress, sigmas))
-    if found and find_ratio and found.sigma >= _ENLARGED_SIGMA:
-        return measure(
-            _shrunk(inputs, _enlargement(samples, found.sigma), progress),
-            progress,
-            find_ratio=False,
-        )
+    for samples in _samples(inputs, progress):
+        ground = on_one_core(partial(without_disagreements, samples, progress))
+        found, sigma = None, 0.0
+        if same_grid and find_ratio:
+            sigma = on_one_core(partial(_enlargement_blur, ground, progress))
+        if sigma < _ENLARGED_SIGMA:
+            found = on_one_core(partial(register, ground, progress, sigmas))
+            sigma = found.sigma if found else 0
+        if find_ratio and sigma >= _ENLARGED_SIGMA:
+            shrunk = _shrunk(inputs, _enlargement(samples, sigma), progress)
+            return measure(shrunk, progress, find_ratio=False)
+        if found:
+            break
     if ground is not samples:
-        left_out = 1 - sum(chip.trusted.sum() for chip in ground) / count
         progress.log(
             "Strong features that differ between the layers, such as clouds, glints or tall "
-            f"buildings, cover {left_out:.1%} of the sample, and are left out of the fitting."
+            f"buildings, cover {1 - _count(ground) / _count(samples):.1%} of the sample, and are "
+            "left out of the fitting."
         )
     if found is None:
         progress.log("The layers share too few features to measure a shift, so none is corrected.")
         found = Registration((0, 0), sigmas[0] if same_grid else inputs.geometry.sigma, 0)
     else:
         _log(found, inputs, progress)
+    return _corrected(replace(inputs, samples=samples, ground=ground), found)
+
+
+def _count(chips: Sequence[Chip]) -> int:
+    return sum(int(chip.trusted.sum()) for chip in chips)
+
+
+def _samples(inputs: Inputs, progress: Progress) -> Iterator[Sequence[Chip]]:
+    """An even sample; then, in case that missed an island in open water, a searched one."""
+    samples = inputs.pair.sample(progress)
+    if _count(samples) < _MIN_PIXELS:
+        raise inputs.coarse.refusal(
+            f"has {f'under {_MIN_PIXELS}' if samples else 'no'} valid pixels where "
+            f"{lower_label(inputs.fine)} has any; check both layers' nodata values"
+        )
+    yield samples
+    if sum(chip.coarse.valid.size for chip in samples) < 0.8 * inputs.pair.coarse_overlap.area:
+        samples = inputs.pair.sample(progress, search=True)
+        if _count(samples) >= _MIN_PIXELS:
+            yield samples
+
+
+def _corrected(inputs: Inputs, found: Registration) -> Inputs:
     shift = found.shift if inputs.options.coregister else (0, 0)
-    # Either image may as well move a little, and moving the fine one keeps the result true to the
-    # coarse one.
-    fine_shift = shift if 0 < max(map(abs, shift)) < _SUB_PIXEL else None
-    if fine_shift:
+    coarse_shift = shift
+    if 0 < max(map(abs, shift)) < _SUB_PIXEL:
+        # Either image may as well move so little, and this keeps the result true to the coarse one.
         inputs = replace(inputs, fine=replace(inputs.fine, source=Moved(inputs.fine.source, shift)))
-        shift = (0, 0)
-    sigma = found.sigma
-
-    def corrected(chips: Sequence[Chip]) -> Sequence[Chip]:
-        if fine_shift:
-            chips = [replace(c, fine=Moved(c.fine, fine_shift).read(c.whole)) for c in chips]
-        adjusted = [chip.adjusted(shift, sigma) for chip in chips]
-        return [chip for chip in adjusted if chip.trusted.any()] or chips
-
-    whole = corrected(samples)
-    return replace(
-        inputs,
-        geometry=replace(inputs.geometry.shifted(*shift), sigma=sigma),
-        samples=whole,
-        ground=whole if ground is samples else corrected(ground),
+        inputs = inputs.with_chips(lambda c: replace(c, fine=Moved(c.fine, shift).read(c.whole)))
+        coarse_shift = (0, 0)
+    moved = inputs.with_chips(lambda chip: chip.adjusted(coarse_shift, found.sigma))
+    samples, ground = (
+        [chip for chip in after if chip.trusted.any()] or before
+        for before, after in ((inputs.samples, moved.samples), (inputs.ground, moved.ground))
     )
+    geometry = replace(inputs.geometry.shifted(*coarse_shift), sigma=found.sigma)
+    return replace(inputs, geometry=geometry, samples=samples, ground=ground)
 
 
 def with_equally_sharp_bands(inputs: Inputs, progress: Progress) -> tuple[Inputs, np.ndarray]:

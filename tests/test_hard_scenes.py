@@ -1,4 +1,4 @@
-"""Pairs whose images disagree in places or in bands: the rest must not suffer."""
+"""Clouds, open water and odd bands, which must not spoil the rest of a scene."""
 
 from functools import partial
 
@@ -9,7 +9,9 @@ from scipy import ndimage
 from support import CubeScene, Log, PanScene, ergas, grid, psnr, read, reduce, write
 
 from bandfusion.algorithms import workflows
-from bandfusion.algorithms.workflows import CnbtdSettings, Tiling
+from bandfusion.algorithms.grid import Window
+from bandfusion.algorithms.workflows import CnbtdSettings, FusionOptions, Progress, Tiling
+from bandfusion.algorithms.workflows.inputs import open_pan_and_ms
 
 QUICK = CnbtdSettings(4, 8, iterations=5)
 sharpeners = pytest.mark.parametrize(
@@ -55,6 +57,20 @@ def test_a_hot_pixel_does_no_harm_elsewhere(pair, tool, layer):
     pan, ms = pair.pan_values.copy(), pair.ms_values.copy()
     (pan[25:26, 25:26] if layer == "pan" else ms[:, 6:7, 6:7])[:] = 65535
     assert ergas(truth, read(tool(pair.other_pan(pan), pair.other_ms(ms), pair.out))) < 1.05 * clean
+
+
+@sharpeners
+def test_an_island_that_the_sample_misses_is_still_sharpened(pair, tool):
+    clean = ergas(pair.truth, read(tool(pair.pan, pair.ms, pair.out)))
+    random = np.random.default_rng(0)
+    pan, ms = random.normal(200, 2, (3072, 3072)), random.normal(200, 2, (4, 768, 768))
+    pan[384:576, 384:576], ms[:, 96:144, 96:144] = pair.pan_values, pair.ms_values
+    files = pair.other_pan(pan.astype("f")), pair.other_ms(ms.astype("f"))
+    sample = open_pan_and_ms(*files, FusionOptions(), Progress()).pair.sample(Progress())
+    assert max(chip.coarse.data.max() for chip in sample) < 220
+    island = FusionOptions(extent=Window(400, 400, 160, 160))
+    fused = read(tool(*files, pair.out, options=island))
+    assert ergas(pair.truth[:, 16:-16, 16:-16], fused) < 1.5 * clean
 
 
 def test_brovey_keeps_the_mean_of_a_band_that_the_pan_does_not_cover(pair):
