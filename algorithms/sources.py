@@ -35,13 +35,23 @@ class Stack:
 
 
 @dataclass(frozen=True)
-class BandSubset:
+class Derived:
+    """A source with the shape and band count of the one that it reads, unless it says otherwise."""
+
     source: Source
-    indices: Sequence[int]
 
     @property
     def shape(self) -> Shape:
         return self.source.shape
+
+    @property
+    def band_count(self) -> int:
+        return self.source.band_count
+
+
+@dataclass(frozen=True)
+class BandSubset(Derived):
+    indices: Sequence[int]
 
     @property
     def band_count(self) -> int:
@@ -55,17 +65,12 @@ class BandSubset:
 
 
 @dataclass(frozen=True)
-class Crop:
-    source: Source
+class Crop(Derived):
     window: Window
 
     @property
     def shape(self) -> Shape:
         return self.window.shape
-
-    @property
-    def band_count(self) -> int:
-        return self.source.band_count
 
     def read(self, window: Window) -> Image:
         return self.source.read(
@@ -101,19 +106,10 @@ class Reduced:
 
 
 @dataclass(frozen=True)
-class Moved:
+class Moved(Derived):
     """`source` sampled `shift` (rows, columns) further on; under a pixel, so its mask stays."""
 
-    source: Source
     shift: tuple[float, float]
-
-    @property
-    def shape(self) -> Shape:
-        return self.source.shape
-
-    @property
-    def band_count(self) -> int:
-        return self.source.band_count
 
     def read(self, window: Window) -> Image:
         around = window.padded(6, self.shape)

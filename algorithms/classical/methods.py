@@ -63,8 +63,7 @@ class Classical:
         intensity = mix_bands(weights[None], fused)
         excess = self._matched_pan(chip, window, weights) - intensity
         # What the bands do not cover of the PAN is brightness too; without it the ratio overshoots.
-        mean = self.statistics.mean
-        intensity += np.float32(max(mean[-1] - weights @ mean[:-1], 0))
+        intensity += max(self._uncovered(weights), np.float32(0))
         # The floor keeps the ratio finite over black ground.
         floor = np.float32(0.05 * self.statistics.spread[-1])
         fused[self.statistics.spread[:-1] > 0] *= np.clip(
@@ -114,5 +113,9 @@ class Classical:
 
     def _matched_pan(self, chip: Chip, window: Window, weights: np.ndarray) -> np.ndarray:
         """The PAN with the mean of the weighted bands."""
+        return np.asarray(window.cut(chip.sharp) - self._uncovered(weights))
+
+    def _uncovered(self, weights: np.ndarray) -> np.float32:
+        """How far the PAN's mean lies above that of the weighted bands."""
         mean = self.statistics.mean
-        return np.asarray(window.cut(chip.sharp) + np.float32(weights @ mean[:-1] - mean[-1]))
+        return np.float32(mean[-1] - weights @ mean[:-1])

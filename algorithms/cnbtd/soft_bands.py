@@ -14,9 +14,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft
 
-from ..grid import Shape, Window
-from ..image import Image, Source, erode, mix_bands
+from ..grid import Window
+from ..image import Image, erode, mix_bands
 from ..resample import high_pass, smooth
+from ..sources import Derived
 
 _SIGMAS = (1.0, 1.15, 1.3, 1.5, 1.8, 2.2, 2.8, 3.5, 4.5)  # pixels
 _NATIVE_FINENESS = 0.02  # a band at its own resolution has about this much, and a noisy one more
@@ -43,11 +44,22 @@ def find_soft_bands(images: Sequence[Image], usable: Sequence[int]) -> list[Soft
     unblocked = [index for index in varying if repeats[index] < 1.5]
     least = _SOFT_SHARE * min(max(fineness[unblocked], default=0), _NATIVE_FINENESS)
     sharp = [index for index in unblocked if fineness[index] >= least]
-    return [
-        _fit(images, index, max(1.0, repeats[index] / 2), sharp)
-        for index in varying
-        if sharp and index not in sharp
-    ]
+    soft = [index for index in varying if index not in sharp]
+    if not (sharp and soft):
+        return []
+    clear = [erode(image.valid, 2) for image in images]
+
+    def detail(bands: list[int], sigma: float) -> np.ndarray:
+        parts = [high_pass(smooth(x[bands], sigma), 2.0)[:, keep] for x, keep in zip(filled, clear)]
+        return np.concatenate(parts, axis=1).astype(float)
+
+    offers = {sigma: detail(sharp, sigma) for sigma in _SIGMAS}
+    found = []
+    for index in soft:
+        smoothing, mix = max(1.0, repeats[index] / 2), np.zeros(len(fineness))
+        sigma, mix[sharp] = _best_match(detail([index], smoothing)[0], offers)
+        found.append(SoftBand(index, smoothing, sigma, mix))
+    return found
 
 
 def _repeats(data: np.ndarray) -> np.ndarray:
@@ -68,42 +80,21 @@ def _fineness(images: Sequence[np.ndarray]) -> np.ndarray:
     return np.asarray(powers[0] / np.where(powers[1] > 0, powers[1], np.nan))
 
 
-def _fit(images: Sequence[Image], index: int, smoothing: float, sharp: list[int]) -> SoftBand:
-    """The blur under which a mix of the sharp bands best matches this one's detail."""
-
-    def detail(bands: list[int], sigma: float) -> np.ndarray:
-        parts = (
-            high_pass(smooth(image.filled()[bands], sigma), 2.0)[:, erode(image.valid, 2)]
-            for image in images
-        )
-        return np.concatenate(list(parts), axis=1).astype(float)
-
-    wanted, fits = detail([index], smoothing)[0], {}
-    for sigma in _SIGMAS:
-        offered = detail(sharp, sigma)
+def _best_match(wanted: np.ndarray, offers: dict[float, np.ndarray]) -> tuple[float, np.ndarray]:
+    """The blur, and the mix of the sharp bands' detail under it, that best match `wanted`."""
+    fits = {}
+    for sigma, offered in offers.items():
         gram, products = offered @ offered.T, offered @ wanted
         weights = np.linalg.solve(gram + np.diag(0.003 * gram.diagonal() + 1e-300), products)
         fits[float(weights @ products)] = sigma, weights
-    sigma, weights = fits[max(fits)]
-    mix = np.zeros(images[0].band_count)
-    mix[sharp] = weights
-    return SoftBand(index, smoothing, sigma, mix)
+    return fits[max(fits)]
 
 
 @dataclass(frozen=True)
-class Sharpened:
+class Sharpened(Derived):
     """A source whose soft bands have the detail that they lacked."""
 
-    source: Source
     bands: Sequence[SoftBand]
-
-    @property
-    def shape(self) -> Shape:
-        return self.source.shape
-
-    @property
-    def band_count(self) -> int:
-        return self.source.band_count
 
     def read(self, window: Window) -> Image:
         if not window.area:

@@ -97,6 +97,8 @@ def _corrected(inputs: Inputs, found: Registration) -> Inputs:
         [chip for chip in after if chip.trusted.any()] or before
         for before, after in ((inputs.samples, moved.samples), (inputs.ground, moved.ground))
     )
+    if inputs.ground is inputs.samples:
+        ground = samples  # so that later steps change and copy each chip once
     geometry = replace(inputs.geometry.shifted(*coarse_shift), sigma=found.sigma)
     return replace(inputs, geometry=geometry, samples=samples, ground=ground)
 
