@@ -9,6 +9,7 @@ from typing import Protocol
 import numpy as np
 from scipy import ndimage
 
+from .blas import matmul
 from .grid import Shape, Window
 
 
@@ -104,7 +105,7 @@ def pixels_of(images: Sequence[Image]) -> np.ndarray:
 
 def mix_bands(matrix: np.ndarray, data: np.ndarray) -> np.ndarray:
     """`matrix` (out, band) applied to each pixel of `data` (band, ...)."""
-    mixed = matrix.astype(data.dtype, copy=False) @ data.reshape(len(data), -1)
+    mixed = matmul(matrix.astype(data.dtype, copy=False), data.reshape(len(data), -1))
     return mixed.reshape(len(matrix), *data.shape[1:])
 
 

@@ -11,6 +11,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from .blas import matmul
 from .grid import Geometry, Shape, Window
 
 _BLUR_REACH = 3.5  # sigmas
@@ -65,14 +66,14 @@ class Separable:
     def _downward(self, data: np.ndarray, keep: slice) -> np.ndarray:
         out = np.empty((*data.shape[:-2], keep.stop - keep.start, data.shape[-1]), data.dtype)
         for target, span, matrix in self.rows.parts(keep):
-            np.matmul(matrix, data[..., span, :], out=out[..., target, :])
+            matmul(matrix, data[..., span, :], out=out[..., target, :])
         return out
 
     def _across(self, data: np.ndarray, keep: slice) -> np.ndarray:
         flat = data.reshape(-1, data.shape[-1])
         out = np.empty((len(flat), keep.stop - keep.start), data.dtype)
         for target, span, matrix in self.cols.parts(keep):
-            np.matmul(flat[:, span], matrix.T, out=out[:, target])
+            matmul(flat[:, span], matrix.T, out=out[:, target])
         return out.reshape(*data.shape[:-1], -1)
 
 

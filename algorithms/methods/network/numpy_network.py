@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ...core.blas import matmul
 from ...core.progress import Progress
 from .architecture import Layer
 from .checkpoint import Checkpoint
@@ -136,7 +137,7 @@ class NumpyInference:
                 start = low - 1 + (row - 1) * width
                 rows = slice(1 + row * inputs, 1 + (row + 1) * inputs)
                 stacked[rows, : size + 2] = source[:, start : start + size + 2]
-            np.matmul(self._matrices[name], stacked[:, : size + 2], out=products[:, : size + 2])
+            matmul(self._matrices[name], stacked[:, : size + 2], out=products[:, : size + 2])
             total = products[:outputs, :size]
             total += products[outputs : 2 * outputs, 1 : size + 1]
             if relu:
@@ -156,9 +157,9 @@ class NumpyInference:
         edge = margin * width
         for low, high in _pieces(edge + 1, maps.shape[1] - edge - 1):
             size = high - low
-            np.matmul(bottleneck, maps[: count + 1, low:high], out=narrow[1:, :size])
+            matmul(bottleneck, maps[: count + 1, low:high], out=narrow[1:, :size])
             _relu(narrow[1:, :size], narrow[1:, :size])
-            np.matmul(grow, narrow[:, :size], out=products[:, :size])
+            matmul(grow, narrow[:, :size], out=products[:, :size])
             for row in range(3):
                 for col in range(3):
                     start = low - (row - 1) * width - (col - 1)
@@ -171,5 +172,5 @@ class NumpyInference:
         matrix = self._matrices[name]
         for low, high in _pieces(edge, maps.shape[1] - edge):
             piece = out[1 : len(matrix) + 1, low:high]
-            np.matmul(matrix, maps[: matrix.shape[1], low:high], out=piece)
+            matmul(matrix, maps[: matrix.shape[1], low:high], out=piece)
             _relu(piece, piece)
