@@ -55,3 +55,14 @@ def test_shapes_that_do_not_fit_are_refused(inner, rows):
 
 def test_this_numpy_is_seen_to_have_blas():
     assert blas._numpy_has_blas()
+
+
+def test_a_prepared_product_reads_its_buffers_anew():
+    random = np.random.default_rng(1)
+    for _ in range(40):
+        a, b, out = (laid_out(random, (2, 40, 40)) for _ in range(3))
+        multiply = blas.prepared(a, b, out)
+        a *= 2
+        b += 1
+        multiply()
+        np.testing.assert_allclose(out, a @ b, atol=1e-3)

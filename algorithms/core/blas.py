@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -36,32 +36,40 @@ def matmul(a: np.ndarray, b: np.ndarray, out: np.ndarray | None = None) -> np.nd
         b: Likewise.
         out: Takes the product. It must not overlap `a` or `b`.
     """
-    product: np.ndarray = np.matmul(a, b, out) if NUMPY_HAS_BLAS else _through_scipy(a, b, out)
-    return product
-
-
-def _through_scipy(a: np.ndarray, b: np.ndarray, out: np.ndarray | None) -> Any:
+    if NUMPY_HAS_BLAS or not _is_heavy(a, b):
+        return np.asarray(np.matmul(a, b, out))
     dtype = np.promote_types(a.dtype, b.dtype)
-    if a.ndim == 1 or b.ndim == 1 or dtype.char not in _ROUTINES:
-        return np.matmul(a, b, out)
-    (rows, inner), cols = a.shape[-2:], b.shape[-1]
-    stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]) if a.ndim + b.ndim > 4 else ()
-    shape = (*stack, rows, cols)
-    fits = inner == b.shape[-2] and (out is None or (out.shape == shape and out.flags.writeable))
-    if rows * inner * cols < _SMALL or not fits:
-        return np.matmul(a, b, out)  # which also raises the errors
     if out is None:
-        out = np.empty(shape, dtype)
-    elif out.dtype != dtype or not _pitch(out):
-        out[...] = _through_scipy(a, b, None)
-        return out
-    (a, a_form, a_pitch), (b, b_form, b_pitch) = _operand(a, dtype), _operand(b, dtype)
-    gemm, one, zero = _routine(dtype.char)
-    m, n, k, lda, ldb, ldc = map(ctypes.c_int, (cols, rows, inner, b_pitch, a_pitch, _pitch(out)))
-    # Fortran sees each matrix transposed, so it is asked for b.T @ a.T.
-    for left, right, result in zip(*(_addresses(array, stack) for array in (b, a, out))):
-        gemm(b_form, a_form, m, n, k, one, left, lda, right, ldb, zero, result, ldc)
+        out = np.empty(_product_shape(a, b), dtype)
+    if out.dtype == dtype and _pitch(out):
+        _through_scipy(_readable(a, dtype), _readable(b, dtype), out)()
+    else:
+        out[...] = matmul(a, b)
     return out
+
+
+def prepared(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> Callable[[], object]:
+    """`matmul` on buffers that are refilled many times, with its checks made only once."""
+    if NUMPY_HAS_BLAS or not _is_heavy(a, b):
+        return partial(np.matmul, a, b, out)
+    if a.dtype == b.dtype == out.dtype and _pitch(a) and _pitch(b) and _pitch(out):
+        return _through_scipy(a, b, out)
+    return partial(matmul, a, b, out)
+
+
+def _is_heavy(a: np.ndarray, b: np.ndarray) -> bool:
+    return (
+        a.ndim > 1
+        and b.ndim > 1
+        and a.shape[-2] * a.shape[-1] * b.shape[-1] >= _SMALL
+        and np.promote_types(a.dtype, b.dtype).char in _ROUTINES
+    )
+
+
+def _product_shape(a: np.ndarray, b: np.ndarray) -> tuple[int, ...]:
+    first, second = a.shape[:-2], b.shape[:-2]
+    stack = np.broadcast_shapes(first, second) if first and second else first or second
+    return (*stack, a.shape[-2], b.shape[-1])
 
 
 def _pitch(array: np.ndarray) -> int:
@@ -70,18 +78,42 @@ def _pitch(array: np.ndarray) -> int:
     if (across != size and cols > 1) or not array.flags.aligned:
         return 0
     if rows == 1:
-        return cols
+        return int(cols)
     return down // size if cols * size <= down < 2**31 else 0
 
 
-def _operand(array: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, bytes, int]:
-    """The array in a layout that BLAS reads, whether that is transposed, and its pitch."""
+def _readable(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """The array in a layout that BLAS reads, as it is or transposed."""
     array = array.astype(dtype, copy=False)
-    if pitch := _pitch(array):
-        return array, b"N", pitch
-    if pitch := _pitch(array.swapaxes(-1, -2)):
-        return array, b"T", pitch
-    return array.copy(), b"N", array.shape[-1]
+    return array if _pitch(array) or _pitch(array.swapaxes(-1, -2)) else array.copy()
+
+
+def _through_scipy(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> Callable[[], object]:
+    """The product, ready to run, of `_readable` arrays of one type."""
+    if a.shape[-1] != b.shape[-2] or out.shape != _product_shape(a, b) or not out.flags.writeable:
+        raise ValueError(f"matmul: mismatch of {a.shape} @ {b.shape} and its output {out.shape}")
+    gemm, one, zero = _routine(out.dtype.char)
+    # Fortran sees each matrix transposed, so it is asked for b.T @ a.T.
+    arrays = (b, a, out)
+    forms, pitches = zip(*map(_layout, arrays))
+    sizes = (b.shape[-1], *a.shape[-2:])
+    m, n, k, lda, ldb, ldc = (ctypes.byref(ctypes.c_int(size)) for size in (*sizes, *pitches))
+    starts = (map(ctypes.c_void_p, _addresses(array, out.shape[:-2])) for array in arrays)
+    calls = [
+        (forms[0], forms[1], m, n, k, one, left, lda, right, ldb, zero, result, ldc)
+        for left, right, result in zip(*starts)
+    ]
+
+    def multiply(_kept_alive: object = arrays) -> None:
+        for arguments in calls:
+            gemm(*arguments)
+
+    return multiply
+
+
+def _layout(array: np.ndarray) -> tuple[bytes, int]:
+    pitch = _pitch(array)
+    return (b"N", pitch) if pitch else (b"T", _pitch(array.swapaxes(-1, -2)))
 
 
 def _addresses(array: np.ndarray, stack: tuple[int, ...]) -> list[int]:
@@ -95,7 +127,7 @@ def _addresses(array: np.ndarray, stack: tuple[int, ...]) -> list[int]:
 
 @cache
 def _routine(code: str) -> tuple[Callable[..., None], Any, Any]:
-    """SciPy's gemm for a type, which releases the GIL, with that type's one and zero."""
+    """SciPy's gemm for a type, which releases the GIL, and pointers to one and zero."""
     from scipy.linalg import cython_blas
 
     name, real = _ROUTINES[code]
@@ -105,9 +137,5 @@ def _routine(code: str) -> tuple[Callable[..., None], Any, Any]:
     pointer_in = ctypes.PYFUNCTYPE(address, ctypes.py_object, text)(
         ("PyCapsule_GetPointer", ctypes.pythonapi)
     )
-    size, factor = ctypes.POINTER(ctypes.c_int), ctypes.POINTER(real)
-    matrix = (address, size)
-    signature = ctypes.CFUNCTYPE(
-        None, text, text, size, size, size, factor, *matrix, *matrix, factor, *matrix
-    )
-    return signature(pointer_in(capsule, name_of(capsule))), real(1), real(0)
+    gemm = ctypes.CFUNCTYPE(None)(pointer_in(capsule, name_of(capsule)))
+    return gemm, ctypes.byref(real(1)), ctypes.byref(real(0))

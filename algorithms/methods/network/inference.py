@@ -21,7 +21,7 @@ from .numpy_network import NumpyInference
 
 Inference = Callable[[np.ndarray, Progress], np.ndarray]
 
-_TILE = 288  # cells a side; it bounds the feature maps' memory
+_TILE = 576  # cells a side; it bounds the feature maps' memory
 
 
 @dataclass(frozen=True)

@@ -1,42 +1,44 @@
 """Inference in NumPy.
 
-Feature maps are flat, (channel, pixel), so that a spatial shift is an offset and every convolution
-is a matrix product. Pixels that wrap around a row's end spoil only the halo. Each layer runs in
-pieces that stay in the cache, over a span that shrinks as the halo is used up.
+The image streams through all layers a few rows at a time, so the feature maps stay small however
+tall it is. Maps are (row, channel, column), and every layer is a few matrix products on them.
+Pixels that wrap around a row's end spoil only the halo.
+
+Down the columns, a 3 x 3 layer is Winograd's minimal filter F(6, 3), which gives six rows for the
+products of eight instead of eighteen (Lavin and Gray, "Fast Algorithms for Convolutional Neural
+Networks", 2016).
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import takewhile
 
 import numpy as np
 
-from ...core.blas import matmul
+from ...core.blas import prepared
 from ...core.progress import Progress
 from .architecture import Layer
 from .checkpoint import Checkpoint
 
-_PIECE = 2048  # pixels
+_ROWS = 6  # of one step
+_READ = _ROWS + 2
+_NODES = (0, 1, -1, 2, -2, 0.5, -0.5)  # and infinity; these keep rounding errors near 1e-6
 
 
-def _pieces(start: int, stop: int) -> Iterator[tuple[int, int]]:
-    return ((low, min(low + _PIECE, stop)) for low in range(start, stop, _PIECE))
+def _powers(count: int) -> np.ndarray:
+    """Maps a polynomial's `count` coefficients to its values at the nodes."""
+    return np.vstack([np.vander(_NODES, count, increasing=True), np.eye(count)[-1]])
 
 
-def _maps(channels: int, pixels: int) -> np.ndarray:
-    """Zeroed feature maps under a row of ones, which carries the biases through the products."""
-    # Rows a power of two apart would evict one another from the cache.
-    maps = np.zeros((channels + 1, pixels // 32 * 32 + 48), np.float32)[:, :pixels]
-    maps[0] = 1
-    return maps
-
-
-def _relu(maps: np.ndarray, out: np.ndarray) -> None:
-    # NumPy's loop for two arrays is vectorised; the one for an array and a scalar is not.
-    np.maximum(maps, _ZEROS[: maps.shape[1]], out=out)
-
-
-_ZEROS = np.zeros(_PIECE + 2, np.float32)
+# Filtering is the transpose of multiplying polynomials, which is done at the nodes.
+_TAPS_TO_NODES = _powers(3)
+_ROWS_TO_NODES = np.ascontiguousarray(np.linalg.inv(_powers(_READ)).T, np.float32)
+# It also sums the three column offsets, and adds the bias from a last row.
+_NODES_TO_ROWS = np.ascontiguousarray(
+    np.c_[_powers(_ROWS).T.repeat(3, axis=1), np.ones(_ROWS)], np.float32
+)
 
 
 def fold(channels: np.ndarray, stride: int) -> np.ndarray:
@@ -66,111 +68,124 @@ class NumpyInference:
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self._architecture = checkpoint.architecture
-        self._matrices = {}
-        for stage in checkpoint.architecture.stages:
-            for layer in stage:
-                weight = checkpoint.weights[f"{layer.name}.weight"]
-                if len(stage) == 2 or layer.side == 1:
-                    # Rows are (row offset, column offset, output).
-                    taps = weight.transpose(2, 3, 0, 1).reshape(-1, layer.inputs)
-                else:
-                    # Rows are (column offset, output); columns are (row offset, input).
-                    taps = weight.transpose(3, 0, 2, 1).reshape(-1, 3 * layer.inputs)
-                bias = np.pad(
-                    checkpoint.weights[f"{layer.name}.bias"], (0, len(taps) - len(weight))
-                )
-                self._matrices[layer.name] = np.ascontiguousarray(np.c_[bias, taps], np.float32)
+        self._weights = {}
+        for layer in checkpoint.architecture.layers:
+            weight, bias = (checkpoint.weights[f"{layer.name}.{x}"] for x in ("weight", "bias"))
+            if layer.side == 1:
+                matrix = np.c_[bias, weight[:, :, 0, 0]]
+            else:
+                # For each node, rows are (column offset, output).
+                matrix = np.einsum("nr,oirc->ncoi", _TAPS_TO_NODES, weight)
+                matrix = matrix.reshape(_READ, -1, layer.inputs)
+            self._weights[layer.name] = np.ascontiguousarray(matrix, np.float32), bias
 
     def __call__(self, channels: np.ndarray, progress: Progress) -> np.ndarray:
-        maps, width, margin = self._body(channels, progress)
-        out = np.empty((self._architecture.layers[-1].outputs, maps.shape[1]), np.float32)
-        self._convolve("last", maps, out, width, margin + 1, relu=False)
-        inner = slice(margin + 1, -margin - 1)
-        return _unfold(out.reshape(len(out), -1, width)[:, inner, inner], self._architecture.stride)
+        cells = self._run(self._architecture.stages, channels, progress)
+        return _unfold(cells, self._architecture.stride)
 
     def features(self, channels: np.ndarray, progress: Progress) -> np.ndarray:
         """What the last layer reads: the result's grid, one cell wider on each side."""
-        maps, width, margin = self._body(channels, progress)
-        return maps.reshape(len(maps), -1, width)[:, margin:-margin, margin:-margin]
+        return self._run(self._architecture.stages[:-1], channels, progress)
 
-    def _body(self, channels: np.ndarray, progress: Progress) -> tuple[np.ndarray, int, int]:
-        """The last feature maps, their width, and the margin that is no longer valid."""
-        architecture = self._architecture
-        cells = fold(channels, architecture.stride)
-        width, source = cells.shape[2], cells.reshape(len(cells), -1)
-        widest = max(stage[0].inputs for stage in architecture.stages[1:])
-        maps, spare = (_maps(widest, source.shape[1]) for _ in range(2))
-        margin = 0
-        for stage, following in zip(architecture.stages, architecture.stages[1:]):
+    def _run(
+        self, stages: Sequence[Sequence[Layer]], channels: np.ndarray, progress: Progress
+    ) -> np.ndarray:
+        stride = self._architecture.stride
+        height, width = (side // stride for side in channels.shape[1:])
+        stream = _Stream(stages, self._weights, width)
+        halo = sum(stage[-1].side // 2 for stage in stages)
+        inlet, outlet = (rows.swapaxes(0, 1) for rows in (stream.inlet, stream.outlet))
+        result = np.empty((len(outlet), height + _ROWS, width - 2 * halo), np.float32)
+        for top in range(0, height, _ROWS):
             progress.check()
-            layer = stage[0]
-            if len(stage) == 2:
-                self._grow(layer, stage[1], maps, width, margin)
-            else:
-                if layer.side == 1:
-                    self._mix(layer.name, maps, spare, margin * width)
-                else:
-                    self._convolve(
-                        layer.name, source, spare[1 : layer.outputs + 1], width, margin + 1
-                    )
-                maps, spare = spare, maps
-            margin += stage[-1].side // 2
-            source = maps[1 : following[0].inputs + 1]
-        return source, width, margin
+            cells = fold(channels[:, stride * top : stride * (top + _ROWS)], stride)
+            inlet[:, : cells.shape[1], :width] = cells
+            stream.step()
+            result[:, top : top + _ROWS] = outlet[:, :, halo : width - halo]
+        return result[:, 2 * halo : height]
 
-    def _convolve(
+
+class _Stream:
+    """Each `step` takes new rows from `inlet`, and puts as many in `outlet`.
+
+    Every 3 x 3 layer makes those lag by one row.
+    """
+
+    def __init__(
         self,
-        name: str,
-        source: np.ndarray,
-        out: np.ndarray,
+        stages: Sequence[Sequence[Layer]],
+        weights: Mapping[str, tuple[np.ndarray, np.ndarray]],
         width: int,
-        margin: int,
-        relu: bool = True,
     ) -> None:
-        """A 3 x 3 layer: three rows stacked, one product, and three columns summed."""
-        inputs, outputs = len(source), len(out)
-        stacked, products = _maps(3 * inputs, _PIECE + 2), _maps(3 * outputs, _PIECE + 2)[1:]
-        edge = margin * width + 1
-        for low, high in _pieces(edge, source.shape[1] - edge):
-            size = high - low
-            for row in range(3):
-                start = low - 1 + (row - 1) * width
-                rows = slice(1 + row * inputs, 1 + (row + 1) * inputs)
-                stacked[rows, : size + 2] = source[:, start : start + size + 2]
-            matmul(self._matrices[name], stacked[:, : size + 2], out=products[:, : size + 2])
-            total = products[:outputs, :size]
-            total += products[outputs : 2 * outputs, 1 : size + 1]
-            if relu:
-                total += products[2 * outputs :, 2 : size + 2]
-                _relu(total, out[:, low:high])
+        self._weights = weights
+        # Rows a power of two apart would evict one another from the cache.
+        self._width = (width + 15) // 32 * 32 + 16
+        self._work: list[Callable[[], object]] = []
+        self._carried: list[tuple[np.ndarray, np.ndarray]] = []
+        layers = [layer for stage in stages for layer in stage]
+        inputs = max(layer.inputs for layer in layers if layer.side == 3)
+        self._at_nodes = np.zeros(_READ * inputs * self._width, np.float32)
+        self._zeros = np.zeros((max(layer.outputs for layer in layers), self._width), np.float32)
+
+        maps = self._maps(layers[0].inputs, stages)
+        self.inlet = maps[-_ROWS:, 1:]
+        for done, (*bottleneck, layer) in enumerate(stages, 1):
+            if bottleneck:
+                maps = self._add_dense_unit(bottleneck[0], layer, maps)
             else:
-                np.add(total, products[2 * outputs :, 2 : size + 2], out=out[:, low:high])
+                source, maps = maps, self._maps(layer.outputs, stages[done:])
+                self._add(layer, source, maps[-_ROWS:, 1 : 1 + layer.outputs])
+        self.outlet = maps[-_ROWS:, 1:]
 
-    def _grow(self, first: Layer, second: Layer, maps: np.ndarray, width: int, margin: int) -> None:
-        """One dense unit. Its 3 x 3 layer is one product, whose nine parts are added where due."""
-        bottleneck, grow = self._matrices[first.name], self._matrices[second.name]
-        count = first.inputs
-        narrow, products = _maps(len(bottleneck), _PIECE), _maps(len(grow), _PIECE)[1:]
-        taps = products.reshape(3, 3, second.outputs, _PIECE)
-        out = maps[count + 1 : count + 1 + second.outputs]
-        out[:] = 0
-        edge = margin * width
-        for low, high in _pieces(edge + 1, maps.shape[1] - edge - 1):
-            size = high - low
-            matmul(bottleneck, maps[: count + 1, low:high], out=narrow[1:, :size])
-            _relu(narrow[1:, :size], narrow[1:, :size])
-            matmul(grow, narrow[:, :size], out=products[:, :size])
-            for row in range(3):
-                for col in range(3):
-                    start = low - (row - 1) * width - (col - 1)
-                    out[:, start : start + size] += taps[row, col, :, :size]
-        for low, high in _pieces(0, maps.shape[1]):
-            _relu(out[:, low:high], out[:, low:high])
+    def step(self) -> None:
+        for work in self._work:
+            work()
+        for old, new in self._carried:
+            old[...] = new
 
-    def _mix(self, name: str, maps: np.ndarray, out: np.ndarray, edge: int) -> None:
-        """A 1 x 1 layer."""
-        matrix = self._matrices[name]
-        for low, high in _pieces(edge, maps.shape[1] - edge):
-            piece = out[1 : len(matrix) + 1, low:high]
-            matmul(matrix, maps[: matrix.shape[1], low:high], out=piece)
-            _relu(piece, piece)
+    def _maps(self, channels: int, readers: Sequence[Sequence[Layer]]) -> np.ndarray:
+        """Feature maps under a channel of ones, which carries the 1 x 1 layers' biases.
+
+        They have room for what the dense units among their `readers` append and, above the new
+        rows, for the old ones that are still needed.
+        """
+        units = list(takewhile(lambda stage: len(stage) == 2, readers))
+        channels += sum(second.outputs for _, second in units)
+        old = len(units) + sum(stage[0].side - 1 for stage in readers[len(units) :][:1])
+        maps = np.zeros((old + _ROWS, 1 + channels, self._width), np.float32)
+        maps[:, 0] = 1
+        self._carried.append((maps[:old], maps[_ROWS:]))
+        return maps
+
+    def _add_dense_unit(self, first: Layer, second: Layer, maps: np.ndarray) -> np.ndarray:
+        """Returns the maps as far as the unit has filled them, which is one row short."""
+        narrow = self._maps(first.outputs, [[second]])
+        self._add(first, maps, narrow[-_ROWS:, 1:])
+        filled, start = maps[:-1], 1 + first.inputs
+        self._add(second, narrow, filled[-_ROWS:, start : start + second.outputs])
+        return filled
+
+    def _add(self, layer: Layer, maps: np.ndarray, out: np.ndarray) -> None:
+        matrix, bias = self._weights[layer.name]
+        if layer.side == 1:
+            self._work.append(prepared(matrix, maps[-_ROWS:, : 1 + layer.inputs], out))
+        else:
+            self._add_convolution(matrix, bias, maps[-_READ:, 1:], out)
+        if layer.name != "last":
+            # NumPy's loop for two arrays is vectorised; the one for an array and a scalar is not.
+            self._work.append(partial(np.maximum, out, self._zeros[: layer.outputs], out=out))
+
+    def _add_convolution(
+        self, matrices: np.ndarray, bias: np.ndarray, rows: np.ndarray, out: np.ndarray
+    ) -> None:
+        at_nodes = self._at_nodes[: rows.size].reshape(rows.shape)
+        size = out[0].size
+        # The three column offsets line up when read in rows one longer than they were written.
+        terms = np.zeros((3 * _READ + 1, size + 1), np.float32)
+        terms[-1, :size] = bias.repeat(self._width)
+        products = terms[:-1].reshape(_READ, -1)[:, 1:-2].reshape(_READ, -1, self._width)
+        self._work += [
+            prepared(_ROWS_TO_NODES, rows.reshape(_READ, -1), at_nodes.reshape(_READ, -1)),
+            prepared(matrices, at_nodes, products),
+            prepared(_NODES_TO_ROWS, terms[:, :size], out.reshape(_ROWS, size)),
+        ]
