@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -18,19 +18,35 @@ from ..core.progress import Progress
 from ..core.settings import PathLike
 from ..core.tiling import core_count
 from . import envi_output
+from . import overviews as pyramid
 from .bands import Band, write_bands
 from .calls import checked
 from .encoding import Encoding
 from .georeference import Georeference
 from .staging import METADATA_SIDECAR, Staging, write_failure
 
-_OVERVIEWS_FROM = 2048  # pixels a side; a smaller image fits a screen, and draws at once
-_FIRST_LEVEL = 4  # a level of 2 would cost a quarter of the file, and QGIS draws well without it
-_LAST_LEVEL_SIDE = 512  # pixels; a thumbnail
-
 
 def block_side(band_count: int) -> int:
     return 256 if band_count <= 256 else 128
+
+
+@dataclass(frozen=True)
+class Tile:
+    """Pixels that are ready for their file.
+
+    Attributes:
+        window: Their place in it.
+        stored: Their values in its type.
+        reduced: Their part of its first overview, if it has any.
+        needs_nodata: Whether they were encoded with a nodata value.
+        has_zeros: Whether they hold zeros that must move if zero becomes the nodata value.
+    """
+
+    window: Window
+    stored: np.ndarray
+    reduced: np.ndarray | None
+    needs_nodata: bool
+    has_zeros: bool
 
 
 class RasterFile:
@@ -74,8 +90,10 @@ class RasterFile:
         size = shape[0] * shape[1] * len(encoding.bands) * encoding.dtype.itemsize
         self._final = staging.reserve(path, parameter, size * (2 if cloud_optimized else 1))
         self._working = staging.scratch(self._final) if cloud_optimized else self._final
-        self._overviews = (overviews or cloud_optimized) and max(shape) >= _OVERVIEWS_FROM
+        self._overviews = (overviews or cloud_optimized) and max(shape) >= pyramid.OVERVIEWS_FROM
+        self._level_path = staging.scratch(self._final) if self._overviews else None
         self._dataset: gdal.Dataset = None
+        self._first_level: gdal.Dataset = None
         self._has_nodata = not encoding.provisional
         self._with_zeros: list[Window] = []  # written without gaps, under a provisional nodata of 0
 
@@ -93,11 +111,13 @@ class RasterFile:
         try:
             self._create()
             yield
+            with self._writing():
+                self._dataset.FlushCache()
             if self._has_nodata and self.encoding.provisional:
                 self._reserve_nodata()
-            if self._overviews:
-                self._build_overviews(progress)
             with self._writing():
+                if self._overviews:
+                    pyramid.fill(self._dataset, self._first_level, progress.stage(0, 0.9))
                 self._describe()
                 if self._working != self._final:
                     self._copy_as_cog(progress)
@@ -115,10 +135,12 @@ class RasterFile:
         progress.advance(1)
 
     def _close(self) -> None:
-        dataset, self._dataset = self._dataset, None
-        # Before GDAL 3.8, only dropping the last reference closes a dataset.
-        if hasattr(dataset, "Close"):
-            dataset.Close()
+        datasets = self._dataset, self._first_level
+        self._dataset = self._first_level = None
+        for dataset in datasets:
+            # Before GDAL 3.8, only dropping the last reference closes a dataset.
+            if hasattr(dataset, "Close"):
+                dataset.Close()
 
     def _describe(self) -> None:
         items = self.metadata()
@@ -152,38 +174,52 @@ class RasterFile:
             )
             self._georeference.write(self._dataset)
             write_bands(self._dataset, bands)
-            self._set_nodata(self._dataset)
-        if self._overviews:
-            self._add_empty_overviews()
+            self._set_nodata()
+        if self._level_path:
+            # Now, while the disk is known to have room: GDAL can crash here on a full one.
+            with self._writing():
+                self._dataset.BuildOverviews("NONE", pyramid.factors(self._shape))
+                self._first_level = pyramid.scratch_level(self._level_path, self._dataset)
 
-    def _add_empty_overviews(self) -> None:
-        """Now, while the disk is known to have room: GDAL can crash here on a full one."""
-        factors = [_FIRST_LEVEL]
-        while max(self._shape) / factors[-1] > _LAST_LEVEL_SIDE:
-            factors.append(2 * factors[-1])
-        with self._writing():
-            self._dataset.BuildOverviews("NONE", factors)
-
-    def _set_nodata(self, dataset: gdal.Dataset) -> None:
+    def _set_nodata(self) -> None:
         if self._has_nodata and self.encoding.nodata is not None:
-            for number in range(1, dataset.RasterCount + 1):
-                dataset.GetRasterBand(number).SetNoDataValue(float(self.encoding.nodata))
+            for number in range(1, self._dataset.RasterCount + 1):
+                self._dataset.GetRasterBand(number).SetNoDataValue(float(self.encoding.nodata))
 
-    def write(self, window: Window, stored: np.ndarray, *, needs_nodata: bool = True) -> None:
-        """`stored` and `needs_nodata` are what the encoding says of the image on `window`."""
-        if needs_nodata:
-            self._has_nodata = True
-        elif self.encoding.nodata == 0 and not stored.all():
-            self._with_zeros.append(window)
+    def encoded(self, window: Window, image: Image) -> Tile:
+        """The part of writing that any thread can do. It overwrites the image's data."""
+        needs_nodata = self.encoding.needs_nodata(image)
+        return self._tile(window, self.encoding.encode(image), needs_nodata=needs_nodata)
+
+    def _tile(self, window: Window, stored: np.ndarray, *, needs_nodata: bool) -> Tile:
+        nodata = self.encoding.nodata if needs_nodata else None
+        has_zeros = not needs_nodata and self.encoding.nodata == 0 and bool((stored == 0).any())
+        reduced = None
+        if self._overviews:
+            with self._writing():
+                reduced = pyramid.averaged(stored, window, pyramid.FIRST_LEVEL, nodata)
+        return Tile(window, stored, reduced, needs_nodata, has_zeros)
+
+    def write(self, window: Window, stored: np.ndarray) -> None:
+        """Writes values that the encoding gave, under its nodata value."""
+        self.put(self._tile(window, stored, needs_nodata=True))
+
+    def put(self, tile: Tile) -> None:
+        """Writes an `encoded` tile, on the thread that opened the file."""
+        self._has_nodata |= tile.needs_nodata
+        if tile.has_zeros:
+            self._with_zeros.append(tile.window)
+        row, col = tile.window.row, tile.window.col
         with self._writing():
-            for number, values in enumerate(stored, 1):
-                self._dataset.GetRasterBand(number).WriteArray(values, window.col, window.row)
-            self._dataset.FlushCache()  # so that GDAL's shared cache does not fill with our blocks
+            _put(self._dataset, tile.stored, row, col)
+            if tile.reduced is not None:
+                factor = pyramid.FIRST_LEVEL
+                _put(self._first_level, tile.reduced, row // factor, col // factor)
 
     def _reserve_nodata(self) -> None:
         """A gap has turned up after all, so the valid zeros of other tiles move by one step."""
         with self._writing():
-            self._set_nodata(self._dataset)
+            self._set_nodata()
         for window in self._with_zeros:
             with self._writing():
                 stored = self._dataset.ReadAsArray(window.col, window.row, *window.shape[::-1])
@@ -204,34 +240,6 @@ class RasterFile:
         size = math.prod(self._shape) * len(self.encoding.bands) * self.encoding.dtype.itemsize
         if self._final.stat().st_size < size or not envi_output.finish(self._final):
             raise write_failure(self._path, "it was cut short, as by a full disk", self._parameter)
-
-    def _build_overviews(self, progress: Progress) -> None:
-        """Piece by piece, since GDAL's own builder fills the cache with whole bands."""
-        with self._writing():
-            for number in range(1, self._dataset.RasterCount + 1):
-                band = source = self._dataset.GetRasterBand(number)
-                for level in range(band.GetOverviewCount()):
-                    target = band.GetOverview(level)
-                    self._average(source, target, 2 if level else _FIRST_LEVEL, progress)
-                    source = target
-                progress.advance(0.9 * number / self._dataset.RasterCount)
-
-    def _average(
-        self, source: gdal.Band, target: gdal.Band, factor: int, progress: Progress
-    ) -> None:
-        for piece in Window(0, 0, source.YSize, source.XSize).tiles(2048):
-            progress.check()
-            values = source.ReadAsArray(piece.col, piece.row, piece.width, piece.height)
-            memory = gdal_array.OpenArray(values)
-            self._set_nodata(memory)
-            small = memory.ReadAsArray(
-                buf_xsize=-(-piece.width // factor),
-                buf_ysize=-(-piece.height // factor),
-                resample_alg=gdal.GRIORA_Average,
-            )
-            target.WriteArray(small, piece.col // factor, piece.row // factor)
-            target.FlushCache()
-            source.FlushCache()
 
     def _copy_as_cog(self, progress: Progress) -> None:
         self._close()
@@ -255,6 +263,15 @@ class RasterFile:
         gdal.GetDriverByName("COG").CreateCopy(
             str(self._final), self._dataset, options=options, callback=keep_going
         )
+
+
+def _put(dataset: gdal.Dataset, bands: np.ndarray, row: int, col: int) -> None:
+    for number, values in enumerate(bands, 1):
+        band = dataset.GetRasterBand(number)
+        band.WriteArray(values, col, row)
+        # This keeps our blocks out of GDAL's shared cache. Flushing the dataset would also wait
+        # for their compression, and rewrite the index of all blocks.
+        band.FlushCache()
 
 
 def _is_complete(path: Path) -> bool:

@@ -16,7 +16,7 @@ from ..core.settings import PathLike
 from ..core.tiling import Tiling, blas_names, in_parallel
 from ..files.encoding import Encoding
 from ..files.staging import Staging
-from ..files.writer import RasterFile
+from ..files.writer import RasterFile, Tile
 from . import flooring
 from .inputs import Inputs
 
@@ -77,12 +77,10 @@ def write_tiles(
 ) -> None:
     """`render` gives one image for each file, for a window of `area`."""
 
-    def encoded(window: Window) -> list[tuple[np.ndarray, bool]]:
+    def encoded(window: Window) -> list[Tile]:
         progress.check()
-        return [
-            (file.encoding.encode(image), file.encoding.needs_nodata(image))
-            for file, image in zip(files, render(window))
-        ]
+        place = window.within(area)
+        return [file.encoded(place, image) for file, image in zip(files, render(window))]
 
     if not blas_names():
         progress.log(
@@ -98,9 +96,9 @@ def write_tiles(
         with closing(
             in_parallel(encoded, windows, progress.stage(0, 0.95), tiling.threads)
         ) as tiles:
-            for window, stored in zip(windows, tiles):
-                for file, (values, needs_nodata) in zip(files, stored):
-                    file.write(window.within(area), values, needs_nodata=needs_nodata)
+            for ready in tiles:
+                for file, tile in zip(files, ready):
+                    file.put(tile)
 
 
 def fused_tile(
