@@ -1,13 +1,14 @@
 """Properties of the grid, resampling and mask code."""
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
 from bandfusion.algorithms.core.grid import Geometry, Window, gain_for_sigma, sigma_for_gain
 from bandfusion.algorithms.core.image import Image, scattered_windows
-from bandfusion.algorithms.core.resample import Resampler, smooth
+from bandfusion.algorithms.core.resample import Resampler, filtered, smooth
 from bandfusion.algorithms.files.bands import Band
 from bandfusion.algorithms.files.encoding import Encoding
 from bandfusion.algorithms.files.zero_fill import ZeroFill
@@ -126,3 +127,27 @@ def test_encoding_never_wraps_and_never_makes_nodata(dtype, nodata, seed):
     stored = encoding.encode(Image(values.astype("f")[None, None], valid))[0].astype(float)
     assert ((np.isnan(stored) | (stored == encoding.nodata)) == ~valid).all()
     assert (np.diff(stored[valid]) >= 0).all()
+
+
+def test_a_banded_map_equals_its_matrices_on_any_window():
+    random = np.random.default_rng(0)
+    for step in (1, 2, 3, 4, 2.67):
+        geometry = Geometry((step, step), tuple(random.uniform(-2, 2, 2)))
+        resampler = Resampler(geometry, (round(70 * step), round(90 * step)), (70, 90))
+        for banded in (resampler.down, resampler.cubic, resampler.lanczos):
+            rows, cols = banded.rows.dense(), banded.cols.dense()
+            data = random.random((2, rows.shape[1], cols.shape[1] + 5), np.float32)[..., 5:]
+            window = Window(
+                *random.integers(0, 20, 2).tolist(), *random.integers(1, 50, 2).tolist()
+            )
+            whole = rows @ data @ cols.T
+            np.testing.assert_allclose(banded(data), whole, atol=1e-5)
+            np.testing.assert_allclose(banded(data, window), window.cut(whole), atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(40, 75), (2, 3)])
+def test_a_separable_filter_mirrors_the_edges(shape):
+    data = np.random.default_rng(0).random(shape, np.float32)
+    taps = np.outer([1, 2, 1], [4, -3, 2, 5, 2, -3, 4])
+    expected = ndimage.correlate(data, taps, mode="reflect")
+    np.testing.assert_allclose(filtered(data, (2, 1), (5, 2, -3, 4)), expected, atol=1e-4)

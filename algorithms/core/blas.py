@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-_SMALL = 2**14  # multiplications; NumPy's own loop does them in the time that a call to BLAS takes
+_SMALL = 2**12  # multiplications; NumPy's own loop does them in the time that a call to BLAS takes
 _ROUTINES = {"f": ("sgemm", ctypes.c_float), "d": ("dgemm", ctypes.c_double)}
 
 

@@ -6,45 +6,98 @@ offset cost the same, and the work goes to BLAS.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from scipy import linalg
 
-from .blas import matmul
+from .blas import NUMPY_HAS_BLAS, matmul
 from .grid import Geometry, Shape, Window
 
 _BLUR_REACH = 3.5  # sigmas
 _INVERSE_REACH = 5  # coarse pixels
+# Rows. Smaller blocks skip more zeros, but through SciPy each costs a call from Python.
+_BLOCK = 16 if NUMPY_HAS_BLAS else 32
+
+
+class _Run(NamedTuple):
+    """Blocks of one shape, (block, row, column), each `advance` columns right of the last."""
+
+    target: slice
+    first: int
+    advance: int
+    blocks: np.ndarray
+
+    def sources(self, data: np.ndarray) -> np.ndarray:
+        """For each block, a view of the rows of `data` that it reads."""
+        count, _, width = self.blocks.shape
+        rows = data[..., None, self.first : self.first + width, :]
+        if count == 1:
+            return rows
+        shape, strides = list(rows.shape), list(rows.strides)
+        shape[-3], strides[-3] = count, self.advance * data.strides[-2]
+        return as_strided(rows, shape, strides)
+
+    def targets(self, out: np.ndarray) -> np.ndarray:
+        """For each block, a view of the rows of `out` that it gives."""
+        return out[..., self.target, :].reshape(
+            *out.shape[:-2], *self.blocks.shape[:2], out.shape[-1]
+        )
 
 
 class Banded:
     """A matrix, stored and applied in blocks of rows that skip its zeros."""
 
-    def __init__(self, matrix: np.ndarray, block: int = 32) -> None:
+    def __init__(self, matrix: np.ndarray, block: int = _BLOCK) -> None:
         self.shape = matrix.shape
         self._blocks = []
         for start in range(0, len(matrix), block):
             rows = matrix[start : start + block]
             used = np.flatnonzero(rows.any(axis=0))
-            span = slice(used[0], used[-1] + 1) if used.size else slice(0, 1)
-            self._blocks.append((start, span, np.array(rows[:, span], np.float32)))
+            first, last = (int(used[0]), int(used[-1])) if used.size else (0, 0)
+            self._blocks.append((start, first, np.array(rows[:, first : last + 1], np.float32)))
 
     def dense(self) -> np.ndarray:
         matrix = np.zeros(self.shape, np.float32)
-        for start, span, rows in self._blocks:
-            matrix[start : start + len(rows), span] = rows
+        for start, first, rows in self._blocks:
+            Window(start, first, *rows.shape).cut(matrix)[:] = rows
         return matrix
 
-    def parts(self, keep: slice) -> list[tuple[slice, slice, np.ndarray]]:
-        """(output span, input span, matrix) for the rows in `keep`, which count from its start."""
-        parts = []
-        for start, span, rows in self._blocks:
-            low, high = max(start, keep.start), min(start + len(rows), keep.stop)
-            if low < high:
-                target = slice(low - keep.start, high - keep.start)
-                parts.append((target, span, rows[low - start : high - start]))
-        return parts
+    def runs(self, keep: slice, size: int) -> list[_Run]:
+        """The rows in `keep`, counted from its start, for data of `size` along their axis."""
+        if size != self.shape[1]:
+            raise ValueError(f"a matrix of {self.shape} cannot take {size} pixels")
+        return _runs(self, keep.start, keep.stop)
+
+
+@lru_cache(maxsize=512)
+def _runs(matrix: Banded, low: int, high: int) -> list[_Run]:
+    """A run is one call to NumPy, however many blocks it has."""
+    groups: list[tuple[int, list[int], list[np.ndarray]]] = []
+    for start, first, whole in matrix._blocks:
+        rows = whole[max(low - start, 0) : max(high - start, 0)]
+        if not len(rows):
+            continue
+        _, firsts, blocks = groups[-1] if groups else (0, [], [])
+        in_step = len(firsts) < 2 or first - firsts[-1] == firsts[1] - firsts[0]
+        if blocks and in_step and rows.shape == blocks[0].shape:
+            firsts.append(first)
+            blocks.append(rows)
+        else:
+            groups.append((max(start - low, 0), [first], [rows]))
+    return [
+        _Run(
+            slice(start, start + len(blocks) * len(blocks[0])),
+            firsts[0],
+            firsts[:2][-1] - firsts[0],
+            np.array(blocks),
+        )
+        for start, firsts, blocks in groups
+    ]
 
 
 @dataclass(frozen=True)
@@ -65,15 +118,16 @@ class Separable:
 
     def _downward(self, data: np.ndarray, keep: slice) -> np.ndarray:
         out = np.empty((*data.shape[:-2], keep.stop - keep.start, data.shape[-1]), data.dtype)
-        for target, span, matrix in self.rows.parts(keep):
-            matmul(matrix, data[..., span, :], out=out[..., target, :])
+        for run in self.rows.runs(keep, data.shape[-2]):
+            matmul(run.blocks, run.sources(data), run.targets(out))
         return out
 
     def _across(self, data: np.ndarray, keep: slice) -> np.ndarray:
         flat = data.reshape(-1, data.shape[-1])
         out = np.empty((len(flat), keep.stop - keep.start), data.dtype)
-        for target, span, matrix in self.cols.parts(keep):
-            matmul(flat[:, span], matrix.T, out=out[:, target])
+        for run in self.cols.runs(keep, data.shape[-1]):
+            views = run.sources(flat.T), run.blocks, run.targets(out.T)
+            matmul(*(view.swapaxes(1, 2) for view in views))
         return out.reshape(*data.shape[:-1], -1)
 
 
@@ -166,19 +220,22 @@ class Axis:
         At frequencies where caution prevails, the filter's gain tends to 1.
         """
         interpolate = self.lanczos()
-        round_trip = self.down() @ interpolate
+        round_trip = matmul(self.down(), interpolate)
         differences = np.diff(np.eye(self.coarse), axis=0)
-        penalty = self.caution * differences.T @ differences
-        inverse = np.linalg.solve(round_trip.T @ round_trip + penalty, round_trip.T + penalty)
+        penalty = self.caution * matmul(differences.T, differences)
+        inverse = linalg.solve(matmul(round_trip.T, round_trip) + penalty, round_trip.T + penalty)
         inverse = np.triu(np.tril(inverse, _INVERSE_REACH), -_INVERSE_REACH)
         inverse[np.diag_indices(self.coarse)] += 1 - inverse.sum(axis=1)
-        return np.asarray(interpolate @ inverse)
+        return matmul(interpolate, inverse)
 
 
 @lru_cache(maxsize=512)
 def _banded(axis: Axis, kind: str) -> Banded:
     matrix = getattr(axis, kind)()
-    return Banded(matrix, 16 if len(matrix) < matrix.shape[1] else 48)
+    if len(matrix) < matrix.shape[1]:
+        return Banded(matrix, 16)
+    # Blocks form runs only if each spans whole coarse pixels. Otherwise, fewer are faster.
+    return Banded(matrix, _BLOCK if _BLOCK % axis.step == 0 else 48)
 
 
 @dataclass(frozen=True)
@@ -244,6 +301,28 @@ def smooth(data: np.ndarray, sigma: float) -> np.ndarray:
     return Separable(_smoothing(data.shape[-2], sigma), _smoothing(data.shape[-1], sigma))(data)
 
 
+@lru_cache(maxsize=256)
+def _filtering(size: int, taps: tuple[float, ...]) -> Banded:
+    places = np.pad(np.arange(size), len(taps) - 1, "symmetric")
+    matrix = np.zeros((size, size), np.float32)
+    for offset, tap in enumerate((*taps[:0:-1], *taps)):
+        matrix[np.arange(size), places[offset : offset + size]] += tap
+    return Banded(matrix)
+
+
+def filtered(data: np.ndarray, down: Sequence[float], across: Sequence[float]) -> np.ndarray:
+    """The last two axes through a symmetric separable filter, with mirrored edges.
+
+    Args:
+        data: (..., row, column).
+        down: The taps along the rows' axis, from the centre on.
+        across: Those along the columns' axis.
+    """
+    rows, cols = (_filtering(n, tuple(taps)) for n, taps in zip(data.shape[-2:], (down, across)))
+    return Separable(rows, cols)(data)
+
+
 def high_pass(data: np.ndarray, sigma: float = 0.7) -> np.ndarray:
     """The finest octave or so of an image."""
-    return np.asarray(data - smooth(data, sigma))
+    blurred = smooth(data, sigma)
+    return np.subtract(data, blurred, out=blurred)

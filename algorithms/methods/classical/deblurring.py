@@ -5,10 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft
 
 from ...core.image import mix_bands
-from ...core.spectra import frequencies, from_spectrum, to_spectrum
+from ...core.resample import filtered
 from .statistics import safe_divide
 from .transfer import Transfer
 
@@ -68,35 +67,22 @@ class Deblurring:
 
     def __call__(self, ms: np.ndarray, pan: np.ndarray) -> np.ndarray:
         """The deblurred bands, then the reduced PAN filtered alike, then their shared error."""
-        spectrum = _padded_spectrum(np.concatenate([ms, pan]))
-        error = mix_bands(self.weights[None], spectrum[:-1])
-        error *= _response(self.intensity_error, spectrum)
-        error -= spectrum[-1] * _response(self.pan_error, spectrum)
-        spectrum[:-1] *= _response(self.wiener, spectrum)
-        spectrum[-1] *= _response(self.pan, spectrum)
-        return _image(np.concatenate([spectrum, error]), ms)
+        error = _through(self.intensity_error, mix_bands(self.weights[None], ms))
+        error -= _through(self.pan_error, pan)
+        return np.concatenate([_through(self.wiener, ms), _through(self.pan, pan), error])
 
     def misfit(self, ms: np.ndarray, reduced: np.ndarray) -> np.ndarray:
         """The deblurred MS, less a result that was `reduced` as the PAN is and filtered alike."""
-        wanted, found = _padded_spectrum(ms), _padded_spectrum(reduced)
-        wanted *= _response(self.wiener, wanted)
-        wanted -= found * _response(self.pan, found)
-        return _image(wanted, ms)
+        return np.asarray(_through(self.wiener, ms) - _through(self.pan, reduced))
 
 
-def _padded_spectrum(data: np.ndarray) -> np.ndarray:
-    """Of the image mirrored out to a size that transforms fast."""
-    padding = [(0, fft.next_fast_len(side + RADIUS, True) - side) for side in data.shape[1:]]
-    return to_spectrum(np.pad(data, [(0, 0), *padding], "symmetric"))
-
-
-def _image(spectrum: np.ndarray, like: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(from_spectrum(spectrum)[:, : like.shape[1], : like.shape[2]])
-
-
-def _response(taps: np.ndarray, spectrum: np.ndarray) -> np.ndarray:
-    rows, cols = (_cosines(f.ravel()).astype(np.float32) for f in frequencies(spectrum.shape[1:]))
-    return np.asarray(rows @ taps @ cols.T)
+def _through(taps: np.ndarray, data: np.ndarray) -> np.ndarray:
+    """The filter, as a sum of separable ones: one for each pair of its rows."""
+    pairs = np.eye(len(taps))
+    result = filtered(data, pairs[0], taps[0])
+    for pair, row in zip(pairs[1:], taps[1:]):
+        result += filtered(data, pair, row)
+    return result
 
 
 def _cosines(frequency: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ import numpy as np
 from ...core.grid import sigma_for_gain
 from ...core.image import Image
 from ...core.pair import Chip
+from ...core.resample import filtered
 from ...core.sensors import TYPICAL_PAN_GAIN
 from ...core.spectra import frequencies, power_spectrum
 from .statistics import safe_divide
@@ -79,13 +80,5 @@ def restored(chip: Chip, variance: float) -> Chip:
     """With the PAN put through the separable three-tap filter whose variance is -`variance`."""
     if variance == 0:
         return chip
-    side = np.float32(-variance / 2 / (1 + variance))
-    padded = np.pad(chip.sharp, ((0, 0), (1, 1), (1, 1)), "edge")
-    rows = padded[:, :-2] + padded[:, 2:]
-    rows *= side
-    rows += padded[:, 1:-1]
-    result = rows[..., :-2] + rows[..., 2:]
-    result *= side
-    result += rows[..., 1:-1]
-    result *= np.float32((1 + variance) ** 2)
-    return replace(chip, fine=Image(result, chip.fine.valid))
+    taps = (1 + variance, -variance / 2)
+    return replace(chip, fine=Image(filtered(chip.sharp, taps, taps), chip.fine.valid))
