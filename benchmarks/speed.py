@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-import subprocess
 import sys
 import tempfile
 import time
@@ -24,6 +22,7 @@ from scripts.checkout import data_folder
 
 from . import large
 from .scenes import print_table
+from .timing import in_qgis, matmul_rate, seconds
 from .waiting import cancel, preview
 
 Rows = Iterator[list[object]]
@@ -38,21 +37,6 @@ _LIKE_OURS = {
     "num_threads": "ALL_CPUS",
 }
 _NO_OVERVIEWS = FusionOptions(overviews=False)
-
-
-def seconds(work: Callable[[], object], repeats: int = 1) -> float:
-    times = []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - began)
-    return min(times)
-
-
-def matmul_rate() -> float:
-    """NumPy's float32 FLOP a second."""
-    matrix = np.random.default_rng(0).random((3072, 3072), np.float32)
-    return 2 * 3072**3 / seconds(lambda: matrix @ matrix, 5)
 
 
 def orthority(pan: Path, ms: Path, output: Path, *, overviews: bool = False) -> None:
@@ -144,34 +128,6 @@ def _fitting_time(run: Callable[..., object]) -> float:
     except workflows.CancelledError:
         return stamps["Guard"] - stamps["Ratio"]
     raise RuntimeError("the guard did not report")
-
-
-def in_qgis(tool: str, **parameters: object) -> tuple[float, float]:
-    """Seconds, and the peak memory in MB, of a QGIS process that runs one tool."""
-    command = [
-        sys.executable,
-        "-m",
-        "benchmarks.speed",
-        "--child",
-        tool,
-        json.dumps(parameters, default=str),
-    ]
-    elapsed, peak = json.loads(
-        subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines()[-1]
-    )
-    return elapsed, peak
-
-
-def _child(tool: str, parameters: str) -> None:
-    from scripts import headless
-
-    with headless.qgis():
-        elapsed = seconds(lambda: headless.run(tool, quiet=True, **json.loads(parameters)))
-        # Not getrusage, whose peak a child inherits from its parent.
-        status = dict(
-            line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines()
-        )
-        print(json.dumps([elapsed, int(status["VmHWM"].split()[0]) / 1024]), flush=True)
 
 
 def memory(folder: Path) -> Rows:
@@ -273,4 +229,4 @@ def main(names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    _child(*sys.argv[2:]) if sys.argv[1:2] == ["--child"] else main(sys.argv[1:])
+    main(sys.argv[1:])
