@@ -184,7 +184,10 @@ class RasterFile:
     def _set_nodata(self) -> None:
         if self._has_nodata and self.encoding.nodata is not None:
             for number in range(1, self._dataset.RasterCount + 1):
-                self._dataset.GetRasterBand(number).SetNoDataValue(float(self.encoding.nodata))
+                band = self._dataset.GetRasterBand(number)
+                # Overviews that exist already do not inherit it.
+                for level in (band, *map(band.GetOverview, range(band.GetOverviewCount()))):
+                    level.SetNoDataValue(float(self.encoding.nodata))
 
     def encoded(self, window: Window, image: Image) -> Tile:
         """The part of writing that any thread can do. It overwrites the image's data."""
