@@ -76,13 +76,18 @@ def normalised(metadata: dict[str, str] | None) -> dict[str, str]:
     }
 
 
+def is_gzipped(dataset: gdal.Dataset) -> bool:
+    """Whether the header of an ENVI file says so."""
+    return normalised(dataset.GetMetadata("ENVI")).get("file_compression", "0").strip() == "1"
+
+
 def is_cut_short(dataset: gdal.Dataset) -> bool:
     """Whether an ENVI file ends early. GDAL reads the missing end as zeros, without a word."""
     header = normalised(dataset.GetMetadata("ENVI"))
     values = dataset.RasterXSize * dataset.RasterYSize * dataset.RasterCount
     size = values * gdal.GetDataTypeSize(dataset.GetRasterBand(1).DataType) // 8
     size += int(header.get("header_offset") or 0)
-    packed = "/vsigzip/" if header.get("file_compression", "0").strip() == "1" else ""
+    packed = "/vsigzip/" if is_gzipped(dataset) else ""
     status = gdal.VSIStatL(packed + dataset.GetDescription())
     return status is None or status.size < size
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from osgeo import gdal
@@ -14,7 +14,7 @@ _OPAQUE_SHARE = 0.75  # of an alpha band's visible pixels; the rest may be feath
 _ALPHA_SAMPLE = 20_000  # visible pixels
 
 
-def is_alpha(band: gdal.Band) -> bool:
+def is_alpha(band: gdal.Band, read: Callable[[Window], np.ndarray]) -> bool:
     """GDAL calls the fourth band of any 8-bit GeoTIFF alpha, even when it is near infrared.
 
     Both can be zero almost everywhere, so the other pixels decide: alpha is opaque there.
@@ -23,7 +23,7 @@ def is_alpha(band: gdal.Band) -> bool:
         return False
     visible, count = [], 0
     for window in scattered_windows(Window(0, 0, band.YSize, band.XSize), 64):
-        values = band.ReadAsArray(window.col, window.row, window.width, window.height)
+        values = read(window)
         visible.append(values[values > 0])
         count += visible[-1].size
         if count >= _ALPHA_SAMPLE:

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import os
-import threading
-import weakref
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 from osgeo import gdal, gdal_array
@@ -25,9 +23,10 @@ from .envi import header_items
 from .georeference import Georeference
 from .masks import is_alpha, mask_bands
 from .opening import display_name, open_dataset
+from .pixels import Pixels, corrupt
+from .unpacking import packing_of
 from .zero_fill import ZeroFill
 
-_CACHE_BYTES = 64 * 2**20
 _FILL_MAGNITUDE = 1e30  # such as -3.4e38, tagged or not
 _FILL_BANDS = 12  # by which zero fill is judged; enough to meet each detector of a spectrometer
 _SURVEY_WINDOWS = 16  # of 128 pixels a side, in which a band must lack data to count as empty
@@ -98,13 +97,12 @@ def open_raster(
     name = layer.name or display_name(layer.source)
     label = layer_label(parameter, name)
     dataset, files = open_dataset(layer.source, label, parameter, layer.open_options)
-    reader = _Reader(dataset, layer, nodata, label, parameter)
+    reader = _Reader(dataset, files, layer, nodata, label, parameter, progress)
     reader.bands = describe(reader.bands)
     if zero_fill and layer.use_file_nodata and not reader.declares_gaps:
         reader.look_for_zero_fill(progress)
     if reader.may_have_gaps:
         reader.flag_empty_bands(progress)
-    dtypes = [gdal_array.GDALTypeCodeToNumericTypeCode(band.DataType) for band in reader.stored]
     usable = [i for i, b in enumerate(reader.bands) if b.usable and b.role is not Role.QUALITY]
     return Raster(
         name,
@@ -113,7 +111,7 @@ def open_raster(
         Completed([reader], usable, label, progress),
         Georeference.of(dataset, layer.crs),
         reader.bands,
-        np.result_type(*dtypes),
+        reader.dtype,
         reader.nodata,
         reader.may_have_gaps,
         files,
@@ -125,30 +123,41 @@ class _Reader:
     """Physical values, with each band's gaps as the file has them."""
 
     def __init__(
-        self, dataset: gdal.Dataset, layer: Layer, nodata: float | None, label: str, parameter: str
+        self,
+        dataset: gdal.Dataset,
+        files: Sequence[str],
+        layer: Layer,
+        nodata: float | None,
+        label: str,
+        parameter: str,
+        progress: Progress,
     ) -> None:
-        self._dataset = dataset
+        def refusal(reason: str) -> FusionError:
+            return FusionError(f"{label} {reason}.", parameter)
+
         self._label = label
-        self._parameter = parameter
-        self._lock = threading.Lock()
-        self._cache_mark = gdal.GetCacheUsed()
-        self._last_row = -1
         self._zero_fill: ZeroFill | None = None
         self.shape = (dataset.RasterYSize, dataset.RasterXSize)
-        with self._reading():
-            self.stored = [dataset.GetRasterBand(n + 1) for n in range(dataset.RasterCount)]
-            alpha = [self.stored.pop()] if self.stored[1:] and is_alpha(self.stored[-1]) else []
-            self._masks = mask_bands(self.stored, nodata=layer.use_file_nodata)
-            self._masks += [(slice(None), band) for band in alpha]
+        with checked(lambda cause: refusal(corrupt(cause))):
+            count = dataset.RasterCount
+            stored = [dataset.GetRasterBand(n + 1) for n in range(count)]
+            masks = mask_bands(stored, nodata=layer.use_file_nodata)
+            packing = packing_of(dataset, files)
+            self._pixels = Pixels(dataset, [band for _, band in masks], packing, refusal, progress)
+            self._masks = [(bands, plane) for plane, (bands, _) in enumerate(masks, count)]
+            if count > 1 and is_alpha(stored[-1], partial(self._pixels.read, planes=[count - 1])):
+                stored.pop()
+                self._masks.append((slice(None), count - 1))
             header = header_items(dataset)
-            self.bands = read_bands(dataset, range(1, len(self.stored) + 1), header)
+            self.bands = read_bands(dataset, range(1, len(stored) + 1), header)
             self.acquisition = read_acquisition(dataset, header)
         self.band_count = len(self.bands)
-        self._in_strips = self.stored[0].GetBlockSize()[0] >= dataset.RasterXSize
+        codes = (band.DataType for band in stored)
+        self.dtype = np.result_type(*map(gdal_array.GDALTypeCodeToNumericTypeCode, codes))
         self._floating = any(
-            gdal.GetDataTypeName(band.DataType).startswith("Float") for band in self.stored
+            gdal.GetDataTypeName(band.DataType).startswith("Float") for band in stored
         )
-        self._ranges = self._tagged_ranges(header) if layer.use_file_nodata else []
+        self._ranges = _tagged_ranges(stored, header) if layer.use_file_nodata else []
         self._ranges += [entry for entry in layer.nodata if entry[0] < self.band_count]
         if nodata is not None:
             self._ranges += [(index, nodata, nodata) for index in range(self.band_count)]
@@ -156,18 +165,10 @@ class _Reader:
         self.declares_gaps = bool(self._ranges or self._masks)
         self.may_have_gaps = self.declares_gaps or self._floating
 
-    def _tagged_ranges(self, header: dict[str, str]) -> list[tuple[int, float, float]]:
-        ignored = first_number(header.get("data_ignore_value"))
-        tags = [band.GetNoDataValue() for band in self.stored]
-        tags = [ignored if tag is None else tag for tag in tags]
-        return [(index, tag, tag) for index, tag in enumerate(tags) if tag is not None]
-
     def look_for_zero_fill(self, progress: Progress) -> None:
-        good = [band for band, about in zip(self.stored, self.bands) if about.usable] or self.stored
+        good = [i for i, band in enumerate(self.bands) if band.usable] or range(self.band_count)
         judges = good[:: -(-len(good) // _FILL_BANDS)]
-        # Weakly, or the cycle would hold the file open after the run.
-        reader = weakref.proxy(self)
-        self._zero_fill = ZeroFill(lambda window: reader._stored_values(window, judges), self.shape)
+        self._zero_fill = ZeroFill(partial(self._pixels.read, planes=judges), self.shape)
         self._warn_of_fill = once(progress.warn)
 
     def flag_empty_bands(self, progress: Progress) -> None:
@@ -175,7 +176,7 @@ class _Reader:
         surveyed = 0
         for window in scattered_windows(Window.whole(self.shape), 128):
             progress.check()
-            missing = self._missing(window, self._stored_values(window, self.stored))
+            missing = self._missing(window, self._pixels.read(window, range(self.band_count)))
             found = np.ones_like(present) if missing is None else ~missing.all(axis=(1, 2))
             present |= found
             surveyed += bool(found.any())
@@ -192,7 +193,7 @@ class _Reader:
         valid = np.ones(window.shape, bool)
         if not window.area:
             return Image(np.zeros((self.band_count, *window.shape), np.float32), valid)
-        data = self._stored_values(window, self.stored)
+        data = self._pixels.read(window, range(self.band_count))
         missing = self._missing(window, data)
         gaps = {index: ~valid for index, band in enumerate(self.bands) if band.empty}
         if missing is not None:
@@ -204,31 +205,6 @@ class _Reader:
             data *= per_band(np.array([band.scale for band in self.bands]))
             data += per_band(np.array([band.offset for band in self.bands]))
         return Image(data, valid, gaps)
-
-    def _reading(self) -> AbstractContextManager[None]:
-        return checked(
-            lambda cause: FusionError(
-                f"{self._label} is corrupt or incomplete ({cause}); copy or download it again.",
-                self._parameter,
-            )
-        )
-
-    def _stored_values(self, window: Window, bands: Sequence[gdal.Band]) -> np.ndarray:
-        data = np.empty((len(bands), *window.shape), np.float32)
-        with self._lock, self._reading():
-            # GDAL's cache is all of QGIS's, so give our share back. Strips serve a row of tiles.
-            grown = gdal.GetCacheUsed() - self._cache_mark > _CACHE_BYTES
-            if grown and not (self._in_strips and window.row == self._last_row):
-                self._dataset.FlushCache()
-                self._cache_mark = gdal.GetCacheUsed()
-            self._cache_mark = min(self._cache_mark, gdal.GetCacheUsed())
-            self._last_row = window.row
-            if len(bands) == self._dataset.RasterCount > 1:
-                self._dataset.ReadAsArray(*_place(window), buf_obj=data)
-            else:
-                for band, out in zip(bands, data):
-                    band.ReadAsArray(*_place(window), buf_obj=out)
-        return data
 
     def _missing(self, window: Window, data: np.ndarray) -> np.ndarray | None:
         """Which of the stored values in `data` are gaps; None if none is."""
@@ -254,11 +230,15 @@ class _Reader:
             missing[band] |= (
                 data[band] == low if low == high else (data[band] >= low) & (data[band] <= high)
             )
-        for bands, mask in self._masks:
-            with self._lock, self._reading():
-                missing[bands] |= mask.ReadAsArray(*_place(window)) == 0
+        for bands, plane in self._masks:
+            missing[bands] |= self._pixels.read(window, [plane]) == 0
         return missing
 
 
-def _place(window: Window) -> tuple[int, int, int, int]:
-    return window.col, window.row, window.width, window.height
+def _tagged_ranges(
+    bands: Sequence[gdal.Band], header: dict[str, str]
+) -> list[tuple[int, float, float]]:
+    ignored = first_number(header.get("data_ignore_value"))
+    tags = [band.GetNoDataValue() for band in bands]
+    tags = [ignored if tag is None else tag for tag in tags]
+    return [(index, tag, tag) for index, tag in enumerate(tags) if tag is not None]
