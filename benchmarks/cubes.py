@@ -128,6 +128,7 @@ def simulate(
     in_hsi: Change | None = None,
     in_msi: Change | None = None,
     stripes: str = "",
+    snr: float = _SNR,
 ) -> Case:
     """The HSI's ground is the truth.
 
@@ -138,6 +139,7 @@ def simulate(
         in_hsi: Gives the ground as the HSI saw it, if that differs.
         in_msi: The same for the sharp image.
         stripes: "bands" or "shared" for column gains of 2% in the HSI, or "msi" for them there.
+        snr: Of both images, in dB.
     """
     rows, cols = (side // ratio for side in cube.values.shape[1:])
     cube = Cube(cube.values[:, : rows * ratio, : cols * ratio], cube.wavelengths)
@@ -151,7 +153,7 @@ def simulate(
     random = np.random.default_rng(0)
 
     def noisy(image: np.ndarray, usual: np.ndarray) -> np.ndarray:
-        deviation = np.sqrt(np.square(usual, dtype=float).mean()) * 10 ** (-_SNR / 20)
+        deviation = np.sqrt(np.square(usual, dtype=float).mean()) * 10 ** (-snr / 20)
         return image + random.normal(0, deviation, image.shape)
 
     def gains(count: int, width: int) -> np.ndarray:

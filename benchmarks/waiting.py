@@ -3,35 +3,73 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from bandfusion.algorithms import workflows
-from bandfusion.algorithms.methods.registry import METHODS
-from bandfusion.algorithms.pipeline import previewing
-from bandfusion.algorithms.pipeline.chaining import Request
-from bandfusion.algorithms.pipeline.planning import plan_hyperspectral, plan_pansharpening
+from bandfusion.algorithms.core.settings import NO_TABLES
+from bandfusion.algorithms.methods.cnbtd.settings import PAPER_CNBTD
+from bandfusion.algorithms.pipeline.planning import plan_sharpening
+from bandfusion.algorithms.pipeline.previewing import Previews
 from bandfusion.algorithms.workflows import FusionOptions, Progress
+from bandfusion.algorithms.workflows.sharpening import sharpening_request
 
 from . import large
+from .cube_speed import cube_pair
+
+_QUIET = Progress().muted()
+_HIGH = {"terms": 25, "rank": 30}
+
+
+def _previewed(
+    previews: Previews, files: Sequence[Path], method: str, **settings: object
+) -> tuple[float, float]:
+    """The seconds that a check and its preview take, and those that it foretells for a run."""
+    request = sharpening_request(method, settings, FusionOptions(), NO_TABLES)
+    began = time.perf_counter()
+    checked = previews.check(partial(plan_sharpening, *files, request), files, None, _QUIET)
+    shown = previews.preview(checked, None, 160 if method == "cnbtd" else 256, _QUIET)
+    return time.perf_counter() - began, shown.seconds(checked.summary)
 
 
 def preview(folder: Path) -> Iterator[list[object]]:
-    yield ["Preview", "Fine side", "Seconds"]
-    for name, plan, scene, sides, window in (
-        ("dccnp", plan_pansharpening, large.pan_and_ms, (2048, 16384), 256),
-        ("cnbtd", plan_hyperspectral, large.hsi_and_msi, (316, 1000), 160),
+    """Each row is a change from the one before, as in a dialog."""
+    pair = large.pan_and_ms(folder, 4096)[::-1]
+    cubes = cube_pair(folder, 1600)
+    previews = Previews()
+    yield ["Preview", "Seconds"]
+    for title, files, method, settings in (
+        ("dccnp, 4096 x 4096: the first", pair, "dccnp", {}),
+        ("another method", pair, "fast", {}),
+        ("cnbtd, 1600 x 1600 x 162: the first", cubes, "cnbtd", {}),
+        ("another place or other bands", cubes, "cnbtd", {}),
+        ("R = 5", cubes, "cnbtd", {"terms": 5}),
+        ("lambda = 0.01", cubes, "cnbtd", {"smoothness": 0.01}),
+        ("R = 25, L = 30", cubes, "cnbtd", _HIGH),
+        ("as published", cubes, "cnbtd", vars(PAPER_CNBTD)),
+        ("as published, R = 25, L = 30", cubes, "cnbtd", {**vars(PAPER_CNBTD), **_HIGH}),
     ):
-        request = Request.of(METHODS[name], METHODS[name].settings(), FusionOptions())
-        for side in sides:
-            files = scene(folder, side)
-            began = time.perf_counter()
-            chain = plan(*files, request, Progress())
-            previewing.preview(chain, None, window, Progress())
-            yield [name, chain.outline().area.width, time.perf_counter() - began]
+        yield [title, _previewed(previews, files, method, **settings)[0]]
+
+
+def estimates(folder: Path) -> Iterator[list[object]]:
+    """The time that a dialog foretells, against the run's."""
+    yield ["Run", "Foretold, seconds", "Taken", "Foretold over taken"]
+    for title, side, method, settings in (
+        ("regression", 1024, "regression", {}),
+        ("cnbtd", 1024, "cnbtd", {}),
+        ("R = 25, L = 30", 1024, "cnbtd", _HIGH),
+        ("as published, R = 25, L = 30", 512, "cnbtd", {**vars(PAPER_CNBTD), **_HIGH}),
+    ):
+        hsi, msi = cube_pair(folder, side)
+        foretold = _previewed(Previews(), (hsi, msi), method, **settings)[1]
+        began = time.perf_counter()
+        workflows.sharpen(hsi, folder / "out.tif", guide=msi, method=method, **settings)
+        taken = time.perf_counter() - began
+        yield [f"{title}, {side} x {side} x 162", foretold, taken, foretold / taken]
 
 
 def _longest_wait(run: Callable[..., object]) -> float:

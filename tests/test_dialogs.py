@@ -28,6 +28,7 @@ from support import CubeScene, PanScene, X, Y, ergas, grid, leftovers, read, wai
 import bandfusion
 from bandfusion.algorithms import workflows
 from bandfusion.algorithms.methods.registry import METHODS
+from bandfusion.algorithms.methods.regression.preparation import Preparation
 from bandfusion.algorithms.pipeline import road
 
 
@@ -97,11 +98,10 @@ def click(button):
 
 
 def change(dialog, **values):
-    """Sets fields, and waits for a new preview or a problem."""
-    before = dialog.preview
+    """Sets fields, and waits for their check and any new preview."""
     for name, value in values.items():
         dialog.form.fields[name].set(value)
-    wait_until(lambda: dialog.preview is not before)
+    wait_until(lambda: not dialog.busy)
 
 
 def results():
@@ -334,6 +334,78 @@ def test_a_change_cancels_a_stale_preview(gui, gate, pair):
     gate.set()
     wait_until(lambda: shown and not dialog.previewer.busy)
     assert len(shown) == 1 and np.allclose(shown[0].after.data, expected, atol=0.01)
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """The names of the slow steps, as they are taken."""
+    taken = []
+
+    def counted(name, step):
+        return lambda *arguments, **keywords: taken.append(name) or step(*arguments, **keywords)
+
+    for name in ("_measured", "_fitted"):
+        monkeypatch.setattr(road.Plan, name, counted(name[1:], getattr(road.Plan, name)))
+    monkeypatch.setattr(Preparation, "fit", counted("prepared", Preparation.fit))
+    return taken
+
+
+@pytest.mark.parametrize("name", ["sharpen", "cnbtd"])
+def test_what_is_only_written_leaves_the_preview_alone(gui, gate, calls, cube, name):
+    add(cube.hsi, cube.msi)
+    dialog = opened(gui, name)
+    calls.clear()
+    gate.clear()
+    gate.reached.clear()
+    click(dialog.preview_button)
+    wait_until(gate.reached.is_set)
+    before, shown = dialog.preview, []
+    dialog.previewer.done.connect(shown.append)
+    dialog.form.fields["OUTPUT"].set(str(cube.hsi))
+    wait_until(lambda: problems(dialog))
+    gate.set()
+    wait_until(lambda: not dialog.busy)
+    assert shown[0] is dialog.preview is not before and not dialog.run_button.isEnabled()
+    change(dialog, OUTPUT=str(cube.out), DATA_TYPE="float64", COG=True)
+    assert len(shown) == 1 and dialog.run_button.isEnabled() and "about" in dialog.found.text()
+    assert dialog.summary.size == 64 * 64 * 32 * 8
+    change(dialog, BANDS="3-7")
+    assert dialog.preview.after.band_count == 5 and not calls
+
+
+def test_a_preview_keeps_what_a_change_cannot_alter(gui, calls, cube):
+    add(cube.hsi, cube.msi)
+    dialog = opened(gui, "cnbtd")
+    calls.clear()
+    change(dialog, PRESET="refined", R=3, SEED=1)
+    assert calls == ["fitted"]
+    workflows.cnbtd(cube.hsi, cube.msi, cube.out, settings=workflows.CnbtdSettings(3, seed=1))
+    np.testing.assert_allclose(dialog.preview.after.data, read(cube.out), rtol=1e-5)
+    calls.clear()
+    change(dialog, COREGISTER=False)
+    assert calls == ["measured", "fitted", "prepared"]
+
+    before = dialog.preview.after.data
+    write(cube.hsi, 2 * cube.hsi_values, grid(4))
+    click(dialog.preview_button)
+    wait_until(lambda: not dialog.busy)
+    np.testing.assert_allclose(dialog.preview.after.data, 2 * before, rtol=0.01)
+
+
+def test_what_is_kept_survives_a_cancelled_preview_and_still_warns(gui, gate, pair):
+    values = pair.ms_values.copy()
+    values[:, :9] = 0
+    add(pair.pan, pair.other_ms(values.astype(np.uint16)))
+    dialog = opened(gui, "sharpen")
+    gate.clear()
+    gate.reached.clear()
+    dialog.form.fields["METHOD"].set("fast")
+    wait_until(gate.reached.is_set)
+    dialog.form.fields["BANDS"].set("1")
+    gate.set()
+    wait_until(lambda: not dialog.busy)
+    assert not problems(dialog) and dialog.preview.after.band_count == 1
+    assert dialog.warnings.text().count("untagged collar") == 1
 
 
 def test_cancel(running, pair):

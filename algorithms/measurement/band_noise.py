@@ -5,6 +5,9 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from scipy import linalg
+
+from ..core.blas import matmul
 
 _SUPPORT = 3  # pixels for each band that takes part in one regression
 _JITTER = 1e-9  # of a band's variance; exact copies of a band would make the inverse singular
@@ -33,7 +36,7 @@ def unexplained(covariance: np.ndarray, count: int) -> np.ndarray:
     stride = min(math.ceil(_SUPPORT * len(unit) / count), len(unit))
     shares = np.empty(len(unit))
     for start in range(stride):
-        precision = np.linalg.inv(correlation[start::stride, start::stride]).diagonal()
+        precision = linalg.inv(correlation[start::stride, start::stride]).diagonal()
         freedom = max(count - len(precision), 1) / count
         shares[start::stride] = 1 / (np.maximum(precision, 1) * freedom)
     return np.asarray(spread * np.sqrt(shares))
@@ -47,7 +50,7 @@ def junk_bands(pixels: np.ndarray) -> np.ndarray:
     """
     count = pixels.shape[1]
     centred = pixels - pixels.mean(axis=1, keepdims=True, dtype=float)
-    covariance = centred @ centred.T / count
+    covariance = matmul(centred, centred.T) / count
     noise = unexplained(covariance, count)
     if not noise.any():
         return np.zeros(len(noise), bool)
@@ -55,7 +58,7 @@ def junk_bands(pixels: np.ndarray) -> np.ndarray:
     # Junk bands can seem quiet: they saturate on the same pixels, and so predict one another.
     saturated = (pixels == pixels.max(axis=1, keepdims=True)).mean(axis=1)
     quiet &= saturated <= np.median(saturated[quiet]) + _SATURATED
-    energy, axes = np.linalg.eigh(covariance[np.ix_(quiet, quiet)])
+    energy, axes = linalg.eigh(covariance[np.ix_(quiet, quiet)], driver="evd")
     leading = slice(-max(min(_PREDICTORS, count // _SUPPORT, quiet.sum() // _SUPPORT), 1), None)
     explained = np.square(covariance[:, quiet] @ axes[:, leading]) / (energy[leading] + 1e-300)
     left = np.sqrt(np.maximum(covariance.diagonal() - explained.sum(axis=1), noise**2))

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize
+from scipy import linalg, optimize
 
+from ..core.blas import matmul
 from ..core.image import mix_bands, per_band
 
 _MIN_CORRELATION = 0.2  # a band that follows the HSI less than this is over 96% something else
@@ -15,6 +16,7 @@ _COMPONENTS = 10
 _CHANCE_MARGIN = 3  # times what that many components explain of pure noise
 _EVIDENCE_ALONE = 2  # for a band that no response fits; smooth noise can reach 1
 _SMOOTHNESS = 0.01  # the weight of differences between neighbouring bands, beside a band's variance
+_ROUNDING = 1e-12  # of the leading component's energy
 _WINDOW_TAIL = 0.02  # of a band's peak response; less counts as none
 
 
@@ -57,14 +59,16 @@ class Response:
         msi = msi - msi_mean[:, None]
         matrix = np.zeros((len(msi), len(hsi))) if known is None else np.maximum(known, 0.0)
         unknown = ~matrix.any(axis=1)
+        gram = matmul(hsi, hsi.T)
+        products = matmul(msi, hsi.T)
         if unknown.any():
-            matrix[unknown] = _estimate(hsi, msi[unknown])
+            matrix[unknown] = _estimate(gram, products[unknown])
         matrix /= np.maximum(matrix.sum(axis=1, keepdims=True), 1e-300)
-        seen = matrix @ hsi
-        shared = (seen * msi).sum(axis=1)
-        energy = (seen * seen).sum(axis=1) + 1e-300
-        correlation = shared / np.sqrt(energy * (msi * msi).sum(axis=1) + 1e-300)
-        evidence = _evidence(hsi, msi)
+        shared = (matrix * products).sum(axis=1)
+        energy = (matrix * matmul(matrix, gram)).sum(axis=1) + 1e-300
+        own = np.square(msi).sum(axis=1)
+        correlation = shared / np.sqrt(energy * own + 1e-300)
+        evidence = _evidence(gram, products / np.sqrt(own + 1e-300)[:, None], hsi.shape[1])
         covered = (evidence > 1) & (correlation > _MIN_CORRELATION)
         related = covered | (evidence > _EVIDENCE_ALONE)
         matrix[~covered] = 0
@@ -79,29 +83,31 @@ class Response:
         return np.asarray((msi - per_band(self.offset)) * per_band(factor))
 
 
-def _evidence(hsi: np.ndarray, msi: np.ndarray) -> np.ndarray:
+def _evidence(gram: np.ndarray, products: np.ndarray, count: int) -> np.ndarray:
     """How much of each band the HSI's main components explain, over what chance might.
 
     A response with a weight for every HSI band can fit even noise, on a small scene.
+
+    Args:
+        gram: The HSI's bands' products, summed over the pixels.
+        products: Those of the MSI's bands, scaled to unit norm, with the HSI's.
+        count: The pixels.
     """
-    count = hsi.shape[1]
-    size = max(1, min(_COMPONENTS, len(hsi), count // 8))
-    components = np.linalg.eigh(hsi @ hsi.T)[1][:, -size:].T @ hsi
-    components /= np.linalg.norm(components, axis=1, keepdims=True) + 1e-300
-    explained = np.square(msi @ components.T).sum(axis=1) / (np.square(msi).sum(axis=1) + 1e-300)
+    size = max(1, min(_COMPONENTS, len(gram), count // 8))
+    energy, axes = linalg.eigh(gram, subset_by_index=(len(gram) - size, len(gram) - 1))
+    energy = np.maximum(energy, _ROUNDING * energy[-1] + 1e-300)
+    explained = (np.square(products @ axes) / energy).sum(axis=1)
     return np.asarray(explained / (_MIN_CORRELATION**2 + _CHANCE_MARGIN * size / count))
 
 
-def _estimate(hsi: np.ndarray, msi: np.ndarray) -> np.ndarray:
+def _estimate(gram: np.ndarray, products: np.ndarray) -> np.ndarray:
     """Non-negative least squares, smooth from band to band."""
-    gram = hsi @ hsi.T
     level = float(np.median(gram.diagonal())) or 1.0
-    differences = np.diff(np.eye(len(hsi)), axis=0)
-    root = np.linalg.cholesky(
-        gram / level + _SMOOTHNESS * differences.T @ differences + 1e-6 * np.eye(len(hsi))
-    )
-    targets = np.linalg.solve(root, hsi @ msi.T / level).T
+    differences = np.diff(np.eye(len(gram)), axis=0)
+    penalty = _SMOOTHNESS * matmul(differences.T, differences) + 1e-6 * np.eye(len(gram))
+    root = linalg.cholesky(gram / level + penalty, lower=True)
+    targets = linalg.solve_triangular(root, products.T / level, lower=True).T
     scales = np.maximum(np.linalg.norm(targets, axis=1), 1e-300)
     return np.stack(
-        [optimize.nnls(root.T, t / s, maxiter=50 * len(hsi))[0] for t, s in zip(targets, scales)]
+        [optimize.nnls(root.T, t / s, maxiter=50 * len(gram))[0] for t, s in zip(targets, scales)]
     )

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Optional, Protocol
 
+from ..core.keeping import NOTHING_KEPT, Kept
 from ..core.parameters import Settings
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ class Scene:
         guide_positions: The same for the fine image's bands.
         response: (fine band, coarse band), where it is known. Rows of zeros are not.
         native: Which fine bands are as recorded, and were not first sharpened by the others.
+        kept: Where a method can keep the slow parts of its fit from one preview to the next.
     """
 
     pair: Pair
@@ -45,6 +47,7 @@ class Scene:
     guide_positions: np.ndarray
     response: np.ndarray | None
     native: np.ndarray
+    kept: Kept = NOTHING_KEPT
 
 
 class Fitted(Protocol):
@@ -60,6 +63,17 @@ class Fitted(Protocol):
 
     def __call__(self, chip: Chip, window: Window, progress: Progress) -> np.ndarray:
         """The fused (band, row, column) float32 on `window` of `chip`, which the caller owns."""
+
+
+class Comparer(Protocol):
+    """A method's own judgement of where the two images show different things."""
+
+    @property
+    def disagreeing(self) -> float:
+        """That share of the sampled ground."""
+
+    def disagreement(self, chip: Chip) -> np.ndarray:
+        """From 0 to 1, on the chip's coarse grid."""
 
 
 @dataclass(frozen=True)
@@ -96,10 +110,14 @@ class Method:
         check: Refuses settings that do not suit a pair, before any work.
         on_trial: What the guard runs on reduced chips, for a fitted method that cannot run there
             itself; None turns the guard off.
+        comparer: Gives a fitted method's `Comparer`, if it has one, for the log and the maps.
         tool: The dedicated tool that offers it.
         spectral: Whether it relates the two images' spectra. It then gets the spectral response,
             and can fuse images of one pixel size.
-        seconds_per_megapixel: Core-seconds for a million fine pixels, from the benchmarks.
+        seconds_per_megapixel: Core-seconds for a million fine pixels, from the benchmarks, apart
+            from what each band adds for any method.
+        own_timing: The same as a fitted method has measured it, or 0, for one whose time a
+            preview's window does not tell.
     """
 
     name: str
@@ -109,6 +127,8 @@ class Method:
     takes: Callable[[Wavelengths, Wavelengths], bool] = with_one_guide_band
     check: Callable[[Any, Pair], object] = lambda settings, pair: None
     on_trial: Callable[[Any], Fitted | None] = lambda fitted: fitted
+    comparer: Callable[[Any], Comparer | None] = lambda fitted: None
     tool: str = "pansharpen"
     spectral: bool = False
     seconds_per_megapixel: float = 0.0
+    own_timing: Callable[[Any], float] = lambda fitted: 0.0

@@ -12,6 +12,7 @@ import numpy as np
 from ..core.completion import Completed
 from ..core.grid import Window
 from ..core.image import Image, Source
+from ..core.keeping import NOTHING_KEPT, Kept
 from ..core.progress import Progress
 from ..core.settings import PathLike
 from ..core.tiling import Tiling
@@ -110,7 +111,7 @@ class Chain:
     def writes(self, group: Group) -> bool:
         return not set(group.places).isdisjoint(self.written)
 
-    def fit(self, progress: Progress) -> Result:
+    def fit(self, progress: Progress, kept: Kept = NOTHING_KEPT) -> Result:
         guide: Source = _Remembered(self.guide.source) if self._is_compound else self.guide.source
         fusions: list[Fusion] = []
         sources: list[Source] = []
@@ -126,7 +127,8 @@ class Chain:
                 inputs = replace(inputs, options=replace(inputs.options, align_to="fine"))
             share = progress.stage(number / len(self.steps), (number + 1) / len(self.steps))
             # It has also shown that the layers match, which a thermal or cirrus band cannot.
-            fusion = replace(step.plan, inputs=inputs).fit(share, must_match=not fusions)
+            fusion = replace(step.plan, inputs=inputs).fit(share, must_match=not fusions, kept=kept)
+            kept = kept.then("next", step.plan.method.name, step.plan.settings)
             fusions.append(fusion)
             guide = moved_like_the_fine(guide, fusion.inputs)
             source = _Covering(step.plan.inputs, partial(fusion.tile, progress=progress))

@@ -20,8 +20,10 @@ from ..files.staging import Staging
 from ..files.writer import RasterFile
 from ..measurement.agreement import REACH, Agreement
 from ..measurement.measurement import Measurement
+from ..methods.base import Comparer
 from .inputs import Inputs
 from .output import write_tiles
+from .road import Fusion
 
 _BANDS = ("row_shift_pixels", "column_shift_pixels", "distance_metres", "disagreement")
 _BYTES_PER_PIXEL = 100
@@ -47,15 +49,16 @@ class Diagnostics:
             RasterFile(staging, path, "diagnostics", window.shape, georeference, encoding), window
         )
 
-    def write(self, measured: Inputs, progress: Progress) -> None:
-        fitted = on_one_core(lambda: Agreement.fit(measured.ground))
+    def write(self, fusion: Fusion, progress: Progress) -> None:
+        measured = fusion.inputs
+        fitted = fusion.comparer or on_one_core(lambda: Agreement.fit(measured.ground))
         tiling = Tiling.plan(self.window, _BYTES_PER_PIXEL)
         write_tiles(
             [self.file], self.window, tiling, lambda w: [_maps(measured, fitted, w)], progress
         )
 
 
-def _maps(measured: Inputs, fitted: Agreement, window: Window) -> Image:
+def _maps(measured: Inputs, fitted: Comparer | Agreement, window: Window) -> Image:
     found = cast("Measurement", measured.measurement)
     options = measured.options
     # An image that was delivered enlarged was measured at its true pixel size.
@@ -79,7 +82,9 @@ def _maps(measured: Inputs, fitted: Agreement, window: Window) -> Image:
     return Image(data, np.ones(window.shape, bool))
 
 
-def _disagreement(pair: Pair, fitted: Agreement, places: np.ndarray) -> np.ndarray | float:
+def _disagreement(
+    pair: Pair, fitted: Comparer | Agreement, places: np.ndarray
+) -> np.ndarray | float:
     """At the coarse pixels nearest to (2, ...) `places`; NaN where either image has no data."""
     rows, cols = np.rint(places).astype(int)
     needed = Window.between(*map(int, (rows.min(), cols.min(), rows.max() + 1, cols.max() + 1)))

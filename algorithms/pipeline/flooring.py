@@ -7,7 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import ndimage
 
+from ..core.extremes import nearby
 from ..core.grid import Window
+from ..core.image import per_band
 from ..core.pair import Chip
 from ..core.resample import smooth
 
@@ -16,19 +18,30 @@ _SIGMA = 1.2
 _CELL = 16
 
 
-def keep_above(floor: float, values: np.ndarray, chip: Chip, band: int, window: Window) -> None:
-    """Raises `values` (one band on `window`) to `floor`, unless coarse pixels nearby are below it.
+def keep_above(floors: np.ndarray, fused: np.ndarray, chip: Chip, window: Window) -> None:
+    """Raises each band on `window` to its floor, unless coarse pixels nearby are below it.
 
     What that adds is taken from the pixels around, since clipping alone would brighten dark water.
     """
-    level = np.float32(floor)
-    if values.min() >= level:
+    floors = floors.astype(np.float32)
+    low = np.flatnonzero(fused.min(axis=(1, 2)) < floors)
+    if not low.size:
         return
-    valid = chip.valid(window)
-    raised = (values < level) & valid
-    below = (chip.coarse.data[band] < level) & chip.coarse.valid
-    if below.any():
-        raised &= ~chip.resampler.nearest(ndimage.maximum_filter(below, 5), window)
+    valid = np.ascontiguousarray(chip.valid(window))
+    below = (chip.coarse.data[low] < per_band(floors[low])) & chip.coarse.valid
+    excused = nearby(np.logical_or, below, 2)
+    cells = chip.resampler.nearest(np.arange(below[0].size).reshape(below[0].shape), window)
+    for band, near in zip(low, excused):
+        places = np.flatnonzero(fused[band] < floors[band])
+        places = places[valid.take(places) & ~near.take(cells.take(places))]
+        if places.size:
+            _raise_to(floors[band], fused[band], places, valid)
+
+
+def _raise_to(level: np.float32, values: np.ndarray, places: np.ndarray, valid: np.ndarray) -> None:
+    """`places` count through the flattened `values`."""
+    raised = np.zeros(values.shape, bool)
+    raised.put(places, True)
     for box, own in _clusters(raised):
         height = box.cut(values) - level
         deficit, spare = -height * own, np.maximum(height, 0) * box.cut(valid)

@@ -169,7 +169,8 @@ def _tell(inputs: Inputs, found: Measurement, progress: Progress) -> None:
             "buildings, are left out of the fitting."
         )
     for label, text in facts(inputs).items():
-        progress.log(f"{label}: {text}.")
+        if label != "Disagreement":  # a method can still judge that more closely
+            progress.log(f"{label}: {text}.")
     largest = largest_displacement(inputs)
     if found.verdict is Verdict.MISMATCHED:
         progress.warn(

@@ -117,10 +117,11 @@ def fused_tile(
         # Bad bands are only enlarged, so that they neither spoil the others nor leave holes.
         fused = chip.resampler.cubic(_filled_band_by_band(chip.coarse, coarse.usable), wide)
         fused[coarse.usable] = fuse(chip.with_bands(coarse.usable), wide)
-    for index, band in enumerate(coarse.bands):
-        # Neither as a value, nor as the file stores it.
-        for floor in sorted({0.0, band.offset}):
-            flooring.keep_above(floor, fused[index], chip, index, wide)
+    # Neither as a value, nor as the file stores it.
+    offsets = np.array([band.offset for band in coarse.bands])
+    flooring.keep_above(np.minimum(offsets, 0), fused, chip, wide)
+    if offsets.any():
+        flooring.keep_above(np.maximum(offsets, 0), fused, chip, wide)
     gaps = {
         band: chip.resampler.nearest(gap, wide)
         for band, gap in chip.coarse.band_gaps.items()

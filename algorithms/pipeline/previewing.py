@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import os
+import threading
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..core.grid import Window
 from ..core.image import Image
+from ..core.keeping import Kept, Store
 from ..core.progress import Progress
 from ..core.settings import LayerLike, PathLike
-from ..core.tiling import core_count, on_one_core
+from ..core.tiling import on_one_core
 from ..files.bands import RGB_BANDS, Band
 from ..files.reader import open_raster
 from ..files.staging import Staging
 from ..report.display import Stretch, colour_bands
-from .chain import Chain
+from .chain import Chain, Result
 from .inputs import open_each
 from .measuring import facts
 from .output import fused_output
@@ -26,23 +29,28 @@ from .road import Fusion
 from .running import output_outline
 from .summary import Summary, summarise, work
 
+# The options that say what is written, and so can change neither a measurement nor a fit.
+_WRITING = ("extent", "mask", "bands", "data_type", "overviews", "cloud_optimized", "diagnostics")
+_WARM_UP = 0.1  # seconds; a quicker tile is timed again, as it mostly built its filters
 
-def checked(chain: Chain, output: PathLike | None) -> Summary:
-    """Raises what a run would about its output, and leaves nothing behind."""
-    if not output:
-        return summarise(chain)
-    with Staging(chain.files) as staging:
-        fused_output(staging, output, output_outline(chain.outline()))
-        staging.abandon()
-    return summarise(chain)
+
+@dataclass(frozen=True)
+class Checked:
+    """A fusion that could run. `layers` are its inputs, as they were given."""
+
+    chain: Chain
+    layers: object
+    summary: Summary
+    warnings: Sequence[str]
 
 
 @dataclass(frozen=True)
 class Preview:
     """The coarse image and the result on `window` of the fine grid.
 
-    `shown` are the bands to show. `fitting` is the seconds that the fit took, and `pace` this
-    computer's seconds for each of the benchmarks' machine, as measured on this window.
+    `shown` are the bands to show. `fitting` is the seconds that a run's fit takes, and `threads`
+    how many tiles it fuses at once. `pace` is the seconds that this window took, for each that the
+    benchmarks would predict.
     """
 
     window: Window
@@ -53,11 +61,13 @@ class Preview:
     fusion: Fusion
     warnings: Sequence[str]
     fitting: float
+    threads: int
     pace: float
 
-    def seconds(self, core_seconds: float) -> float:
-        """How long a run would take here, from its `Summary.work`."""
-        return self.fitting + self.pace * core_seconds / core_count()
+    def seconds(self, summary: Summary, method: str = "") -> float:
+        """How long a run would take here; by default, with the methods that were previewed."""
+        fusing = summary.work[method] if method else summary.own_work
+        return self.fitting + (self.pace * fusing + summary.writing) / self.threads
 
     @property
     def facts(self) -> dict[str, str]:
@@ -86,11 +96,84 @@ class Preview:
         ]
 
 
-def preview(
-    chain: Chain, centre: tuple[float, float] | None, side: int, progress: Progress
-) -> Preview:
-    """The result on the window of `side` pixels that is nearest to `centre`, in the fine CRS."""
-    progress, warnings = progress.recording()
+class Previews:
+    """One dialog's previews. Each keeps whatever of the last one its changes cannot alter."""
+
+    def __init__(self) -> None:
+        self._store = Store()
+        self._lock = threading.Lock()
+        self._progress = Progress()
+        # What a reader finds in the pixels, such as untagged fill, it says only once.
+        self._reading_warnings: list[str] = []
+
+    def check(
+        self,
+        plan: Callable[[Progress], Chain],
+        layers: object,
+        output: PathLike | None,
+        progress: Progress,
+    ) -> Checked:
+        """Raises what a run would before it measures, and leaves nothing behind.
+
+        Args:
+            plan: Opens the layers.
+            layers: Compares equal as long as `plan` opens the same ones in the same way.
+            output: The path to write, if there is one yet.
+            progress: Is only asked whether to cancel.
+        """
+        warnings: list[str] = []
+        heard = warnings
+        chain = plan(replace(progress, warn=lambda line: heard.append(line)))
+        heard = self._reading_warnings
+        if output:
+            with Staging(chain.files) as staging:
+                fused_output(staging, output, output_outline(chain.outline()))
+                staging.abandon()
+        return Checked(chain, layers, summarise(chain), warnings)
+
+    def preview(
+        self, checked: Checked, centre: tuple[float, float] | None, side: int, progress: Progress
+    ) -> Preview:
+        """The result on the window of `side` pixels nearest to `centre`, in the fine CRS."""
+        with self._lock:
+            # What is kept outlives this call, and must then obey the next one's cancel.
+            self._progress = progress
+            lasting = replace(progress, cancelled=lambda: self._progress.cancelled())
+            lasting, warnings = lasting.recording()
+            kept = Kept(self._store).then("layers", checked.layers, *_inputs_key(checked.chain))
+            kept(lambda _: self._reading_warnings.clear(), lasting)
+            began = self._store.clock()
+            result = checked.chain.fit(lasting, kept)
+            fitting = self._store.clock() - began
+            window = _window(checked.chain, centre, side)
+            after, seconds = _timed_tile(result, window)
+            if seconds < _WARM_UP:
+                after, seconds = _timed_tile(result, window)
+            tiling, bands = result.tiling(), result.outline.coarse.bands
+            return Preview(
+                window,
+                result.unsharpened().tile(window),
+                after,
+                bands,
+                _telling_bands(checked.chain, bands),
+                result.main,
+                [*self._reading_warnings, *warnings],
+                fitting,
+                tiling.threads,
+                _pace(result, window, seconds, tiling.side),
+            )
+
+
+def _inputs_key(chain: Chain) -> tuple[object, ...]:
+    """What a measurement depends on, besides the layers: their files' state, and some options."""
+    options = chain.steps[0].plan.inputs.options
+    rasters = [chain.guide, *(group.raster for group in chain.groups)]
+    paths = [path for raster in rasters for path in raster.files if os.path.exists(path)]
+    states = [(state.st_mtime_ns, state.st_size) for state in map(os.stat, paths)]
+    return states, {key: value for key, value in vars(options).items() if key not in _WRITING}
+
+
+def _window(chain: Chain, centre: tuple[float, float] | None, side: int) -> Window:
     inputs = chain.outline()
     area = inputs.area if chain.mask else inputs.pair.overlap
     spot = (
@@ -104,20 +187,23 @@ def preview(
         max(min((middle.start + middle.stop - side) // 2, limit.stop - side), limit.start)
         for middle, limit in zip(spot.slices, area.slices)
     )
-    window = Window(top, left, side, side).intersect(area)
+    return Window(top, left, side, side).intersect(area)
+
+
+def _timed_tile(result: Result, window: Window) -> tuple[Image, float]:
     began = time.perf_counter()
-    result = chain.fit(progress)
-    fitted = time.perf_counter()
-    after = on_one_core(lambda: result.tile(window))
-    # A tile this small is mostly margin, of which the methods do about half the work.
-    margin = round(result.main.applied.reach * result.main.inputs.geometry.ratio / 2)
-    pixels = window.padded(margin, inputs.fine.shape).area
-    expected = work([step.plan.method for step in chain.steps], pixels, after.band_count)
-    pace = (time.perf_counter() - fitted) / expected
-    before = result.unsharpened().tile(window)
-    bands = result.outline.coarse.bands
-    shown = _telling_bands(chain, bands)
-    return Preview(window, before, after, bands, shown, result.main, warnings, fitted - began, pace)
+    return on_one_core(lambda: result.tile(window)), time.perf_counter() - began
+
+
+def _pace(result: Result, window: Window, seconds: float, side: int) -> float:
+    """From the `seconds` that `window` took, for a run in tiles of `side` pixels."""
+    chain, main = result.chain, result.main
+    # The methods do about half their work on a tile's margin too.
+    margin = round(main.applied.reach * main.inputs.geometry.ratio / 2)
+    pixels = window.padded(margin, main.inputs.fine.shape).area / (1 + 2 * margin / side) ** 2
+    measured = chain.steps[chain.main].plan.method.own_timing(main.fitted) or seconds / pixels * 1e6
+    methods = [step.plan.method for step in chain.steps]
+    return measured / work(methods, 1_000_000, len(chain.written))
 
 
 def _telling_bands(chain: Chain, bands: Sequence[Band]) -> list[int]:

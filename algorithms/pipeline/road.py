@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from ..core.grid import Window, sigma_for_gain
 from ..core.image import Image
+from ..core.keeping import NOTHING_KEPT, Kept
 from ..core.parameters import Settings
 from ..core.progress import Progress
 from ..core.sensors import HYPERSPECTRAL_BANDS, nominal_gain
@@ -19,13 +20,13 @@ from ..files.alignment import lower_label
 from ..files.bands import band_names
 from ..files.reader import Raster
 from ..files.spectral import KnownResponse, known_response, wavelengths_of
-from ..methods.base import Fitted, Method, Scene
+from ..methods.base import Comparer, Fitted, Method, Scene
 from .bad_bands import without_constant_bands, without_junk_bands
 from .band_gaps import with_second_fit
 from .changed_ground import with_blur_of_agreeing_ground
 from .guard import BREAK_EVEN, Guarded, detail_shares
 from .inputs import Inputs
-from .measuring import measure, with_equally_sharp_bands
+from .measuring import facts, measure, with_equally_sharp_bands
 from .output import fused_tile
 
 
@@ -55,33 +56,56 @@ class Plan:
             response = known_response(inputs.coarse, inputs.fine, response_file, sensor)
         return cls(inputs, method, settings, response, range(1, len(inputs.coarse.bands) + 1))
 
-    def fit(self, progress: Progress, *, must_match: bool = True) -> Fusion:
+    def fit(
+        self, progress: Progress, *, must_match: bool = True, kept: Kept = NOTHING_KEPT
+    ) -> Fusion:
         """`must_match` refuses a pair that does not match."""
-        inputs = self.inputs
-        native = np.ones(len(inputs.fine.usable), bool)
-        if self.method.spectral:
-            inputs, native = with_equally_sharp_bands(inputs, progress)
-            inputs = without_junk_bands(inputs, self.numbers, progress)
-            inputs = measure(inputs, progress, must_match=must_match)
-            inputs = without_constant_bands(inputs, self.numbers, progress)
-            inputs = with_blur_of_agreeing_ground(inputs, progress)
-        else:
-            inputs = measure(inputs, progress, must_match=must_match)
-            _require_sharper(inputs)
+        given = self.inputs
+        bands = given.fine.bands, given.coarse.bands, self.numbers
+        kept = kept.then("measurement", bands, self.method.spectral)
+        inputs, native = kept(partial(self._measured, must_match=must_match), progress)
+        inputs = replace(inputs, area=given.area, options=given.options)
         scene = _scene(inputs, self.response, self.numbers, native, progress)
+        kept = kept.then("scene", None if scene.response is None else scene.response.tolist())
+        scene = replace(scene, kept=kept)
+        fit = partial(self._fitted, scene, inputs.coarse)
+        fitted, applied = kept.then("fit", self.method.name, self.settings)(fit, progress)
+        comparer = self.method.comparer(fitted)
+        if comparer and inputs.measurement:
+            found = replace(inputs.measurement, disagreement=comparer.disagreeing)
+            inputs = replace(inputs, measurement=found)
+        progress.log(f"Disagreement: {facts(inputs)['Disagreement']}.")
+        return Fusion(inputs, scene, fitted, applied, comparer)
+
+    def _measured(self, progress: Progress, *, must_match: bool) -> tuple[Inputs, np.ndarray]:
+        """The pair lined up, and which fine bands are as recorded."""
+        if not self.method.spectral:
+            inputs = measure(self.inputs, progress, must_match=must_match)
+            _require_sharper(inputs)
+            return inputs, np.ones(len(inputs.fine.usable), bool)
+        inputs, native = with_equally_sharp_bands(self.inputs, progress)
+        inputs = without_junk_bands(inputs, self.numbers, progress)
+        inputs = measure(inputs, progress, must_match=must_match)
+        inputs = without_constant_bands(inputs, self.numbers, progress)
+        return with_blur_of_agreeing_ground(inputs, progress), native
+
+    def _fitted(self, scene: Scene, coarse: Raster, progress: Progress) -> tuple[Fitted, Fitted]:
+        """The method as it was fitted, and as it is applied."""
         fitted = on_one_core(lambda: self.method.fit(scene, self.settings, progress))
         quiet = progress.muted()
-        applied = on_one_core(
-            lambda: with_second_fit(
-                fitted, scene, lambda part: self.method.fit(part, self.settings, quiet)
+
+        def again(part: Scene) -> Fitted:
+            return self.method.fit(
+                replace(part, kept=part.kept.then("again")), self.settings, quiet
             )
-        )
+
+        applied = on_one_core(lambda: with_second_fit(fitted, scene, again))
         if tried := self.method.on_trial(fitted):
             shares = on_one_core(lambda: detail_shares(tried, scene, quiet))
             if (shares < 1).any():
-                _tell_of_guard(shares, inputs.coarse, scene.numbers, progress)
+                _tell_of_guard(shares, coarse, scene.numbers, progress)
                 applied = Guarded(applied, shares)
-        return Fusion(inputs, scene, fitted, applied)
+        return fitted, applied
 
 
 @dataclass(frozen=True)
@@ -96,6 +120,7 @@ class Fusion:
     scene: Scene
     fitted: Fitted
     applied: Fitted
+    comparer: Comparer | None
 
     def tile(self, window: Window, progress: Progress) -> Image:
         """All coarse bands, on a window of the fine image."""

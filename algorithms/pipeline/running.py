@@ -87,7 +87,7 @@ class Run:
             return [stretched(tile, stretch) if stretch else tile, *derived]
 
         if self._diagnostics:
-            self._diagnostics.write(result.main.inputs, self._progress.muted())
+            self._diagnostics.write(result.main, self._progress.muted())
         self._progress.advance(self._fitting_share)
         write_tiles(
             [self._file, *(companion.file for companion in companions)],

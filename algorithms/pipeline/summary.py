@@ -18,8 +18,10 @@ from ..methods.registry import METHODS
 from .chain import Chain, Step
 from .running import output_outline
 
-# Core-seconds for a million values written, from the benchmarks.
-_SECONDS_PER_MEGAVALUE = 0.03
+# Core-seconds, from the benchmarks: what each band adds to a million fused pixels, and what it
+# takes to compress a million bytes.
+_SECONDS_PER_MEGAVALUE = 0.02
+_SECONDS_PER_MEGABYTE = 0.012
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,11 @@ class Summary:
     groups: Sequence[GroupRow]
     work: dict[str, float]
     own_work: float
+
+    @property
+    def writing(self) -> float:
+        """Core-seconds to write the result."""
+        return _SECONDS_PER_MEGABYTE * self.size / 1e6
 
 
 def summarise(chain: Chain) -> Summary:

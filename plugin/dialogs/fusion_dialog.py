@@ -36,7 +36,6 @@ from qgis.PyQt.QtWidgets import (
 
 from ...algorithms.core.errors import FusionError
 from ...algorithms.core.parameters import Switch
-from ...algorithms.core.progress import Progress
 from ...algorithms.core.settings import PICTURE, FusionOptions
 from ..resources import tr
 from ..styling import Look
@@ -49,10 +48,21 @@ from .running import Run
 from .swipe import Swipe
 
 if TYPE_CHECKING:
-    from ...algorithms.pipeline.previewing import Preview
+    from ...algorithms.pipeline.previewing import Checked, Preview, Previews
     from ...algorithms.pipeline.summary import Summary
 
-_SETTLE = 350  # ms without a change before the preview starts
+_SETTLE = 250  # ms without a change before the preview starts
+# The fields that cannot alter a preview.
+_WRITING = {
+    "OUTPUT",
+    "OVERVIEWS",
+    "COG",
+    "DIAGNOSTICS",
+    "REPORT",
+    "ENDMEMBERS",
+    "ABUNDANCES",
+    "SUM_TO_ONE",
+}
 _SEPARATOR = "  ·  "
 
 
@@ -96,7 +106,8 @@ class FusionDialog(QDialog):
         self.checker = Latest(self)
         self.previewer = Latest(self)
         self._loader = Latest(self)
-        self._previewing: Any = None
+        self._previews: Previews | None = None
+        self._previewed: dict[str, Any] | None = None  # the values of the picture, or of the next
         self._timer = QTimer(self, singleShot=True, interval=_SETTLE)
         self._lay_out()
         self.fill_form()
@@ -108,11 +119,11 @@ class FusionDialog(QDialog):
         self.checker.done.connect(self._checked)
         self.checker.failed.connect(self._refused)
         self.previewer.done.connect(self.show_preview)
-        self.previewer.failed.connect(self._refused)
+        self.previewer.failed.connect(self._preview_failed)
         self._picked: tuple[str, ...] = ()
         self._valid = False
         self.failed = False
-        self._opening_warnings: list[str] = []
+        self._opening_warnings: Sequence[str] = ()
 
     def fill_form(self) -> None:
         raise NotImplementedError
@@ -170,7 +181,7 @@ class FusionDialog(QDialog):
             QPushButton(text) for text in (tr("Preview at Map Centre"), tr("Run"), tr("Cancel"))
         )
         for button, action in (
-            (self.preview_button, self._check),
+            (self.preview_button, self._preview_again),
             (self.run_button, self._start),
             (self.cancel_button, self._cancel),
         ):
@@ -208,7 +219,9 @@ class FusionDialog(QDialog):
     def hideEvent(self, event: Any) -> None:
         """A run goes on after the dialog closes; a preview does not."""
         if not event.spontaneous():
+            self._stop_checking()
             self._drop_preview()
+            self._previews = None
             self.form.remember(self.SETTINGS, self.REMEMBERED)
             self._picked = self._layer_ids() if self._valid else ()
         super().hideEvent(event)
@@ -219,18 +232,39 @@ class FusionDialog(QDialog):
             for name in (self.FINE, self.COARSE)
         )
 
-    def _drop_preview(self) -> None:
+    @property
+    def busy(self) -> bool:
+        """Whether a check or a preview is still to come."""
+        workers = self._loader, self.checker, self.previewer
+        return self._timer.isActive() or any(worker.busy for worker in workers)
+
+    def _stop_checking(self) -> None:
         self._timer.stop()
-        for worker in (self._loader, self.checker, self.previewer):
-            worker.cancel()
+        self._loader.cancel()
+        self.checker.cancel()
+
+    def _drop_preview(self) -> None:
+        self.previewer.cancel()
+        self._previewed = None
+
+    def _picture_values(self) -> dict[str, Any]:
+        """All that a preview depends on."""
+        values = {key: value for key, value in self._parameters()[1].items() if key not in _WRITING}
+        return {**values, "DATA_TYPE": values["DATA_TYPE"] == PICTURE}
 
     def _changed(self) -> None:
         self.failed = False
-        self._drop_preview()
+        self._stop_checking()
         self._set_valid(False)
-        self.swipe.show_notice(tr("Preparing the preview…"))
+        if self._picture_values() != self._previewed:
+            self._drop_preview()
+            self.swipe.show_notice(tr("Preparing the preview…"))
         if self.isVisible():
             self._timer.start()
+
+    def _preview_again(self) -> None:
+        self._drop_preview()
+        self._changed()
 
     def _set_valid(self, valid: bool) -> None:
         self._valid = valid
@@ -257,13 +291,11 @@ class FusionDialog(QDialog):
         return None
 
     def _loaded(self, module: Any) -> None:
-        self._previewing = module
+        self._previews = module.Previews()
         self._check()
 
     def _check(self) -> None:
-        self._drop_preview()
-        previewing = self._previewing
-        if previewing is None:
+        if self._previews is None:
             # Importing SciPy takes long enough to freeze the window.
             self._loader.start(
                 lambda _: import_module("...algorithms.pipeline.previewing", __package__)
@@ -277,23 +309,23 @@ class FusionDialog(QDialog):
         except FusionError as error:
             self._refused(error)
             return
+        output = parameters.get("OUTPUT")
+        self.checker.start(partial(self._previews.check, request.plan, request.layers, output))
 
-        def check(progress: Progress) -> object:
-            progress, warnings = progress.recording()
-            chain = request.plan(progress)
-            return chain, previewing.checked(chain, parameters.get("OUTPUT")), warnings
-
-        self.swipe.show_notice(tr("Preparing the preview…"))
-        self.checker.start(check)
-
-    def _checked(self, outcome: Any) -> None:
-        chain, summary, self._opening_warnings = outcome
-        self._show_warnings(self._opening_warnings)
-        self.show_summary(summary)
+    def _checked(self, checked: Checked) -> None:
+        self._opening_warnings = checked.warnings
+        self._show_warnings(checked.warnings)
+        self.show_summary(checked.summary)
         self.form.show_problem()
         self._set_valid(True)
-        centre = self._map_centre(summary.crs)
-        self.previewer.start(partial(self._previewing.preview, chain, centre, self.PREVIEW_SIDE))
+        if self._previewed is None and self._previews:
+            self._previewed = self._picture_values()
+            centre = self._map_centre(checked.summary.crs)
+            self.previewer.start(
+                partial(self._previews.preview, checked, centre, self.PREVIEW_SIDE)
+            )
+        elif not self.previewer.busy:
+            self.show_preview(self.preview)
 
     def show_summary(self, summary: Summary | None) -> None:
         self.summary = summary
@@ -307,8 +339,14 @@ class FusionDialog(QDialog):
         beside_field = self.form.show_problem(field, message)
         self.found.setText("" if beside_field else message)
         self._set_valid(False)
-        self.show_preview(None)
-        self.swipe.show_notice(tr("No preview"))
+        if field not in _WRITING or self._previewed is None:
+            self._drop_preview()
+            self.show_preview(None)
+            self.swipe.show_notice(tr("No preview"))
+
+    def _preview_failed(self, error: Exception) -> None:
+        self._stop_checking()
+        self._refused(error)
 
     def show_preview(self, preview: Preview | None) -> None:
         self.preview = preview
@@ -318,7 +356,7 @@ class FusionDialog(QDialog):
         )
         self._show_warnings([*self._opening_warnings, *preview.warnings] if preview else [])
         if preview and self.summary:
-            time = duration(preview.seconds(self.summary.own_work))
+            time = duration(preview.seconds(self.summary))
             self.found.setText(f"{_described(self.summary)}{_SEPARATOR}{time}")
         values = self.form.values()
         keeps_bands = not values["BANDS"] and values["DATA_TYPE"] != PICTURE
@@ -328,16 +366,17 @@ class FusionDialog(QDialog):
         )
 
     def _show_warnings(self, lines: Sequence[str]) -> None:
-        texts = (tr("Warning: {}").format(in_processing_terms(line)) for line in lines)
+        texts = (tr("Warning: {}").format(in_processing_terms(one)) for one in dict.fromkeys(lines))
         self.warnings.setText("\n".join(texts))
         self.warnings.setVisible(bool(lines))
 
     def _start(self) -> None:
         self.run_button.setFocus()  # confirms a number that is still being typed
         self._set_valid(True)
-        if self.previewer.busy:
+        self._stop_checking()
+        if self.previewer.busy or self._previewed is None:
             self.swipe.show_notice(tr("No preview"))
-        self._drop_preview()
+            self._drop_preview()
         self.form.remember(self.SETTINGS, self.REMEMBERED)
         tool, parameters = self._parameters()
         path = parameters.get("OUTPUT", QgsProcessing.TEMPORARY_OUTPUT)
@@ -379,6 +418,7 @@ class FusionDialog(QDialog):
         """Before the plugin is unloaded: no thread may still be running its code."""
         self.close()
         self.form.changed.disconnect()
+        self._stop_checking()
         self._drop_preview()
         if self.run is not None:
             self.run.ended.disconnect(self._ended)

@@ -144,6 +144,6 @@ class SharpenDialog(FusionDialog):
             if preview and self.summary:
                 takes = name in self.summary.work
                 if takes:
-                    title += f": {duration(preview.seconds(self.summary.work[name]))}"
+                    title += f": {duration(preview.seconds(self.summary, name))}"
             box.setItemText(index, title)
             box.model().item(index).setEnabled(takes)

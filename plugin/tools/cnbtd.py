@@ -80,7 +80,7 @@ class CnbtdTool(FusionTool):
             keywords.update(**vars(tables), **vars(unmixing))
             return cnbtd(hsi, msi, output, settings=settings, options=options, **keywords).output
 
-        return Request(plan, fuse)
+        return Request((hsi, msi), plan, fuse)
 
     def further_outputs(self, values: Values) -> dict[str, str]:
         files = {name: values.file_output(name) for name in ("ENDMEMBERS", "REPORT")}

@@ -24,10 +24,11 @@ if TYPE_CHECKING:
 class Request:
     """A fusion with everything but its outputs, so that a dialog can check and preview it.
 
-    `plan` opens and checks the layers. `fuse` takes the output's path, `progress` and the further
+    `plan` opens and checks the `layers`. `fuse` takes the output's path, `progress` and the further
     outputs' keywords, and returns the path that it wrote.
     """
 
+    layers: tuple[object, ...]
     plan: Callable[[Progress], Chain]
     fuse: Callable[..., Path]
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 from ...algorithms.core.parameters import renamed
 from ...algorithms.core.settings import FusionOptions
 from ...algorithms.methods.registry import METHODS
@@ -9,10 +11,14 @@ from ...algorithms.methods.registry import METHODS
 
 def in_processing_terms(message: str) -> str:
     """`message` with each keyword in backticks replaced."""
-    declarations = [method.settings for method in METHODS.values()]
+    return renamed(message, _names(tuple(METHODS)))
+
+
+@lru_cache(maxsize=1)
+def _names(methods: tuple[str, ...]) -> dict[str, str]:
+    declarations = [METHODS[name].settings for name in methods]
     declarations.append(FusionOptions)
-    names = {one.keyword: one.name for settings in declarations for one in settings.parameters()}
-    return renamed(message, names)
+    return {one.keyword: one.name for settings in declarations for one in settings.parameters()}
 
 
 def processing_name(keyword: str) -> str:

@@ -52,7 +52,7 @@ class _PansharpeningTool(FusionTool):
         plan = partial(planning.plan_pansharpening, pan, ms, request)
         keywords = {self.CHOICE.lower(): method.name, **asdict(settings)}
         workflow = getattr(workflows, self.ID)
-        return Request(plan, partial(workflow, pan, ms, options=options, **keywords))
+        return Request((pan, ms), plan, partial(workflow, pan, ms, options=options, **keywords))
 
 
 class DccnpTool(_PansharpeningTool):

@@ -76,6 +76,7 @@ class SharpenTool(FusionTool):
         request = sharpening_request(method, settings, options, tables)
         keywords = {**vars(tables), **settings}
         return Request(
+            (layers, guide),
             partial(plan_sharpening, layers, guide, request),
             partial(sharpen, layers, guide=guide, method=method, options=options, **keywords),
         )

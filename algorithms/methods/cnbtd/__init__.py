@@ -40,9 +40,11 @@ METHOD = Method(
     check=_check,
     # Unrefined, the result has to be the product of the factors.
     on_trial=lambda fitted: fitted.regression if fitted.decomposition.settings.refine else None,
+    comparer=lambda fitted: fitted.regression.preparation,
     tool="cnbtd",
     spectral=True,
-    seconds_per_megapixel=14.0,
+    seconds_per_megapixel=2.5,
+    own_timing=lambda fitted: fitted.seconds_per_megapixel,
 )
 
 

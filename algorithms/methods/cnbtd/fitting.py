@@ -13,9 +13,11 @@ from ...core.grid import Window
 from ...core.image import Image, mix_bands, per_band, pixels_of
 from ...core.pair import Chip
 from ...core.progress import Progress
+from ...core.tiling import in_parallel
 from ..base import Scene
 from ..regression.estimate import Estimate
-from ..regression.fitting import FitStage, Regression
+from ..regression.fitting import Regression
+from ..regression.groundwork import Groundwork
 from ..regression.preparation import Preparation
 from . import endmembers
 from .decomposition import Decomposition, Start
@@ -41,6 +43,7 @@ class Refined:
     regression: Regression
     endmembers: np.ndarray
     materials: Materials | None
+    seconds_per_megapixel: float = 0  # a preview's window tells it
 
     @property
     def reach(self) -> float:
@@ -85,6 +88,10 @@ class Plain:
         return self.decomposition.spectra
 
     @property
+    def seconds_per_megapixel(self) -> float:
+        return self.maps.seconds_per_megapixel
+
+    @property
     def bytes_per_pixel(self) -> float:
         return self.regression.bytes_per_pixel
 
@@ -112,16 +119,10 @@ def fit(
         progress: Receives what was chosen and found.
         library: The user's own spectra, with a row for each of the layer's bands.
     """
-    if _shows_ground([chip.coarse for chip in scene.samples]) and not _shows_ground(
-        [chip.fine for chip in scene.samples]
-    ):
-        raise FusionError(
-            "No band of the sharp layer shows any ground, as each is flat or pure noise; choose "
-            "another image as `msi`.",
-            "msi",
-        )
-    preparation = Preparation.fit(scene, progress)
-    pixels = _denoised_pixels(scene, preparation)
+    scene.kept.then("check")(lambda _: _require_ground(scene), progress)
+    groundwork = Groundwork.fit(scene, settings.seed, progress)
+    preparation = groundwork.preparation
+    pixels = scene.kept.then("pixels")(partial(_denoised_pixels, scene, preparation), progress)
     if library is None:
         tolerance = (
             endmembers.MATERIAL_TOLERANCE if settings.refine else endmembers.PRODUCT_TOLERANCE
@@ -132,7 +133,7 @@ def fit(
         pure = endmembers.purest(endmembers.vertices(pixels, terms), pixels)
     else:
         pure = endmembers.in_units_of(pixels, library[scene.numbers - 1])
-    learner = _Learner(scene, settings, preparation, pixels, pure, library is not None, progress)
+    learner = _Learner(groundwork, settings, pixels, pure, library is not None, progress)
     return learner.refined() if settings.refine else learner.plain()
 
 
@@ -140,13 +141,20 @@ def fit(
 class _Learner:
     """`pixels` are the HSI's, denoised. `pure` are the endmembers, and `given` if the user's."""
 
-    scene: Scene
+    groundwork: Groundwork
     settings: CnbtdSettings
-    preparation: Preparation
     pixels: np.ndarray
     pure: np.ndarray
     given: bool
     progress: Progress
+
+    @property
+    def scene(self) -> Scene:
+        return self.groundwork.scene
+
+    @property
+    def preparation(self) -> Preparation:
+        return self.groundwork.preparation
 
     def refined(self) -> Refined:
         learnt: list[tuple[Decomposition, Materials | None]] = []
@@ -160,14 +168,15 @@ class _Learner:
             learnt.append((decomposition, materials))
             return materials
 
-        regression = self._regression(by_material)
+        regression = Regression.fit(self.groundwork, self.progress, [by_material])
         ((decomposition, materials),) = learnt
         refined = Refined(decomposition, regression, self.pure, materials)
         self.progress.log(f"The materials {refined.what_materials_add}.")
         return refined
 
     def plain(self) -> Plain:
-        regression, pair = self._regression(), self.scene.pair
+        pair, kept = self.scene.pair, self.scene.kept.then("regression", self.settings.seed)
+        regression = kept(partial(Regression.fit, self.groundwork), self.progress)
         start_of = partial(_start, regression)
         is_whole = Layout.over(pair.overlap).counts == (1, 1)
         if is_whole:
@@ -186,10 +195,6 @@ class _Learner:
             return decomposition.abundances(start_of(chip), progress)
 
         return Plain(decomposition, regression, PatchMaps(pair, len(maps[0]), solved))
-
-    def _regression(self, *further: FitStage) -> Regression:
-        seed = self.settings.seed
-        return Regression.fit(self.scene, self.preparation, seed, self.progress, further)
 
     def _spectra_of(self, components: np.ndarray) -> np.ndarray:
         return np.maximum(self.preparation.subspace.decode(components[..., None])[..., 0], 0)
@@ -232,6 +237,16 @@ class _Learner:
         return max(round(share * Layout.over(self.scene.pair.overlap).side), 1)
 
 
+def _require_ground(scene: Scene) -> None:
+    fine, coarse = zip(*((chip.fine, chip.coarse) for chip in scene.samples))
+    if not _shows_ground(fine) and _shows_ground(coarse):
+        raise FusionError(
+            "No band of the sharp layer shows any ground, as each is flat or pure noise; choose "
+            "another image as `msi`.",
+            "msi",
+        )
+
+
 def _shows_ground(images: Sequence[Image]) -> bool:
     """Whether neighbouring pixels are alike in any band that varies."""
     variance = pixels_of(images).var(axis=1, dtype=float)
@@ -252,9 +267,9 @@ def _start(regression: Regression, chip: Chip) -> Start:
     return Start(denoised, estimate.corrected(correction, chip.whole))
 
 
-def _denoised_pixels(scene: Scene, preparation: Preparation) -> np.ndarray:
+def _denoised_pixels(scene: Scene, preparation: Preparation, progress: Progress) -> np.ndarray:
     """(band, count), of the HSI's agreeing ground, and never negative."""
-    chips = [preparation.destriping(chip) for chip in scene.ground]
+    chips = list(in_parallel(preparation.destriping, scene.ground, progress.muted()))
     agreeing = [chip.with_gaps(preparation.agreement.compare(chip).doubtful) for chip in chips]
     pixels = pixels_of([chip.coarse for chip in agreeing])
     if not pixels.size:

@@ -19,7 +19,6 @@ from ..regression.subspace import Subspace
 from .decomposition import abundances_of
 from .endmembers import as_shares
 
-_GUIDES = 3
 _DETAIL_SIGMA = 1.0  # coarse pixels
 _SUPPORT = 30  # coarse pixels for each slope; with fewer, held-out gains are mostly chance
 _WORTHWHILE = 0.01  # of the misfit's energy, 0.04 dB
@@ -49,7 +48,7 @@ class Materials:
     ) -> Materials | None:
         """None unless they explain a worthwhile part of what the `estimates` miss."""
         masks = [erode(estimate.chip.trusted, 1) for estimate in estimates]
-        guide_count = min(len(estimates[0].guides), _GUIDES)
+        guide_count = len(estimates[0].leading_guides)
         if sum(map(np.sum, masks)) < _SUPPORT * spectra.shape[1] * guide_count:
             return None
 
@@ -58,8 +57,7 @@ class Materials:
 
         shares = pixels([_shares(estimate, spectra, subspace) for estimate in estimates])
         usual = shares.mean(axis=1)
-        reduced = [one.chip.resampler.down(one.guides[:_GUIDES]) for one in estimates]
-        guides = pixels([high_pass(one, _DETAIL_SIGMA) for one in reduced])
+        guides = pixels([high_pass(one.leading_guides, _DETAIL_SIGMA) for one in estimates])
         # Half-whitened, so that minor colours count without their noise taking over.
         scale = (guides.std(axis=1, dtype=float) + 1e-6) ** -0.5
         inputs = (shares - usual[:, None])[:, None] * (guides * scale[:, None])
@@ -75,10 +73,9 @@ class Materials:
 
     def __call__(self, estimate: Estimate) -> np.ndarray:
         """What to add to the components on the fine grid."""
-        resampler, guides = estimate.chip.resampler, estimate.guides[:_GUIDES]
         shares = _shares(estimate, self.spectra, self.subspace)
-        shares = resampler.cubic(shares - per_band(self.usual))
-        detail = guides - resampler.up(resampler.down(guides))
+        shares = estimate.chip.resampler.cubic(shares - per_band(self.usual))
+        detail = estimate.leading_detail
         return mix_bands(self.slopes, (shares[:, None] * detail).reshape(-1, *detail.shape[1:]))
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import threading
+import time
 from collections import OrderedDict
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -41,6 +43,14 @@ class PatchMaps:
         self._lock = threading.Lock()
         self._solved: OrderedDict[Cell, Future[Maps]] = OrderedDict()
         self._capacity = 64 + _CACHED_ROWS * self._layout.counts[1]
+        self._seconds = 0.0
+        self._solves = 0
+
+    @property
+    def seconds_per_megapixel(self) -> float:
+        """On one core, by the patches that have been solved so far."""
+        cell = self._layout.area.area / math.prod(self._layout.counts)
+        return 1e6 * self._seconds / max(self._solves, 1) / cell
 
     def __call__(self, window: Window, progress: Progress) -> np.ndarray:
         """(R, row, column) on a window of the fine image. Beyond the overlap, its edge repeats."""
@@ -79,6 +89,8 @@ class PatchMaps:
             try:
                 future.set_result(self._patch(cell, progress))
             except BaseException as error:  # whoever waits for this patch must hear of it too
+                with self._lock:
+                    self._solved.pop(cell, None)  # a later preview tries again
                 future.set_exception(error)
         return future
 
@@ -88,4 +100,9 @@ class PatchMaps:
         chip, inner = self._pair.chip(place, max(lacking / 2, 0))
         if not chip.valid(inner).any():
             return None
-        return inner.cut(self._solve(chip, Progress(cancelled=progress.cancelled)))
+        began = time.perf_counter()
+        maps = inner.cut(self._solve(chip, Progress(cancelled=progress.cancelled)))
+        with self._lock:
+            self._seconds += time.perf_counter() - began
+            self._solves += 1
+        return maps

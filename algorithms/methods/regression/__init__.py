@@ -20,9 +20,9 @@ class RegressionSettings(Settings):
 
 def _fit(scene: Scene, settings: RegressionSettings, progress: Progress) -> Fitted:
     from .fitting import Regression
-    from .preparation import Preparation
+    from .groundwork import Groundwork
 
-    return Regression.fit(scene, Preparation.fit(scene, progress), settings.seed, progress)
+    return Regression.fit(Groundwork.fit(scene, settings.seed, progress), progress)
 
 
 METHOD = Method(
@@ -31,7 +31,8 @@ METHOD = Method(
     _fit,
     RegressionSettings,
     takes=with_any_bands,
+    comparer=lambda fitted: fitted.preparation,
     tool="sharpen",
     spectral=True,
-    seconds_per_megapixel=12.0,
+    seconds_per_megapixel=2.0,
 )

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...core.blas import matmul
 from ...core.image import Image, erode, mix_bands, per_band, pixels_of
 from ...core.resample import high_pass, smooth
 
@@ -41,8 +42,8 @@ class FalseColour:
             finest.append(Image(high_pass(data, _FINEST), clear))
             middle.append(Image(smooth(data, _FINEST) - smooth(data, _MIDDLE), clear))
         fine, mid = (pixels_of(parts).astype(float) for parts in (finest, middle))
-        energy, axes = np.linalg.eigh(mid @ mid.T)
-        fineness = (np.square(axes.T @ fine).sum(axis=1) + 1e-30) / (np.abs(energy) + 1e-30)
+        energy, axes = np.linalg.eigh(matmul(mid, mid.T))
+        fineness = (np.square(matmul(axes.T, fine)).sum(axis=1) + 1e-30) / (np.abs(energy) + 1e-30)
         false = np.maximum(1 - fineness[-1] / fineness, 0)
         return cls(noise[:, None] * (axes * false) @ axes.T / noise) if false.any() else None
 

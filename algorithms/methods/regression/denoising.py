@@ -7,19 +7,21 @@ scene itself. Each patch is Wiener-filtered by its likeliest Gaussian, and overl
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy import linalg
 
-from ...core.grid import Window
+from ...core.blas import matmul
 from ...core.image import Image, erode, per_band, pixels_of
 from ...measurement.response import Response
 
 _SIDE = 3
 _CLUSTERS = 16
 _ROUNDS = 5
-_VIEW = 24  # directions in which patches are assigned to clusters
+_VIEW = 16  # directions in which patches are assigned to clusters; 24 score no higher
 _PATCHES = 24_000  # sampled for the fit
 _MAX_BANDS = 24  # a covariance of wider patches needs more than the sample holds
 # Patches for each value of one, that the noise estimate, a new cluster and a kept cluster need.
@@ -32,13 +34,19 @@ _LONE_BAND = 0.35
 _ASSUMED_NOISE = 0.01  # where it cannot be measured
 _NEGLIGIBLE_NOISE = 0.003  # 50 dB down; denoising would gain nothing
 _DROWNED = 1e5  # makes an unrelated band's noise so large that it carries no weight
-_PIECE = 96  # pixels a side whose patches fit the processor's cache
+_PIECE = 4096  # patches that fit the processor's cache
 
 
-def _patches(data: np.ndarray) -> np.ndarray:
-    """(row, column, band x 3 x 3)."""
-    windows = sliding_window_view(data, (_SIDE, _SIDE), (1, 2)).transpose(1, 2, 0, 3, 4)
-    return windows.reshape(*windows.shape[:2], -1)
+def _sampled_patches(image: Image, stride: int) -> np.ndarray:
+    """(patch, 3 x 3 x band), of valid pixels only."""
+    windows = sliding_window_view(image.data, (_SIDE, _SIDE), (1, 2)).transpose(1, 2, 3, 4, 0)
+    whole = erode(image.valid, 1)[1:-1:stride, 1:-1:stride]
+    return windows[::stride, ::stride][whole].reshape(-1, _SIDE**2 * image.band_count)
+
+
+def _covariance(patches: np.ndarray) -> np.ndarray:
+    centred = patches - patches.mean(axis=0, dtype=float)
+    return matmul(centred.T, centred) / (len(patches) - 1)
 
 
 @dataclass(frozen=True)
@@ -53,7 +61,7 @@ class _Gaussian:
     @classmethod
     def fit(cls, patches: np.ndarray) -> _Gaussian:
         mean = patches.mean(axis=0, dtype=float)
-        energy, axes = np.linalg.eigh(np.cov(patches - mean, rowvar=False))
+        energy, axes = linalg.eigh(_covariance(patches), driver="evd")
         # A sample's eigenvalues spread out and its axes stray (the spiked covariance model).
         aspect = patches.shape[1] / len(patches)
         keep = energy > (1 + np.sqrt(aspect)) ** 2
@@ -63,24 +71,63 @@ class _Gaussian:
         shrink = signal / (signal + 1)
         return cls(mean.astype("f"), axes[:, keep].astype("f"), shrink.astype("f"), len(patches))
 
-    def clean(self, patches: np.ndarray) -> np.ndarray:
-        return np.asarray(
-            self.mean + ((patches - self.mean) @ self.axes * self.shrink) @ self.axes.T
-        )
+    @cached_property
+    def noise_filter(self) -> np.ndarray:
+        """Gives the noise in a patch less the mean."""
+        return np.eye(len(self.mean), dtype="f") - matmul(self.axes * self.shrink, self.axes.T)
 
 
-def _likeliest(mixture: Sequence[_Gaussian], view: np.ndarray, patches: np.ndarray) -> np.ndarray:
-    """Each patch's Gaussian. Judging it only in the scene's main directions, `view`, is far
-    quicker."""
-    seen = view.T @ patches.T
-    surprises = np.empty((len(mixture), len(patches)), np.float32)
-    for gaussian, surprise in zip(mixture, surprises):
-        axes = (view.T @ gaussian.axes) * np.sqrt(gaussian.shrink / (1 - gaussian.shrink + 1e-7))
-        root = np.linalg.cholesky(axes.astype(float) @ axes.T + np.eye(len(axes)))
-        scores = np.linalg.inv(root).astype(np.float32) @ (seen - (view.T @ gaussian.mean)[:, None])
-        np.einsum("ij,ij->j", scores, scores, out=surprise)
-        surprise += np.float32(2 * np.log(root.diagonal()).sum() - 2 * np.log(gaussian.count))
-    return np.asarray(surprises.argmin(axis=0))
+@dataclass(frozen=True)
+class _Mixture:
+    """A patch is judged only in the scene's main directions, `view`, which is far quicker.
+
+    Attributes:
+        gaussians: The clusters.
+        view: (direction, value).
+        whitening: (Gaussian and direction, direction and 1): a patch's deviations from each mean.
+        priors: (Gaussian, 1): what each adds to minus twice the log-likelihood.
+    """
+
+    gaussians: Sequence[_Gaussian]
+    view: np.ndarray
+    whitening: np.ndarray
+    priors: np.ndarray
+
+    @classmethod
+    def of(cls, gaussians: Sequence[_Gaussian], view: np.ndarray) -> _Mixture:
+        whitening = []
+        priors = []
+        for one in gaussians:
+            axes = view @ one.axes * np.sqrt(one.shrink / (1 - one.shrink + 1e-7), dtype=float)
+            root = np.linalg.cholesky(axes @ axes.T + np.eye(len(view)))
+            whitening.append(np.linalg.solve(root, np.c_[np.eye(len(view)), -view @ one.mean]))
+            priors.append([2 * np.log(root.diagonal()).sum() - 2 * np.log(one.count)])
+        return cls(gaussians, view, np.vstack(whitening).astype("f"), np.array(priors, "f"))
+
+    def likeliest(self, patches: np.ndarray) -> np.ndarray:
+        """The number of each patch's Gaussian."""
+        seen = np.ones((len(self.view) + 1, len(patches)), np.float32)
+        matmul(self.view, patches.T, seen[:-1])
+        scores = matmul(self.whitening, seen).reshape(len(self.gaussians), -1, len(patches))
+        surprises = np.einsum("gip,gip->gp", scores, scores)
+        surprises += self.priors
+        return np.asarray(surprises.argmin(axis=0), np.uint8)
+
+    def noise_in(self, patches: np.ndarray) -> np.ndarray:
+        labels = self.likeliest(patches)
+        order = np.argsort(labels, kind="stable")
+        edges = np.cumsum([0, *np.bincount(labels, minlength=len(self.gaussians))]).tolist()
+        grouped = patches.take(order, axis=0)
+        noise = np.empty_like(grouped)
+        for gaussian, start, stop in zip(self.gaussians, edges, edges[1:]):
+            grouped[start:stop] -= gaussian.mean
+            matmul(grouped[start:stop], gaussian.noise_filter, noise[start:stop])
+        # More than noise could explain is ground that the sample did not show.
+        excess = np.einsum("pi,pi->p", noise, noise) / (2 * noise.shape[1])
+        unusual = np.flatnonzero(excess > 1)
+        noise[unusual] /= excess[unusual, None]
+        grouped[order] = noise
+        return grouped
 
 
 @dataclass(frozen=True)
@@ -88,8 +135,7 @@ class Denoiser:
     """`noise` is each band's standard deviation. Without `mixture`, images pass unchanged."""
 
     noise: np.ndarray
-    mixture: Sequence[_Gaussian] = ()
-    view: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    mixture: _Mixture | None = None
 
     @classmethod
     def fit(cls, images: Sequence[Image], response: Response, native: np.ndarray) -> Denoiser:
@@ -107,9 +153,7 @@ class Denoiser:
         spread = np.where(spread > 0, spread, 1) * np.where(response.related, 1, _DROWNED)
         stride = int(np.sqrt(sum(image.valid.size for image in images) / _PATCHES)) or 1
         pieces = [
-            _patches(image.data)[::stride, ::stride][
-                erode(image.valid, 1)[1:-1:stride, 1:-1:stride]
-            ]
+            _sampled_patches(image, stride)
             for image in images
             if bands <= _MAX_BANDS and min(image.shape) >= _SIDE
         ]
@@ -117,51 +161,48 @@ class Denoiser:
         if sum(map(len, pieces)) < _SAMPLE_SUPPORT * width:
             return cls(_ASSUMED_NOISE * spread)
         patches = np.concatenate(pieces)
-        live = np.repeat((gains > 0) & native, _SIDE**2)
-        level = (
-            _noise_level(patches[:, live] / np.repeat(gains, _SIDE**2)[live]) if live.any() else 0
-        )
+        live = np.tile((gains > 0) & native, _SIDE**2)
+        level = _noise_level(patches[:, live] / np.tile(gains, _SIDE**2)[live]) if live.any() else 0
         level *= _LONE_BAND if bands == 1 else 1
         noise = np.maximum(level * gains, _NEGLIGIBLE_NOISE * spread)
         if (level * gains < noise).all():
             return cls(noise)
-        patches /= np.repeat(noise, _SIDE**2).astype(np.float32)
-        texture = patches.reshape(len(patches), bands, -1).var(axis=2).sum(axis=1)
+        patches /= np.tile(noise, _SIDE**2).astype(np.float32)
+        texture = patches.reshape(len(patches), -1, bands).var(axis=1).sum(axis=1)
         clusters = min(_CLUSTERS, len(patches) // (_CLUSTER_SUPPORT * width))
         labels = np.argsort(np.argsort(texture)) * clusters // len(patches)
-        view = np.linalg.eigh(np.cov(patches, rowvar=False))[1][:, -_VIEW:].astype(np.float32)
+        view = linalg.eigh(_covariance(patches))[1][:, -_VIEW:].T.astype(np.float32)
         for _ in range(_ROUNDS):
             groups = [patches[labels == label] for label in range(clusters)]
-            mixture = [_Gaussian.fit(one) for one in groups if len(one) > _LEAST_SUPPORT * width]
-            labels = _likeliest(mixture, view, patches)
-        return cls(noise, mixture, view)
+            gaussians = [_Gaussian.fit(one) for one in groups if len(one) > _LEAST_SUPPORT * width]
+            mixture = _Mixture.of(gaussians, view)
+            labels = mixture.likeliest(patches)
+        return cls(noise, mixture)
 
     def __call__(self, data: np.ndarray) -> np.ndarray:
         if not self.mixture:
             return data
         rim = _SIDE - 1
         padded = np.pad(data / per_band(self.noise), ((0, 0), (rim, rim), (rim, rim)), "reflect")
-        total = np.zeros_like(padded)
-        for piece in Window(0, 0, data.shape[1] + rim, data.shape[2] + rim).tiles(_PIECE):
-            around = Window(piece.row, piece.col, piece.height + rim, piece.width + rim)
-            patches = _patches(around.cut(padded)).reshape(piece.area, -1).copy()
-            labels = _likeliest(self.mixture, self.view, patches)
-            for label, gaussian in enumerate(self.mixture):
-                noisy = patches[labels == label]
-                removed = noisy - gaussian.clean(noisy)
-                # More than noise could explain is ground that the sample did not show.
-                excess = np.einsum("ij,ij->i", removed, removed) / (2 * removed.shape[1])
-                patches[labels == label] = noisy - removed / np.maximum(excess, 1)[:, None]
-            cleaned = patches.reshape(*piece.shape, len(data), _SIDE, _SIDE)
+        bands, height, width = padded.shape
+        # With the rows laid end to end, a patch is three runs of values. Those that wrap around
+        # lie wholly in the rim.
+        values = padded.transpose(1, 2, 0).ravel()
+        runs = sliding_window_view(values, _SIDE * bands)[::bands]
+        patches = sliding_window_view(runs, rim * width + 1, 0)[..., ::width].transpose(0, 2, 1)
+        total = np.zeros((bands, height * width), np.float32)
+        for start in range(0, len(patches), _PIECE):
+            piece = patches[start : start + _PIECE].reshape(-1, _SIDE**2 * bands)
+            noise = self.mixture.noise_in(piece).T.reshape(_SIDE, _SIDE, bands, -1)
             for row, col in np.ndindex(_SIDE, _SIDE):
-                place = Window(piece.row + row, piece.col + col, *piece.shape)
-                place.cut(total)[:] += cleaned[..., row, col].transpose(2, 0, 1)
-        return np.asarray(total[:, rim:-rim, rim:-rim] * per_band(self.noise / _SIDE**2))
+                total[:, start + row * width + col :][:, : len(piece)] += noise[row, col]
+        total = total.reshape(padded.shape)[:, rim:-rim, rim:-rim]
+        return np.asarray(data - total * per_band(self.noise / _SIDE**2))
 
 
 def _noise_level(patches: np.ndarray) -> float:
     """From the weakest directions: noise alone gives eigenvalues that are symmetric about their
     mean (Chen, Zhu and Heng, 2015). Where bands differ, this errs towards the cleanest."""
-    energy = np.maximum(np.linalg.eigvalsh(np.cov(patches, rowvar=False)), 0)
+    energy = np.maximum(linalg.eigvalsh(_covariance(patches)), 0)
     count = next(n for n in range(len(energy), 0, -1) if energy[:n].mean() <= np.median(energy[:n]))
     return float(np.sqrt(energy[:count].mean()))

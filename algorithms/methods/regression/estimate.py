@@ -15,6 +15,8 @@ from .preparation import Prepared
 from .stripes import Stripes
 from .subspace import Subspace
 
+_LEADING_GUIDES = 3  # a window holds too few coarse pixels to fit more
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -38,6 +40,18 @@ class Estimate:
     @property
     def chip(self) -> Chip:
         return self.prepared.chip
+
+    @cached_property
+    def leading_guides(self) -> np.ndarray:
+        """The few on which slopes can be fitted in a neighbourhood, reduced to the coarse grid."""
+        return self.chip.resampler.down(self.guides[:_LEADING_GUIDES])
+
+    @property
+    def leading_detail(self) -> np.ndarray:
+        """What the coarse grid lacks of them."""
+        return np.asarray(
+            self.guides[:_LEADING_GUIDES] - self.chip.resampler.up(self.leading_guides)
+        )
 
     @cached_property
     def reduced(self) -> np.ndarray:

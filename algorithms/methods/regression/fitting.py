@@ -10,19 +10,18 @@ from typing import Optional, TypeVar
 import numpy as np
 
 from ...core.grid import Window
-from ...core.image import Image, pixels_of
-from ...core.pair import Chip, Pair, trusted_count
+from ...core.image import Image
+from ...core.pair import Chip, Pair
 from ...core.progress import Progress
 from ...core.tiling import in_parallel
-from ...measurement.measurement import MIN_PIXELS
-from ..base import Scene
 from . import shadows
 from .brightness import Modulation
 from .estimate import Estimate
+from .groundwork import Groundwork
 from .kernel_ridge import KernelRidge
 from .kriging import Kriging
 from .local import LocalRegression
-from .preparation import Preparation, Prepared
+from .preparation import Preparation
 from .remainder import Remainder
 from .shadows import Shadows
 from .stripes import Stripes
@@ -33,7 +32,10 @@ Result = TypeVar("Result")
 Stage = Callable[[Estimate], np.ndarray]
 FitStage = Callable[[Sequence[Estimate]], Optional[Stage]]
 
-_REACH = 10  # coarse pixels; the filters' tails beyond it are lost in the noise
+# Coarse pixels; the filters' tails beyond them are under a hundredth of the noise.
+_REACH = 7
+_REACH_WITH_STRIPES = 10
+_BANDS_AT_ONCE = 8  # of a tile; they stay in the processor's cache through the last stages
 
 
 @dataclass(frozen=True)
@@ -53,19 +55,12 @@ class Regression:
 
     @classmethod
     def fit(
-        cls,
-        scene: Scene,
-        preparation: Preparation,
-        seed: int,
-        progress: Progress,
-        further: Sequence[FitStage] = (),
+        cls, groundwork: Groundwork, progress: Progress, further: Sequence[FitStage] = ()
     ) -> Regression:
-        """Fits every stage to the ground on which the two images agree.
+        """Fits the stages that follow the kernel ridge.
 
         Args:
-            scene: The measured pair.
-            preparation: Fitted to that scene.
-            seed: Picks the kernels' centres.
+            groundwork: All that comes before them.
             progress: Is only asked whether to cancel.
             further: Each fits one more stage, or gives None. They come before the local one.
         """
@@ -76,11 +71,9 @@ class Regression:
         def improved(stage: Stage, estimates: Sequence[Estimate]) -> list[Estimate]:
             return each(lambda estimate: estimate.plus(stage(estimate)), estimates)
 
+        scene, preparation, ridge = groundwork.scene, groundwork.preparation, groundwork.ridge
         subspace = preparation.subspace
-        prepared = _fit_for_learning(each(preparation, scene.ground))
-        noise = preparation.denoiser.noise
-        ridge = KernelRidge.fit([one.chip for one in prepared], noise, seed, progress)
-        estimates = each(lambda one: Estimate.of(one, ridge), prepared)
+        estimates = each(lambda one: Estimate.of(one, ridge), groundwork.prepared)
         stages = []
         fits: list[FitStage] = [partial(Modulation.fit, subspace), *further, LocalRegression.fit]
         for fit_stage in fits:
@@ -92,17 +85,17 @@ class Regression:
             stripes = stripes.left_in([Image(e.misfit, e.chip.trusted) for e in estimates])
         misfits = [one.misfit_without(stripes) * one.chip.trusted for one in estimates]
         kriging = Kriging.fit(misfits, scene.pair.geometry.sigma)
+        progress.check()
         residuals = [
             Image(estimate.residual(kriging(misfit)[1], subspace), estimate.chip.trusted)
             for estimate, misfit in zip(estimates, misfits)
         ]
         remainder = Remainder.fit(residuals, subspace.noise, scene.positions, stripes)
-        darkest = Shadows.fit(pixels_of([chip.coarse for chip in scene.samples]))
-        return cls(preparation, ridge, stages, stripes, kriging, remainder, darkest)
+        return cls(preparation, ridge, stages, stripes, kriging, remainder, groundwork.shadows)
 
     @property
     def reach(self) -> float:
-        return _REACH
+        return _REACH_WITH_STRIPES if self.stripes or self.preparation.destriping.fine else _REACH
 
     @property
     def bytes_per_pixel(self) -> float:
@@ -112,13 +105,23 @@ class Regression:
     def __call__(self, chip: Chip, window: Window, progress: Progress) -> np.ndarray:
         subspace = self.preparation.subspace
         estimate = self.estimate(chip)
+        progress.check()
         correction, noise = self.kriged(estimate)
+        rare, faint = self.remainder.parts(estimate.residual(noise, subspace))
         near, inner = Pair(chip.fine, chip.coarse, chip.geometry).chip(window, shadows.REACH)
+        near = replace(near, coarse=replace(near.coarse, data=near.coarse.filled()))
         around = Window(*near.corner, *near.fine.shape)
-        fused = subspace.decode(estimate.corrected(correction, around))
-        self.remainder.add(fused, estimate.residual(noise, subspace), chip, around)
-        self.shadows.lift(fused, near)
-        return inner.cut(fused)
+        components = estimate.corrected(correction, around)
+        fused = np.empty((len(rare), *window.shape), np.float32)
+        for first in range(0, len(fused), _BANDS_AT_ONCE):
+            bands = slice(first, first + _BANDS_AT_ONCE)
+            values = subspace.decode(components, bands)
+            for part, enlarge in ((rare, chip.resampler.up), (faint, chip.resampler.cubic)):
+                if (given := np.flatnonzero(part[bands].any(axis=(1, 2)))).size:
+                    values[given] += enlarge(part[bands][given], around)
+            self.shadows.lift(values, bands, near)
+            fused[bands] = inner.cut(values)
+        return fused
 
     def kriged(self, estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
         """The correction to an estimate, and the noise in the coarse image's components."""
@@ -130,16 +133,3 @@ class Regression:
         for stage in self.stages:
             estimate = estimate.plus(stage(estimate))
         return estimate.enlarged_where_disagreeing()
-
-
-def _fit_for_learning(prepared: Sequence[Prepared]) -> list[Prepared]:
-    """The chips with any agreeing ground. If there is next to none, doubtful ground must do."""
-    if trusted_count([one.chip for one in prepared]) >= MIN_PIXELS:
-        return [one for one in prepared if one.chip.trusted.any()]
-    return [
-        replace(
-            one,
-            chip=replace(one.chip, coarse=replace(one.chip.coarse, valid=one.source.coarse.valid)),
-        )
-        for one in prepared
-    ]

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
 
+from ...core.blas import matmul
 from ...core.grid import Shape
-from ...core.image import mix_bands
+from ...core.image import mix_bands, per_band
 from ...core.spectra import frequencies, from_spectrum, to_spectrum
+from .ridge import principal_directions
 
 _CELLS = 12  # the spectrum is summarised on this many cells a side
 _SLOPE = 1.2  # the ground's power falls as the squared frequency to this power
@@ -25,13 +28,13 @@ def _radians(shape: Shape) -> list[np.ndarray]:
     return [np.pi * share for share in frequencies(shape)]
 
 
+@lru_cache(maxsize=64)
 def _ground_spectrum(shape: Shape, sigma: float, knee: float) -> np.ndarray:
     """A power law that levels off below `knee`, after the sensor's blur and sampling."""
     rows, cols = _radians(shape)
     aliases = [y * y + x * x for y in (rows, 2 * np.pi - rows) for x in (cols, 2 * np.pi - cols)]
-    return np.asarray(
-        sum(np.exp(-(sigma**2) * f) * ((1 + knee) / (f + knee)) ** _SLOPE for f in aliases)
-    )
+    powers = [np.exp(-(sigma**2) * f) * ((1 + knee) / (f + knee)) ** _SLOPE for f in aliases]
+    return np.asarray(sum(powers), np.float32)
 
 
 @dataclass(frozen=True)
@@ -51,10 +54,8 @@ class Kriging:
 
     @classmethod
     def fit(cls, misfits: Sequence[np.ndarray], sigma: float) -> Kriging:
-        flat = np.concatenate(
-            [misfit.reshape(len(misfit), -1) for misfit in misfits], axis=1
-        ).astype(float)
-        directions = np.linalg.eigh(flat @ flat.T)[1].T[::-1]
+        flat = np.hstack([misfit.reshape(len(misfit), -1) for misfit in misfits])
+        directions = principal_directions(flat)[::-1]
         power = np.zeros((len(directions), _CELLS**2))
         ground = np.zeros((len(_KNEES), _CELLS**2))
         counts = np.zeros(_CELLS**2)
@@ -72,7 +73,7 @@ class Kriging:
         )
         expected = amplitude[:, None] * (ground / np.maximum(counts, 1))[knee] + floor[:, None]
         # Minus twice the log-likelihood; a floor above the HSI's own noise has to earn its place.
-        cost = np.log(expected) @ counts + power @ (1 / expected).T + _FLOOR_COST * (floor > 1)
+        cost = np.log(expected) @ counts + matmul(power, 1 / expected.T) + _FLOOR_COST * (floor > 1)
         best = cost.argmin(axis=1)
         return cls(directions, np.array(_KNEES)[knee[best]], amplitude[best], floor[best], sigma)
 
@@ -80,15 +81,11 @@ class Kriging:
         """The correction that is to be deblurred and enlarged, and the misfit's noise."""
         shape = misfit.shape[1:]
         spectra = to_spectrum(mix_bands(self.directions, misfit))
-        ground = {knee: _ground_spectrum(shape, self.sigma, knee) for knee in set(self.knees)}
+        signal = np.stack([_ground_spectrum(shape, self.sigma, knee) for knee in self.knees])
+        signal *= per_band(self.amplitudes)
         rows, cols = _radians(shape)
-        blur = np.exp(-(self.sigma**2) * (rows**2 + cols**2) / 2)
-        noise = np.empty_like(spectra)
-        for index, (knee, amplitude, floor) in enumerate(
-            zip(self.knees, self.amplitudes, self.floors)
-        ):
-            signal = amplitude * ground[knee]
-            noise[index] = spectra[index] / (signal + floor)
-            spectra[index] *= (signal + (floor - 1) * blur) / (signal + floor)
+        blur = np.exp(-(self.sigma**2) * (rows**2 + cols**2) / 2, dtype=np.float32)
+        noise = spectra / (signal + per_band(self.floors))
+        spectra = noise * (signal + per_band(self.floors - 1) * blur)
         back = self.directions.T
         return mix_bands(back, from_spectrum(spectra)), mix_bands(back, from_spectrum(noise))

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...core.blas import matmul
 from ...core.image import erode, mix_bands
 from ...core.pair import Chip
 from ...core.resample import high_pass, smooth
 from .estimate import Estimate
 
-_GUIDES = 3  # a window holds too few coarse pixels to fit more
 _DIRECTIONS = 6
 _DETAIL_SIGMA = 0.6  # coarse pixels
 _DETAIL_NOISE = 0.37  # what white noise keeps of its energy through that high-pass filter
@@ -39,27 +39,24 @@ class LocalRegression:
         """None if the estimates miss nothing but noise."""
         chips = [estimate.chip for estimate in estimates]
         misses = _detail_pixels([estimate.misfit for estimate in estimates], chips)
-        energy, vectors = np.linalg.eigh(misses @ misses.T / misses.shape[1])
+        energy, vectors = np.linalg.eigh(matmul(misses, misses.T) / misses.shape[1])
         leading = np.flatnonzero(energy > 2 * _DETAIL_NOISE)[::-1][:_DIRECTIONS]
         if not leading.size:
             return None
         directions = vectors[:, leading] * np.sqrt(1 - _DETAIL_NOISE / energy[leading])
-        reduced = [one.chip.resampler.down(one.guides[:_GUIDES]) for one in estimates]
+        reduced = [one.leading_guides for one in estimates]
         usual = np.square(_detail_pixels(reduced, chips)).mean(axis=1)
         return cls(directions.T, _PRIOR * usual + _NOISE_PRIOR)
 
     def __call__(self, estimate: Estimate) -> np.ndarray:
         """What to add to the components on the fine grid."""
         resampler = estimate.chip.resampler
-        guides = estimate.guides[:_GUIDES]
-        reduced = resampler.down(guides)
-        inputs = high_pass(reduced, _DETAIL_SIGMA) * erode(estimate.chip.trusted, 1)
+        inputs = high_pass(estimate.leading_guides, _DETAIL_SIGMA) * erode(estimate.chip.trusted, 1)
         misses = high_pass(mix_bands(self.directions, estimate.misfit), _DETAIL_SIGMA)
         gram = _windowed_products(inputs, inputs) + np.diag(self.ridge)
         slopes = np.linalg.solve(gram, _windowed_products(inputs, misses))
         slopes = np.ascontiguousarray(slopes.transpose(2, 3, 0, 1), np.float32)
-        detail = guides - resampler.up(reduced)
-        added = np.sum([resampler.cubic(slope) * one for slope, one in zip(slopes, detail)], axis=0)
+        added = np.einsum("gdij,gij->dij", resampler.cubic(slopes), estimate.leading_detail)
         return mix_bands(self.directions.T, added)
 
 

@@ -11,6 +11,7 @@ from ...core.image import Image, per_band, pixels_of
 from ...core.pair import Chip, trusted_count
 from ...core.progress import Progress, band_list
 from ...core.sensors import HYPERSPECTRAL_BANDS
+from ...core.tiling import in_parallel
 from ...measurement.agreement import Agreement
 from ...measurement.measurement import MIN_PIXELS
 from ..base import Scene
@@ -55,17 +56,21 @@ class Preparation:
     disagreeing: float
 
     @classmethod
-    def fit(cls, scene: Scene, progress: Progress) -> Preparation:
-        """`progress` receives the noise, the stripes and the fine bands that are not used."""
+    def fit(cls, scene: Scene, chips: Sequence[Chip], progress: Progress) -> Preparation:
+        """Learns from `chips` of the scene's ground.
+
+        `progress` receives the noise, the stripes and the fine bands that are not used.
+        """
         destriping = Destriping.of_bands(scene.ground)
-        ground = [destriping(chip) for chip in scene.ground]
+        progress.check()
+        ground = [destriping(chip) for chip in chips]
         agreement = Agreement.fit(ground, scene.response)
+        progress.check()
         destriping = destriping.with_shared(ground, agreement)
         if destriping.shared:
-            ground = [destriping(chip) for chip in scene.ground]
+            ground = [destriping(chip) for chip in chips]
             agreement = Agreement.fit(ground, scene.response)
-        progress.check()
-        samples = ground if scene.ground is scene.samples else [*map(destriping, scene.samples)]
+        samples = list(in_parallel(destriping, scene.samples, progress.muted()))
         # The subspace must also hold what only the coarse image shows, such as its clouds.
         subspace = Subspace.fit(pixels_of([chip.coarse for chip in samples]))
         progress.check()
@@ -74,13 +79,14 @@ class Preparation:
             chip.fine for chip in (agreeing if trusted_count(agreeing) >= MIN_PIXELS else ground)
         ]
         denoiser = Denoiser.fit(fine, agreement.response, scene.native)
+        progress.check()
         false_colour = None
         if len(scene.guide_numbers) == CAMERA_BANDS:
             denoised = [Image(denoiser(one.filled()), one.valid) for one in fine[:_COLOUR_CHIPS]]
             false_colour = FalseColour.find(denoised, denoiser.noise)
         disagreeing = agreement.share(samples)
         preparation = cls(destriping, agreement, subspace, denoiser, false_colour, disagreeing)
-        preparation._tell(scene, progress)
+        preparation._tell(scene, chips, progress)
         return preparation
 
     def __call__(self, chip: Chip) -> Prepared:
@@ -101,7 +107,10 @@ class Preparation:
         disagreement = np.maximum(comparison.disagreement - _NEGLIGIBLE, 0) / (1 - _NEGLIGIBLE)
         return Prepared(source, chip, disagreement)
 
-    def _tell(self, scene: Scene, progress: Progress) -> None:
+    def disagreement(self, chip: Chip) -> np.ndarray:
+        return self.agreement.disagreement(self.destriping(chip))
+
+    def _tell(self, scene: Scene, chips: Sequence[Chip], progress: Progress) -> None:
         many = len(scene.numbers) >= HYPERSPECTRAL_BANDS
         fine, coarse = ("MSI", "HSI") if many else ("guide", "coarse image")
         if (unused := scene.guide_numbers[~self.agreement.response.related]).size:
@@ -123,8 +132,8 @@ class Preparation:
                 "under a cloud, a shadow or a change; it gets no detail, and `diagnostics` maps it."
             )
         if many:
-            hsi = _decibels([chip.coarse for chip in scene.ground], self.subspace.noise)
-            msi = _decibels([chip.fine for chip in scene.ground], self.denoiser.noise)
+            hsi = _decibels([chip.coarse for chip in chips], self.subspace.noise)
+            msi = _decibels([chip.fine for chip in chips], self.denoiser.noise)
             progress.log(f"Estimated SNR: {hsi:.0f} dB in the HSI and {msi:.0f} dB in the MSI.")
 
 

@@ -13,9 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from ...core.grid import Window
-from ...core.image import Image, mix_bands, pixels_of
-from ...core.pair import Chip
+from ...core.image import Image, mix_bands, per_band, pixels_of
 from ...core.resample import blur_matrix, smooth
 from .stripes import COLUMNS, ROWS, Stripes
 
@@ -29,7 +27,7 @@ _CERTAIN = 5.5
 # what chance gives to white noise, in deviations.
 _GROUND_CORRELATION = 0.3
 _CHANCE = 3.0
-_FLANKS = (5, 5, 5)  # bands, rows and columns; a feature's flanks are given back with its core
+_FLANK = 2  # bands, rows and columns to each side, which are given back with a feature's core
 _MEDIAN_SIZE = 0.6745  # of a normal variable with a deviation of 1
 
 
@@ -74,18 +72,18 @@ class Remainder:
             _ground_share(residuals, stripes.axis if stripes else None),
         )
 
-    def add(self, fused: np.ndarray, residual: np.ndarray, chip: Chip, window: Window) -> None:
-        """Adds to `fused`, on `window`, what stands out of the chip's `residual`."""
-        share = np.zeros_like(residual)
+    def parts(self, residual: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What stands out of a chip's `residual`, to be deblurred; and its faint ground."""
         scores = _scores(self.detector, residual)
-        if scores.max() > _ONSET:
-            certainty = np.clip((scores - _ONSET) / (_CERTAIN - _ONSET), 0, 1)
-            share[self.order] = ndimage.maximum_filter(certainty, _FLANKS)
-        for band in np.flatnonzero(share.any(axis=(1, 2))):
-            fused[band] += chip.resampler.up(share[band] * residual[band], window)
-        for band in np.flatnonzero(self.ground_share):
-            faint = self.ground_share[band] * (1 - share[band]) * residual[band]
-            fused[band] += chip.resampler.cubic(faint, window)
+        share = np.zeros_like(residual)
+        for place in np.flatnonzero(scores.max(axis=(1, 2)) > _ONSET):
+            certainty = np.clip((scores[place] - _ONSET) / (_CERTAIN - _ONSET), 0, 1)
+            bands = self.order[max(place - _FLANK, 0) : place + _FLANK + 1]
+            share[bands] = np.maximum(
+                share[bands], ndimage.maximum_filter(certainty, 2 * _FLANK + 1)
+            )
+        rare = share * residual
+        return rare, per_band(self.ground_share) * (residual - rare)
 
 
 def _ground_share(residuals: Sequence[Image], striped: int | None) -> np.ndarray:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import linalg
 
+from ...core.blas import matmul
 from ...core.grid import Window
 from ...core.pair import Chip
 from ...core.resample import high_pass
@@ -52,6 +54,12 @@ def _likeness(detail: np.ndarray, down: int, across: int) -> float:
     return float(np.vdot(shared.cut(detail), shared.within(moved).cut(detail)))
 
 
+def principal_directions(pixels: np.ndarray) -> np.ndarray:
+    """(direction, band) of (band, count) `pixels` about zero, the weakest first."""
+    pixels = pixels.astype(float, copy=False)
+    return np.asarray(linalg.eigh(matmul(pixels, pixels.T), driver="evd")[1].T)
+
+
 def held_out_shrinkage(
     inputs: np.ndarray, targets: np.ndarray, folds: np.ndarray, ridge: np.ndarray
 ) -> np.ndarray:
@@ -60,13 +68,13 @@ def held_out_shrinkage(
     For each principal direction of the targets, that is the slope of the held-out truth on its
     prediction, over `_FULL_SLOPE`. It is 1 for a real relation, and 0 for a chance one.
     """
-    predicted = np.zeros_like(targets)
+    directions = principal_directions(targets)
+    truth = matmul(directions, targets)
+    predicted = np.zeros_like(truth)
     for fold in range(_FOLDS):
-        x, y = inputs[:, folds != fold], targets[:, folds != fold]
-        weights = np.linalg.solve(x @ x.T + ridge, x @ y.T).T
-        predicted[:, folds == fold] = weights @ inputs[:, folds == fold]
-    directions = np.linalg.eigh(targets @ targets.T)[1].T
-    truth, predicted = directions @ targets, directions @ predicted
+        x, y = inputs[:, folds != fold], truth[:, folds != fold]
+        weights = np.linalg.solve(matmul(x, x.T) + ridge, matmul(x, y.T)).T
+        predicted[:, folds == fold] = matmul(weights, inputs[:, folds == fold])
     slopes = (truth * predicted).sum(axis=1) / (np.square(predicted).sum(axis=1) + 1e-300)
     return np.asarray(directions.T * np.clip(slopes / _FULL_SLOPE, 0, 1) @ directions)
 
@@ -79,24 +87,24 @@ def validated_ridge(inputs: np.ndarray, targets: np.ndarray, folds: np.ndarray) 
         targets: (target, pixel).
         folds: From `folds_of`.
     """
-    directions = np.linalg.eigh(targets @ targets.T)[1].T
-    targets = directions @ targets
+    directions = principal_directions(targets)
+    targets = matmul(directions, targets)
     strengths = (np.square(inputs).sum() + 1e-12) * _STRENGTHS
     parts = [(inputs[:, folds == fold], targets[:, folds == fold]) for fold in range(_FOLDS)]
-    grams = np.stack([x @ x.T for x, _ in parts])
-    products = np.stack([y @ x.T for x, y in parts])
+    grams = np.stack([matmul(x, x.T) for x, _ in parts])
+    products = np.stack([matmul(y, x.T) for x, y in parts])
 
     def paths(keep: np.ndarray) -> np.ndarray:
         """(strength, target, input), fitted to the folds in `keep`."""
         energy, vectors = np.linalg.eigh(grams[keep].sum(axis=0))
         scores = products[keep].sum(axis=0) @ vectors
-        return np.asarray(scores / (energy + strengths[:, None, None]) @ vectors.T)
+        return matmul(scores / (energy + strengths[:, None, None]), vectors.T)
 
     # (fold, strength, target): how much of the held-out targets' energy is explained.
     gains = np.empty((_FOLDS, len(strengths), len(targets)))
     for fold in range(_FOLDS):
         fitted = paths(np.arange(_FOLDS) != fold)
-        gains[fold] = (fitted * (2 * products[fold] - fitted @ grams[fold])).sum(axis=2)
+        gains[fold] = (fitted * (2 * products[fold] - matmul(fitted, grams[fold]))).sum(axis=2)
     # One step stronger than the best: fine pixels range wider than the coarse ones tested here.
     best = np.minimum(gains.sum(axis=0).argmax(axis=0) + 1, len(strengths) - 1)
     each = np.arange(len(targets))

@@ -10,11 +10,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
+from ...core.extremes import nearby
+from ...core.image import per_band
 from ...core.pair import Chip
 
-REACH = 4  # coarse pixels
+REACH = 2  # coarse pixels; the filters' tails beyond them are lost in the noise
 
 _DARKEST = 0.005  # the quantile of the coarse pixels that stands for the darkest ground
 _FLOOR = 0.6  # of that; the air's own light and the sky's keep a shadow from going much lower
@@ -37,19 +38,26 @@ class Shadows:
         signed = darkest < -_SIGNED * pixels.mean(axis=1)
         return cls(np.where(signed, -np.inf, _FLOOR * np.maximum(darkest, 0)).astype(np.float32))
 
-    def lift(self, fused: np.ndarray, chip: Chip) -> None:
-        """Changes `fused`, which covers the whole chip, in place."""
+    def lift(self, fused: np.ndarray, bands: slice, chip: Chip) -> None:
+        """Changes `fused` in place. It holds those `bands`, on the whole of a chip without gaps."""
+        dark = np.flatnonzero(fused.min(axis=(1, 2)) < self.floors[bands])
+        if not dark.size:
+            return
         down, enlarge = chip.resampler.down, chip.resampler.cubic
-        for band, coarse, floor in zip(fused, chip.coarse.filled(), self.floors):
-            if band.min() >= floor:
-                continue
-            # Ground that is darker than the sample's has a lower floor.
-            if (lowered := np.minimum(_BELOW_COARSE * coarse - floor, 0)).any():
-                floor = floor + np.minimum(enlarge(ndimage.minimum_filter(lowered, 3)), 0)
-            band -= floor
-            level = down(band)
-            overshoot = down(np.maximum(band, 0)) - level
-            width = enlarge(np.float32(2 * _SOFTNESS) * overshoot)
-            band += np.sqrt(np.square(band) + np.square(width, out=width))
-            band *= enlarge(np.clip(level / (down(band) + 1e-30), _LEAST_DIMMING / 2, 1 / 2))
-            band += floor
+        floor = per_band(self.floors[bands][dark])
+        # Ground that is darker than the sample's has a lower floor.
+        if (lowered := np.minimum(_BELOW_COARSE * chip.coarse.data[bands][dark] - floor, 0)).any():
+            # x - |x| is twice the negative part, and several times quicker than np.minimum.
+            half = enlarge(nearby(np.minimum, lowered, 1) / 2)
+            half -= np.abs(half)
+            floor = np.add(half, floor, out=half)
+        height = fused[dark]
+        height -= floor
+        level = down(height)
+        width = enlarge(np.float32(_SOFTNESS) * (down(np.abs(height)) - level))
+        np.square(width, out=width)
+        width += np.square(height)
+        height += np.sqrt(width, out=width)
+        height *= enlarge(np.clip(level / (down(height) + 1e-30), _LEAST_DIMMING / 2, 1 / 2))
+        height += floor
+        fused[dark] = height

@@ -12,7 +12,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
+from ...core.blas import matmul
 from ...core.image import Image, mix_bands, per_band, pixels_of
+from .ridge import principal_directions
 
 ROWS, COLUMNS = -1, -2  # the axis that each runs along
 
@@ -124,9 +126,9 @@ def _energies(
     the axis and across it, as (narrow or broad, direction)."""
     energy = {axis: _profile_covariances(images, axis, length) for axis in (ROWS, COLUMNS)}
     for axis, other in ((COLUMNS, ROWS), (ROWS, COLUMNS)):
-        directions = np.linalg.eigh(_step_covariance(images, axis))[1]
+        directions = principal_directions(_steps(images, axis)).T
         along, across = (
-            np.sum(directions * (energy[a] @ directions), axis=1) for a in (axis, other)
+            np.sum(directions * matmul(energy[a], directions), axis=1) for a in (axis, other)
         )
         yield axis, directions, along, across
 
@@ -157,14 +159,13 @@ def _profile_covariances(images: Sequence[Image], axis: int, length: float) -> n
     """(narrow or broad, band, band), about zero."""
     parts = [np.stack(_profiles(image, axis, length))[..., image.valid] for image in images]
     pixels = np.concatenate(parts, axis=2).astype(float)
-    return np.asarray(pixels @ pixels.transpose(0, 2, 1) / pixels.shape[2])
+    return matmul(pixels, pixels.transpose(0, 2, 1)) / pixels.shape[2]
 
 
-def _step_covariance(images: Sequence[Image], axis: int) -> np.ndarray:
-    """Of the differences along `axis`, in which stripes cancel and the ground does not."""
+def _steps(images: Sequence[Image], axis: int) -> np.ndarray:
+    """The differences along `axis`, in which stripes cancel and the ground does not."""
     steps = [
         np.diff(image.data, axis=axis)[:, np.diff(np.where(image.valid, 0, np.nan), axis=axis) == 0]
         for image in images
     ]
-    pixels = np.concatenate(steps, axis=1).astype(float)
-    return np.asarray(pixels @ pixels.T)
+    return np.concatenate(steps, axis=1)

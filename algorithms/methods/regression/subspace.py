@@ -5,7 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import linalg
 
+from ...core.blas import matmul
 from ...core.image import mix_bands, per_band
 from ...measurement.band_noise import unexplained
 
@@ -34,7 +36,7 @@ class Subspace:
         bands, count = pixels.shape
         mean = pixels.mean(axis=1, dtype=float)
         centred = pixels - mean[:, None]
-        covariance = centred @ centred.T / count
+        covariance = matmul(centred, centred.T) / count
         floor = _LEAST_NOISE * np.sqrt(covariance.diagonal()) + _ROUNDING * np.abs(mean).max()
         floor = np.maximum(floor, 1e-27)
         noise = np.maximum(unexplained(covariance, count), floor)
@@ -47,7 +49,7 @@ class Subspace:
         edge = (_EDGE_MARGIN * (1 + np.sqrt(bands / count))) ** 2
 
         def analysed(noise: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
-            energy, vectors = np.linalg.eigh(covariance / np.outer(noise, noise))
+            energy, vectors = linalg.eigh(covariance / np.outer(noise, noise), driver="evd")
             size = int(np.clip((energy > edge).sum(), 1, limit))
             return np.maximum(energy[::-1], 0), vectors[:, ::-1], size
 
@@ -72,7 +74,7 @@ class Subspace:
         """Components, each with unit noise."""
         return mix_bands(self.basis.T / self.noise, data - per_band(self.mean))
 
-    def decode(self, components: np.ndarray) -> np.ndarray:
-        data = mix_bands(self.spectra, components)
-        data += per_band(self.mean)
+    def decode(self, components: np.ndarray, bands: slice = slice(None)) -> np.ndarray:
+        data = mix_bands(self.spectra[bands], components)
+        data += per_band(self.mean[bands])
         return data
