@@ -12,6 +12,8 @@ from bandfusion.algorithms import workflows
 from bandfusion.algorithms.core.grid import Window
 from scripts.checkout import data_folder
 
+CORNER = (500_000, 5_000_000)  # of every scene, in metres
+
 
 def mirrored(
     source: Path, target: Path, side: int, pixel: float, bands: Sequence[int] | None = None
@@ -26,7 +28,7 @@ def mirrored(
     crs = osr.SpatialReference()
     crs.ImportFromEPSG(32633)
     large.SetProjection(crs.ExportToWkt())
-    large.SetGeoTransform((500_000, pixel, 0, 5_000_000, 0, -pixel))
+    large.SetGeoTransform((CORNER[0], pixel, 0, CORNER[1], 0, -pixel))
     rows, cols = (np.pad(np.arange(size), (0, side), "symmetric") for size in data.shape[1:])
     for number, band in enumerate(data, 1):
         large.GetRasterBand(number).SetMetadata(small.GetRasterBand(number).GetMetadata())
@@ -44,6 +46,14 @@ def pan_and_ms(folder: Path, side: int) -> tuple[Path, Path]:
     return mirrored(source / "pan.tif", folder / "pan.tif", side, 1), mirrored(
         source / "ms.tif", folder / "ms.tif", side // 4, 4
     )
+
+
+def sentinel2(folder: Path, side: int) -> list[Path]:
+    """The 12 bands of Level 2A in three files, with `side` pixels at 10 m."""
+    scene = data_folder() / "sentinel2/train/thailand_48que"
+    return [
+        mirrored(scene / f"b{m}.tif", folder / f"b{m}.tif", side * 10 // m, m) for m in (10, 20, 60)
+    ]
 
 
 def hsi_and_msi(folder: Path, side: int) -> tuple[Path, Path]:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import csv
-import resource
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +18,8 @@ from bandfusion.algorithms.core.grid import Geometry, sigma_for_gain
 from bandfusion.algorithms.core.resample import Resampler
 from scripts.checkout import data_folder
 
-from .large import mirrored
+from . import large
+from .timing import cpu_seconds, in_qgis, matmul_rate
 
 Rows = Iterator[list[object]]
 
@@ -115,25 +116,14 @@ def sentinel2_hard(folder: Path) -> Rows:
 
 
 def sentinel2_speed(folder: Path) -> Rows:
-    """Processor time, so that it holds for any number of cores."""
-    scene = data_folder() / "sentinel2/train/thailand_48que"
-    files = [
-        mirrored(scene / f"b{m}.tif", folder / f"b{m}.tif", _SIDE * 10 // m, m)
-        for m in (10, 20, 60)
-    ]
-    matrix = np.ones((2048, 2048), np.float32)
-    rate = max(2 * len(matrix) ** 3 / _seconds(np.matmul, matrix, matrix) for _ in range(3))
-    yield [f"12 bands, {_SIDE} x {_SIDE}", "Core-seconds", "kFLOP's time a pixel", "Peak GB"]
+    """Processor time, so that it holds for any number of cores. The peak is that of all QGIS."""
+    files, output = large.sentinel2(folder, _SIDE), folder / "out.tif"
+    yield [f"12 bands, {_SIDE} x {_SIDE}", "Core-seconds", "kFLOP's time a pixel", "Peak MB"]
     for method in ("hypersharpening", "auto"):
-        seconds = _seconds(workflows.sharpen, files, folder / "out.tif", method=method)
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-        yield [method, seconds, round(seconds * rate / _SIDE**2 / 1000), f"{peak:.2f}"]
-
-
-def _seconds(work, *arguments, **keywords) -> float:
-    began = time.process_time()
-    work(*arguments, **keywords)
-    return time.process_time() - began
+        rate = matmul_rate(time.process_time)
+        seconds = cpu_seconds(partial(workflows.sharpen, files, output, method=method))
+        _, peak = in_qgis("sharpen", INPUT=files, OUTPUT=output, METHOD=method)
+        yield [method, seconds, round(seconds * rate / _SIDE**2 / 1000), round(peak)]
 
 
 SECTIONS = (sentinel2, sentinel2_hard, sentinel2_speed)

@@ -15,14 +15,17 @@ from osgeo import gdal
 
 from bandfusion.algorithms import workflows
 from bandfusion.algorithms.core.tiling import blas_names, core_count
+from bandfusion.algorithms.files.overviews import factors
 from bandfusion.algorithms.methods.network import fitting
-from bandfusion.algorithms.methods.network.architecture import ARCHITECTURES
+from bandfusion.algorithms.methods.network.checkpoint import bundled
 from bandfusion.algorithms.workflows import FusionOptions, Progress
-from scripts.checkout import data_folder
 
 from . import large
+from .conditions import no_blas, readers, small
+from .scaling import memory, memory_16_cores, serial
 from .scenes import print_table
-from .timing import in_qgis, matmul_rate, seconds
+from .sentinel2 import sentinel2_speed
+from .timing import cpu_seconds, matmul_rate, seconds
 from .waiting import cancel, preview
 
 Rows = Iterator[list[object]]
@@ -36,7 +39,6 @@ _LIKE_OURS = {
     "interleave": "BAND",
     "num_threads": "ALL_CPUS",
 }
-_NO_OVERVIEWS = FusionOptions(overviews=False)
 
 
 def orthority(pan: Path, ms: Path, output: Path, *, overviews: bool = False) -> None:
@@ -47,7 +49,7 @@ def orthority(pan: Path, ms: Path, output: Path, *, overviews: bool = False) -> 
     )
 
 
-def gdal_brovey(pan: Path, ms: Path, output: Path) -> None:
+def gdal_brovey(pan: Path, ms: Path, output: Path, *, overviews: bool = False) -> None:
     from osgeo_utils.gdal_pansharpen import gdal_pansharpen
 
     options = [f"{key}={value}" for key, value in _LIKE_OURS.items()]
@@ -59,6 +61,10 @@ def gdal_brovey(pan: Path, ms: Path, output: Path) -> None:
         num_threads="ALL_CPUS",
         progress_callback=None,
     )
+    if overviews:
+        with gdal.config_options({"GDAL_NUM_THREADS": "ALL_CPUS", "ZLEVEL_OVERVIEW": "1"}):
+            dataset = gdal.Open(str(output), gdal.GA_Update)
+            dataset.BuildOverviews("AVERAGE", factors((dataset.RasterYSize, dataset.RasterXSize)))
 
 
 def network(folder: Path) -> Rows:
@@ -67,10 +73,11 @@ def network(folder: Path) -> Rows:
     from bandfusion.algorithms.methods.network.torch_network import TorchInference
 
     files = (*large.pan_and_ms(folder, 4096), folder / "out.tif")
-    ours = seconds(partial(workflows.dccnp, *files), 2)
-    share = 4096**2 * ARCHITECTURES["dccnp"].flop_per_pixel / ours / matmul_rate()
-    yield ["4096 x 4096", "Seconds", "Note"]
-    yield ["dccnp", ours, f"{share:.0%} of the matrix-product rate"]
+    flop = 4096**2 * bundled("dccnp").architecture.flop_per_pixel
+    rate = matmul_rate(time.process_time)
+    wall, cpu = _both_times(partial(workflows.dccnp, *files))
+    yield ["4096 x 4096", "Seconds", "Share of the matrix-product rate", "The same, by CPU time"]
+    yield ["dccnp", wall, f"{flop / wall / rate / core_count():.0%}", f"{flop / cpu / rate:.0%}"]
 
     def plain_torch(checkpoint: object, _progress: Progress) -> Callable[..., np.ndarray]:
         def infer(channels: np.ndarray, progress: Progress) -> np.ndarray:
@@ -81,39 +88,43 @@ def network(folder: Path) -> Rows:
         return infer
 
     with mock.patch.object(fitting, "choose_inference", plain_torch):
-        yield ["The same tiles through torch", seconds(partial(workflows.dccnp, *files)), ""]
-    yield ["orthority", seconds(partial(orthority, *files)), ""]
-    yield ["gdal_pansharpen", seconds(partial(gdal_brovey, *files)), ""]
+        yield ["The same tiles through torch", seconds(partial(workflows.dccnp, *files)), "", ""]
 
 
-def methods(folder: Path) -> Rows:
+def _both_times(work: Callable[[], object]) -> tuple[float, float]:
+    """By the clock, and summed over all threads."""
+    began = time.perf_counter()
+    cpu = cpu_seconds(work)
+    return time.perf_counter() - began, cpu
+
+
+def methods(folder: Path, *, overviews: bool = False) -> Rows:
     files = (*large.pan_and_ms(folder, 8192), folder / "out.tif")
-    yield ["8192 x 8192", "Seconds", "With overviews", "Fit and guard", "With ADAPT"]
+    options = FusionOptions(overviews=overviews)
+    tools = {
+        "gdal_pansharpen": (partial(gdal_brovey, *files, overviews=overviews), 3),
+        "mtf_glp_hpm": (partial(workflows.pansharpen, *files, options=options), 3),
+        "fast": (partial(workflows.dccnp, *files, model="fast", options=options), 2),
+        "orthority": (partial(orthority, *files, overviews=overviews), 1),
+    }
+    title = f"8192 x 8192, with{'' if overviews else 'out'} overviews"
+    yield [title, "Seconds", "Over GDAL's", "CPU seconds", "Over GDAL's"]
+    times = []
+    for name, (work, repeats) in tools.items():
+        times.append(np.min([_both_times(work) for _ in range(repeats)], axis=0))
+        yield [name, *np.column_stack([times[-1], times[-1] / times[0]]).ravel()]
+
+
+def methods_with_overviews(folder: Path) -> Rows:
+    return methods(folder, overviews=True)
+
+
+def fit(folder: Path) -> Rows:
+    files = (*large.pan_and_ms(folder, 8192), folder / "out.tif")
+    yield ["8192 x 8192, seconds", "Fit and guard", "With ADAPT"]
     for model in ("dccnp", "fast"):
         run = partial(workflows.dccnp, *files, model=model)
-        plain = seconds(partial(run, options=_NO_OVERVIEWS), 1 + (model == "fast"))
-        yield [
-            model,
-            plain,
-            seconds(run) if model == "fast" else "",
-            *(_fitting_time(partial(run, adapt=adapt)) for adapt in (False, True)),
-        ]
-    classical = partial(workflows.pansharpen, *files)
-    yield [
-        "mtf_glp_hpm",
-        seconds(partial(classical, options=_NO_OVERVIEWS), 2),
-        seconds(classical, 2),
-        "",
-        "",
-    ]
-    yield [
-        "orthority",
-        seconds(partial(orthority, *files), 2),
-        seconds(partial(orthority, *files, overviews=True)),
-        "",
-        "",
-    ]
-    yield ["gdal_pansharpen", seconds(partial(gdal_brovey, *files)), "", "", ""]
+        yield [model, *(_fitting_time(partial(run, adapt=adapt)) for adapt in (False, True))]
 
 
 def _fitting_time(run: Callable[..., object]) -> float:
@@ -130,95 +141,15 @@ def _fitting_time(run: Callable[..., object]) -> float:
     raise RuntimeError("the guard did not report")
 
 
-def memory(folder: Path) -> Rows:
-    yield ["Tool", "Side", "Seconds", "Seconds a megapixel", "Peak MB"]
-    for side in (4096, 16384):
-        pan, ms = large.pan_and_ms(folder, side)
-        first, second = folder / "a.tif", folder / "b.tif"
-        for name, tool, parameters in (
-            ("dccnp", "dccnp", {"PAN": pan, "MS": ms, "OUTPUT": first}),
-            ("mtf_glp_hpm", "pansharpen", {"PAN": pan, "MS": ms, "OUTPUT": second}),
-            ("quality", "quality", {"REFERENCE": first, "FUSED": second, "RATIO": 4}),
-        ):
-            elapsed, peak = in_qgis(tool, **parameters)
-            yield [name, side, elapsed, elapsed / side**2 * 1e6, round(peak)]
-
-
-def quality(folder: Path) -> Rows:
-    import torch
-    from torchmetrics.functional import image
-
-    pan, ms = large.pan_and_ms(folder, 1024)
-    paths = [
-        workflows.pansharpen(pan, ms, folder / f"{method}.tif", method=method)
-        for method in ("gsa", "atwt")
-    ]
-
-    def theirs() -> None:
-        x, y = (
-            torch.tensor(gdal.Open(str(path)).ReadAsArray().astype("f")[None]) for path in paths
-        )
-        image.peak_signal_noise_ratio(x, y, data_range=float(y.max()))
-        for index in (
-            image.structural_similarity_index_measure,
-            image.universal_image_quality_index,
-            image.error_relative_global_dimensionless_synthesis,
-            image.spectral_angle_mapper,
-            image.spatial_correlation_coefficient,
-        ):
-            index(x, y)
-
-    yield ["1024 x 1024 x 4", "Seconds"]
-    yield ["quality, nine indices", seconds(lambda: workflows.quality(*paths, 4), 3)]
-    yield ["torchmetrics, six of them", seconds(theirs, 3)]
-
-
-def cnbtd(folder: Path) -> Rows:
-    scene = data_folder() / "hsi/simulated/indian_pines"
-    yield ["Indian Pines", "Seconds"]
-    yield [
-        "cnbtd",
-        seconds(
-            partial(workflows.cnbtd, scene / "hsi.tif", scene / "msi.tif", folder / "out.tif"), 3
-        ),
-    ]
-    yield ["600 GFLOP of matrix product", 600e9 / matmul_rate()]
-
-
-def scale(folder: Path) -> Rows:
-    yield [
-        "HSI side",
-        "Seconds",
-        "Seconds a megapixel",
-        "Peak MB",
-        "RMSE at tile borders / centres",
-    ]
-    for side in (316, 1000):
-        hsi, msi = large.hsi_and_msi(folder, side)
-        elapsed, peak = in_qgis("cnbtd", HSI=hsi, MSI=msi, OUTPUT=folder / "out.tif")
-        yield [side, elapsed, elapsed / (3 * side) ** 2 * 1e6, round(peak), _border_error(folder)]
-
-
-def _border_error(folder: Path) -> float:
-    cube, fused = (
-        gdal.Open(str(folder / "cube.tif")).ReadAsArray(),
-        gdal.Open(str(folder / "out.tif")),
-    )
-    places = np.pad(np.arange(144), (0, fused.RasterXSize), "symmetric")[: fused.RasterXSize]
-    squares = sum(
-        (fused.GetRasterBand(n + 1).ReadAsArray() - cube[n][np.ix_(places, places)]) ** 2
-        for n in range(0, 200, 10)
-    )
-    profile = (np.mean(squares, axis=0) + np.mean(squares, axis=1))[8:-8]
-    distance = np.abs((np.arange(len(places))[8:-8] + 128.5) % 256 - 128)
-    return float(np.sqrt(profile[distance < 4].mean() / profile[distance > 64].mean()))
+SECTIONS = (
+    *(network, methods, methods_with_overviews, fit, sentinel2_speed),
+    *(readers, no_blas, small, memory, memory_16_cores, serial),
+    *(preview, cancel),
+)
 
 
 def main(names: list[str]) -> None:
-    sections = {
-        section.__name__: section
-        for section in (network, methods, quality, cnbtd, memory, scale, preview, cancel)
-    }
+    sections = {section.__name__: section for section in SECTIONS}
     print(
         f"{core_count()} cores, {', '.join(blas_names())}, {matmul_rate() / 1e9:.0f} GFLOP/s in "
         "float32\n"

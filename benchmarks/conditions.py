@@ -1,0 +1,132 @@
+"""Speed as analysts meet it: awkward formats, a NumPy without BLAS, and QGIS's interfaces."""
+
+from __future__ import annotations
+
+import gzip
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from osgeo import gdal
+
+from bandfusion.algorithms import workflows
+from bandfusion.algorithms.core.blas import NUMPY_HAS_BLAS
+from scripts.checkout import ROOT, data_folder
+
+from . import large
+from .jobs import TOOLS, Job
+from .timing import cpu_seconds, in_qgis, seconds
+
+Rows = Iterator[list[object]]
+
+_NO_BLAS = "BANDFUSION_NO_BLAS"
+_NO_BLAS_SIDES = {"dccnp": 1024, "sharpen": 2052}  # the others get 4096
+_SMALL = 512
+
+
+def readers(folder: Path) -> Rows:
+    """`pansharpen` by the format of its PAN, and `degrade` by that of a cube."""
+    yield ["Input", "CPU seconds", "Over the plain file's"]
+    for side in (4096, 8192):
+        pan, ms = large.pan_and_ms(folder, side)
+        forms = {
+            "tiled LZW": ("tif", ["COMPRESS=LZW", "TILED=YES"]),
+            "one LZW strip": ("tif", ["COMPRESS=LZW", f"BLOCKYSIZE={side}"]),
+            "PNG": ("png", ["ZLEVEL=1"]),
+        }
+        if side == 4096:
+            forms["JPEG 2000"] = ("jp2", ["REVERSIBLE=YES", "QUALITY=100"])
+        times = []
+        for name, (suffix, options) in forms.items():
+            packed = str(folder / f"packed.{suffix}")
+            gdal.Translate(packed, str(pan), creationOptions=options)
+            times.append(cpu_seconds(partial(workflows.pansharpen, packed, ms, folder / "out.tif")))
+            yield [f"{side}, {name}", times[-1], times[-1] / times[0]]
+        if side == 4096:
+            once = cpu_seconds(gdal.Open(packed).ReadAsArray)
+            yield ["Its extra time, over that of one decoding", once, (times[-1] - times[0]) / once]
+    cube = data_folder() / "hsi/simulated/indian_pines/reference.tif"
+    tiff, envi = large.mirrored(cube, folder / "cube.tif", 256, 1), folder / "cube.img"
+    gdal.Translate(str(envi), str(tiff), format="ENVI", creationOptions=["INTERLEAVE=BIL"])
+    degrade = partial(workflows.degrade, envi, folder / "out.tif", 4)
+    plain = cpu_seconds(degrade, 2)
+    yield ["256 x 256 x 200, BIL", plain, 1.0]
+    envi.write_bytes(gzip.compress(envi.read_bytes(), 6))
+    with envi.with_suffix(".hdr").open("a") as header:
+        header.write("file compression = 1\n")
+    zipped = cpu_seconds(degrade, 2)
+    yield ["The same, gzipped", zipped, zipped / plain]
+
+
+def no_blas(folder: Path) -> Rows:
+    """The variable names a folder with a NumPy that was built without BLAS; see the docs."""
+    if _NO_BLAS not in os.environ:
+        yield [f"Skipped, as {_NO_BLAS} is not set"]
+        return
+    times = []
+    for first in ([], [os.environ[_NO_BLAS]]):
+        paths = os.pathsep.join([*first, *sys.path])
+        command = [sys.executable, "-m", "benchmarks.conditions", str(folder)]
+        output = subprocess.check_output(command, env={**os.environ, "PYTHONPATH": paths})
+        has_blas, found = json.loads(output.splitlines()[-1])
+        if has_blas == bool(first):
+            raise RuntimeError(f"only the NumPy in {_NO_BLAS} must lack BLAS")
+        times.append(found)
+    yield ["CPU seconds", "With BLAS", "Without", "Ratio"]
+    for name, usual in times[0].items():
+        yield [name, usual, times[1][name], times[1][name] / usual]
+
+
+def _tool_times(folder: Path) -> dict[str, float]:
+    cube, out = data_folder() / "hsi/simulated/indian_pines", folder / "out.tif"
+    pair = Job.of("mtf_glp_hpm", folder, 2048)
+    pan, ms = pair.parameters["PAN"], pair.parameters["MS"]
+    first, second = (
+        workflows.pansharpen(pan, ms, folder / f"{method}.tif", method=method)
+        for method in ("gsa", "atwt")
+    )
+    work = {
+        **{name: Job.of(name, folder, _NO_BLAS_SIDES.get(name, 4096)).run for name in TOOLS},
+        "cnbtd": partial(workflows.cnbtd, cube / "hsi.tif", cube / "msi.tif", out),
+        "quality": partial(workflows.quality, first, second, 4),
+        "qnr": partial(workflows.qnr, first, ms, pan),
+    }
+    return {name: cpu_seconds(run) for name, run in work.items()}
+
+
+def small(folder: Path) -> Rows:
+    """Processing's time is that of a first run, with its imports. qgis_process also starts QGIS."""
+    plugins = folder / "profiles/default/python/plugins"
+    plugins.mkdir(parents=True)
+    (plugins / "bandfusion").symlink_to(ROOT)
+
+    def qgis_process(*arguments: str) -> None:
+        environment = {**os.environ, "QGIS_CUSTOM_CONFIG_PATH": str(folder)}
+        subprocess.run(
+            ["qgis_process", *arguments], env=environment, check=True, capture_output=True
+        )
+
+    qgis_process("plugins", "enable", "bandfusion")
+    yield [f"{_SMALL} x {_SMALL}, seconds", "Python", "Processing", "qgis_process"]
+    yield ["Only its help", "", "", seconds(partial(qgis_process, "help", "bandfusion:dccnp"), 2)]
+    for name in TOOLS:
+        job = Job.of(name, folder, _SMALL)
+        arguments = [
+            f"{key}={item}"
+            for key, value in job.parameters.items()
+            for item in (value if isinstance(value, list) else [value])
+        ]
+        yield [
+            name,
+            seconds(job.run, 2),
+            in_qgis(job.tool, **job.parameters)[0],
+            seconds(partial(qgis_process, "run", f"bandfusion:{job.tool}", "--", *arguments)),
+        ]
+
+
+if __name__ == "__main__":
+    print(json.dumps([NUMPY_HAS_BLAS, _tool_times(Path(sys.argv[1]))]))

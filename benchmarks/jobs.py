@@ -1,0 +1,44 @@
+"""Each tool on a mirrored scene of any size, to be run through Python or through QGIS."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from bandfusion.algorithms import workflows
+
+from . import large
+
+TOOLS = ("mtf_glp_hpm", "fast", "dccnp", "sharpen", "degrade", "compare")
+
+
+@dataclass(frozen=True)
+class Job:
+    """A tool, and its parameters under their names in Processing."""
+
+    tool: str
+    parameters: dict[str, object]
+
+    @classmethod
+    def of(cls, name: str, folder: Path, side: int) -> Job:
+        """One of `TOOLS`, on `side` fine pixels. `sharpen` gets all 12 bands of Sentinel-2."""
+        output = {"OUTPUT": folder / "out.tif"}
+        folder = folder / str(side)
+        folder.mkdir(exist_ok=True)
+        if name == "sharpen":
+            files = sorted(folder.glob("b?0.tif")) or large.sentinel2(folder, side)
+            return cls(name, {"INPUT": files, **output})
+        pan, ms = folder / "pan.tif", folder / "ms.tif"
+        if not ms.exists():
+            large.pan_and_ms(folder, side)
+        return {
+            "mtf_glp_hpm": cls("pansharpen", {"PAN": pan, "MS": ms, **output}),
+            "degrade": cls(name, {"INPUT": pan, "RATIO": 4, **output}),
+            "compare": cls(name, {"COARSE": ms, "FINE": pan}),
+        }.get(name) or cls("dccnp", {"PAN": pan, "MS": ms, "MODEL": name, **output})
+
+    def run(self, **further: object) -> None:
+        keywords = {name.lower(): value for name, value in self.parameters.items()}
+        if self.tool == "degrade":
+            keywords["layer"] = keywords.pop("input")
+        getattr(workflows, self.tool)(**keywords, **further)
