@@ -88,6 +88,12 @@ class Window:
             for col in range(self.col, self.right, size)
         ]
 
+    def strips(self, most: int) -> list[Window]:
+        """Of its whole width, and of near-equal heights up to `most`."""
+        count = -(-self.height // most)
+        edges = [self.row + self.height * number // count for number in range(count + 1)]
+        return [Window.between(a, self.col, b, self.right) for a, b in zip(edges, edges[1:])]
+
     def grid_cells(self, size: int, limit: Shape) -> list[Window]:
         """The tiles of the whole image that this window touches."""
         snapped = Window.between(

@@ -12,7 +12,6 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 from scipy import linalg
 
 from .blas import NUMPY_HAS_BLAS, matmul
@@ -25,28 +24,15 @@ _BLOCK = 16 if NUMPY_HAS_BLAS else 32
 
 
 class _Run(NamedTuple):
-    """Blocks of one shape, (block, row, column), each `advance` columns right of the last."""
+    """Blocks of a matrix, (block, row, column), each `advance` columns right of the one above.
 
-    target: slice
-    first: int
+    The first one's corner is at `row` and `col`. A run is one call to NumPy.
+    """
+
+    row: int
+    col: int
     advance: int
     blocks: np.ndarray
-
-    def sources(self, data: np.ndarray) -> np.ndarray:
-        """For each block, a view of the rows of `data` that it reads."""
-        count, _, width = self.blocks.shape
-        rows = data[..., None, self.first : self.first + width, :]
-        if count == 1:
-            return rows
-        shape, strides = list(rows.shape), list(rows.strides)
-        shape[-3], strides[-3] = count, self.advance * data.strides[-2]
-        return as_strided(rows, shape, strides)
-
-    def targets(self, out: np.ndarray) -> np.ndarray:
-        """For each block, a view of the rows of `out` that it gives."""
-        return out[..., self.target, :].reshape(
-            *out.shape[:-2], *self.blocks.shape[:2], out.shape[-1]
-        )
 
 
 class Banded:
@@ -67,37 +53,75 @@ class Banded:
             Window(start, first, *rows.shape).cut(matrix)[:] = rows
         return matrix
 
-    def runs(self, keep: slice, size: int) -> list[_Run]:
-        """The rows in `keep`, counted from its start, for data of `size` along their axis."""
-        if size != self.shape[1]:
-            raise ValueError(f"a matrix of {self.shape} cannot take {size} pixels")
-        return _runs(self, keep.start, keep.stop)
+    def runs(self, keep: slice) -> list[_Run]:
+        """The rows in `keep`, counted from its start."""
+        groups: list[tuple[int, list[int], list[np.ndarray]]] = []
+        for start, first, whole in self._blocks:
+            rows = whole[max(keep.start - start, 0) : max(keep.stop - start, 0)]
+            if not len(rows):
+                continue
+            _, firsts, blocks = groups[-1] if groups else (0, [], [])
+            in_step = len(firsts) < 2 or first - firsts[-1] == firsts[1] - firsts[0]
+            if blocks and in_step and rows.shape == blocks[0].shape:
+                firsts.append(first)
+                blocks.append(rows)
+            else:
+                groups.append((max(start - keep.start, 0), [first], [rows]))
+        return [
+            _Run(row, firsts[0], firsts[:2][-1] - firsts[0], np.array(blocks))
+            for row, firsts, blocks in groups
+        ]
+
+
+class _Pass(NamedTuple):
+    """Some of a matrix's rows, which give `size` pixels from those in `reads`.
+
+    The runs count both from their start.
+    """
+
+    size: int
+    reads: slice
+    runs: list[_Run]
+
+    def downward(self, data: np.ndarray) -> np.ndarray:
+        """Along the second last axis of contiguous data."""
+        (height, width), dtype, item = data.shape[-2:], data.dtype, data.itemsize
+        count, line = data.size // (height * width), width * item
+        out = np.empty((*data.shape[:-2], self.size, width), dtype)
+        for row, col, advance, blocks in self.runs:
+            many, gives, reads = blocks.shape
+            steps = (height * line, advance * line, line, item)
+            source = np.ndarray((count, many, reads, width), dtype, data, col * line, steps)
+            steps = (self.size * line, gives * line, line, item)
+            target = np.ndarray((count, many, gives, width), dtype, out, row * line, steps)
+            matmul(blocks, source, target)
+        return out
+
+    def across(self, data: np.ndarray) -> np.ndarray:
+        """Along the last axis of contiguous data."""
+        width, dtype, item = data.shape[-1], data.dtype, data.itemsize
+        lines = data.size // width
+        out = np.empty((*data.shape[:-1], self.size), dtype)
+        for row, col, advance, blocks in self.runs:
+            many, gives, reads = blocks.shape
+            steps = (advance * item, width * item, item)
+            source = np.ndarray((many, lines, reads), dtype, data, col * item, steps)
+            steps = (gives * item, self.size * item, item)
+            target = np.ndarray((many, lines, gives), dtype, out, row * item, steps)
+            matmul(source, blocks.swapaxes(1, 2), target)
+        return out
 
 
 @lru_cache(maxsize=512)
-def _runs(matrix: Banded, low: int, high: int) -> list[_Run]:
-    """A run is one call to NumPy, however many blocks it has."""
-    groups: list[tuple[int, list[int], list[np.ndarray]]] = []
-    for start, first, whole in matrix._blocks:
-        rows = whole[max(low - start, 0) : max(high - start, 0)]
-        if not len(rows):
-            continue
-        _, firsts, blocks = groups[-1] if groups else (0, [], [])
-        in_step = len(firsts) < 2 or first - firsts[-1] == firsts[1] - firsts[0]
-        if blocks and in_step and rows.shape == blocks[0].shape:
-            firsts.append(first)
-            blocks.append(rows)
-        else:
-            groups.append((max(start - low, 0), [first], [rows]))
-    return [
-        _Run(
-            slice(start, start + len(blocks) * len(blocks[0])),
-            firsts[0],
-            firsts[:2][-1] - firsts[0],
-            np.array(blocks),
-        )
-        for start, firsts, blocks in groups
-    ]
+def _pass(matrix: Banded, start: int, stop: int) -> _Pass:
+    runs = matrix.runs(slice(start, stop))
+    first = min(run.col + min(run.advance, 0) * (len(run.blocks) - 1) for run in runs)
+    last = max(
+        run.col + max(run.advance, 0) * (len(run.blocks) - 1) + run.blocks.shape[2] for run in runs
+    )
+    if last - first > 0.75 * matrix.shape[1]:
+        first, last = 0, matrix.shape[1]  # cutting the data would cost more than it saves
+    return _Pass(stop - start, slice(first, last), [r._replace(col=r.col - first) for r in runs])
 
 
 @dataclass(frozen=True)
@@ -109,26 +133,19 @@ class Separable:
 
     def __call__(self, data: np.ndarray, window: Window | None = None) -> np.ndarray:
         """The map of `data` (..., row, column); only `window` of it, if one is given."""
-        window = window or Window(0, 0, self.rows.shape[0], self.cols.shape[0])
-        rows, cols = window.slices
+        (height, old_height), (width, old_width) = self.rows.shape, self.cols.shape
+        if data.shape[-2:] != (old_height, old_width):
+            raise ValueError(f"an image of {data.shape} is not {old_height} x {old_width}")
+        window = window or Window(0, 0, height, width)
+        if not (data.size and window.area):
+            return np.zeros((*data.shape[:-2], *window.shape), data.dtype)
+        rows = _pass(self.rows, window.row, window.bottom)
+        cols = _pass(self.cols, window.col, window.right)
+        data = np.ascontiguousarray(data[..., rows.reads, cols.reads])
         # The pass along columns is the slower one, so it runs on the smaller image.
-        if self.rows.shape[0] < self.rows.shape[1]:
-            return self._across(self._downward(data, rows), cols)
-        return self._downward(self._across(data, cols), rows)
-
-    def _downward(self, data: np.ndarray, keep: slice) -> np.ndarray:
-        out = np.empty((*data.shape[:-2], keep.stop - keep.start, data.shape[-1]), data.dtype)
-        for run in self.rows.runs(keep, data.shape[-2]):
-            matmul(run.blocks, run.sources(data), run.targets(out))
-        return out
-
-    def _across(self, data: np.ndarray, keep: slice) -> np.ndarray:
-        flat = data.reshape(-1, data.shape[-1])
-        out = np.empty((len(flat), keep.stop - keep.start), data.dtype)
-        for run in self.cols.runs(keep, data.shape[-1]):
-            views = run.sources(flat.T), run.blocks, run.targets(out.T)
-            matmul(*(view.swapaxes(1, 2) for view in views))
-        return out.reshape(*data.shape[:-1], -1)
+        if height < old_height:
+            return cols.across(rows.downward(data))
+        return rows.downward(cols.across(data))
 
 
 def cubic_kernel(distance: np.ndarray) -> np.ndarray:

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
+from ...core.extremes import nearby
 from ...core.grid import Window
 from ...core.pair import Chip
 from .statistics import darkest
@@ -50,10 +50,12 @@ class Haze:
             if most <= 0:
                 continue  # the haze has been taken out already, or the band is constant
             below = np.flatnonzero(band < level)
+            if not below.size:
+                continue
             knee = np.full(below.size, level)
             darker = np.minimum(coarse / np.float32(1 - _SLACK) - level, 0) * chip.coarse.valid
-            if below.size and darker.any():
-                room = chip.resampler.cubic(ndimage.minimum_filter(darker, 3), window)
+            if darker.any():
+                room = chip.resampler.cubic(nearby(np.minimum, darker, 1), window)
                 knee += np.minimum(room.take(below), 0)
             values = band.take(below)
             is_bent = (values < knee) & (knee > 0)

@@ -60,7 +60,7 @@ class Classical:
 
     @property
     def bytes_per_pixel(self) -> float:
-        return 30 + 12 * len(self.statistics.gains)
+        return 20 + 9 * len(self.statistics.gains)
 
     def __call__(self, chip: Chip, window: Window, progress: Progress) -> np.ndarray:
         if self.statistics.spread[-1] == 0:

@@ -43,20 +43,15 @@ _NODES_TO_ROWS = np.ascontiguousarray(
 
 def fold(channels: np.ndarray, stride: int) -> np.ndarray:
     """torch's pixel_unshuffle."""
+    cells = _as_cells(channels, stride)
+    return np.moveaxis(cells, 0, 3).reshape(-1, len(cells), cells.shape[-1])
+
+
+def _as_cells(channels: np.ndarray, stride: int) -> np.ndarray:
+    """A view: (row of cells, channel, row in the cell, column in the cell, column of cells)."""
     count, height, width = channels.shape
     cells = channels.reshape(count, height // stride, stride, width // stride, stride)
-    return cells.transpose(0, 2, 4, 1, 3).reshape(-1, height // stride, width // stride)
-
-
-def _unfold(cells: np.ndarray, stride: int) -> np.ndarray:
-    if stride == 1:
-        return cells
-    count, height, width = cells.shape
-    phases = stride**2
-    image = np.empty((count // phases, stride * height, stride * width), np.float32)
-    for phase in range(phases):
-        image[:, phase // stride :: stride, phase % stride :: stride] = cells[phase::phases]
-    return image
+    return cells.transpose(1, 0, 2, 4, 3)
 
 
 class NumpyInference:
@@ -80,29 +75,36 @@ class NumpyInference:
             self._weights[layer.name] = np.ascontiguousarray(matrix, np.float32), bias
 
     def __call__(self, channels: np.ndarray, progress: Progress) -> np.ndarray:
-        cells = self._run(self._architecture.stages, channels, progress)
-        return _unfold(cells, self._architecture.stride)
+        stride = self._architecture.stride
+        return self._run(self._architecture.stages, channels, stride, progress)
 
     def features(self, channels: np.ndarray, progress: Progress) -> np.ndarray:
         """What the last layer reads: the result's grid, one cell wider on each side."""
-        return self._run(self._architecture.stages[:-1], channels, progress)
+        return self._run(self._architecture.stages[:-1], channels, 1, progress)
 
     def _run(
-        self, stages: Sequence[Sequence[Layer]], channels: np.ndarray, progress: Progress
+        self, stages: Sequence[Sequence[Layer]], channels: np.ndarray, side: int, progress: Progress
     ) -> np.ndarray:
+        """The stages' result, with each cell unfolded into pixels, `side` to a side."""
         stride = self._architecture.stride
-        height, width = (side // stride for side in channels.shape[1:])
+        cells = _as_cells(channels, stride)
+        height, width = len(cells), cells.shape[-1]
         stream = _Stream(stages, self._weights, width)
         halo = sum(stage[-1].side // 2 for stage in stages)
-        inlet, outlet = (rows.swapaxes(0, 1) for rows in (stream.inlet, stream.outlet))
-        result = np.empty((len(outlet), height + _ROWS, width - 2 * halo), np.float32)
+        inlet = stream.inlet[..., :width].reshape(_ROWS, -1, stride, stride, width)
+        outlet = stream.outlet[..., halo : width - halo]
+        outlet = outlet.reshape(_ROWS, -1, side, side, width - 2 * halo)
+        shape = (outlet.shape[1], side * (height + _ROWS), side * outlet.shape[-1])
+        result = np.empty(shape, np.float32)
+        # One column of each cell at a time, or NumPy's inner loop would run over that short axis.
+        columns = list(zip(np.moveaxis(_as_cells(result, side), 3, 0), np.moveaxis(outlet, 3, 0)))
         for top in range(0, height, _ROWS):
             progress.check()
-            cells = fold(channels[:, stride * top : stride * (top + _ROWS)], stride)
-            inlet[:, : cells.shape[1], :width] = cells
+            inlet[: height - top] = cells[top : top + _ROWS]
             stream.step()
-            result[:, top : top + _ROWS] = outlet[:, :, halo : width - halo]
-        return result[:, 2 * halo : height]
+            for target, source in columns:
+                target[top : top + _ROWS] = source
+        return result[:, 2 * halo * side : height * side]
 
 
 class _Stream:
@@ -119,7 +121,7 @@ class _Stream:
     ) -> None:
         self._weights = weights
         # Rows a power of two apart would evict one another from the cache.
-        self._width = (width + 15) // 32 * 32 + 16
+        self._width = (width + 7) // 16 * 16 + 8
         self._work: list[Callable[[], object]] = []
         self._carried: list[tuple[np.ndarray, np.ndarray]] = []
         layers = [layer for stage in stages for layer in stage]

@@ -13,7 +13,7 @@ from ...core.pair import Chip
 from ...core.progress import Progress
 from ..classical import start as classical
 from ..classical.haze import Haze
-from ..classical.start import Start
+from ..classical.start import Layers, Start
 from .architecture import Architecture
 from .encoding import Encoding
 from .inference import Frame, Inference
@@ -21,6 +21,7 @@ from .inference import Frame, Inference
 # Where the PAN has this share of its mean contrast, half of the correction is used. On calm ground
 # a network only guesses at colour texture; leaving it out costs the training pairs 0.3% ERGAS.
 _CALM = 0.15
+_STRIP_HALOS = 48  # a strip's height; it bounds the memory, and its halo adds 4% to the work
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,15 @@ class NetworkView:
         chip: Chip,
         window: Window,
     ) -> NetworkView:
+        return cls.on(start.layers(chip), encoding, architecture, window)
+
+    @classmethod
+    def on(
+        cls, layers: Layers, encoding: Encoding, architecture: Architecture, window: Window
+    ) -> NetworkView:
+        """From the start's terms for a chip, which several windows can share."""
+        chip = layers.chip
         frame = Frame.around(window, chip, architecture)
-        layers = start.layers(chip)
         fused, detail = layers.inject(frame.known)
         channels = frame.filled(encoding.network_input(layers, frame.known, fused, detail))
         contrast = np.maximum(layers.contrast, 0)
@@ -104,9 +112,11 @@ class Sharpener:
         return fused
 
     def _corrected(self, chip: Chip, window: Window, progress: Progress) -> np.ndarray:
-        view = NetworkView.of(self.start, self.encoding, self.architecture, chip, window)
-        fused = np.ascontiguousarray(view.fused)
-        if self.trust.any():
-            decoder = self.trust[:, None] * self.encoding.decoder
-            view.add_correction(fused, decoder, self.inference, progress)
+        layers, decoder = self.start.layers(chip), self.trust[:, None] * self.encoding.decoder
+        fused = np.empty((len(self.trust), *window.shape), np.float32)
+        for strip in window.strips(_STRIP_HALOS * self.architecture.halo):
+            view = NetworkView.on(layers, self.encoding, self.architecture, strip)
+            if self.trust.any():
+                view.add_correction(view.fused, decoder, self.inference, progress)
+            strip.within(window).cut(fused)[:] = view.fused
         return fused
