@@ -70,7 +70,7 @@ def test_a_delivery_has_no_seams(pair, monkeypatch):
     image = write(pair.folder / "truth.tif", pair.truth, grid(1))
     monkeypatch.setitem(FORMS, "nearest", Delivery(order=0, sharpening=1, stagger=1, noise=0))
     whole = read(workflows.degrade(image, pair.out, 4, delivery="nearest"))
-    monkeypatch.setattr(degrading, "_PIECE", 70)
+    monkeypatch.setattr(degrading, "_PIECE_VALUES", 4 * 70**2)
     pieces = read(workflows.degrade(image, pair.out, 4, delivery="nearest"))
     np.testing.assert_allclose(pieces, whole, atol=0.01)
 

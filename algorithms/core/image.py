@@ -38,8 +38,11 @@ class Image:
     band_gaps: Mapping[int, np.ndarray] = field(default_factory=dict)
 
     @classmethod
-    def stacked(cls, images: Sequence[Image]) -> Image:
-        """The images' bands side by side, valid where any is. `Completed` fills what they lack."""
+    def stacked(cls, images: Sequence[Image], order: Sequence[int] | None = None) -> Image:
+        """The images' bands side by side, valid where any is. `Completed` fills what they lack.
+
+        With `order`, it is `with_bands(order)` of that, for one copy less.
+        """
         valid = np.logical_or.reduce([image.valid for image in images])
         gaps, first = {}, 0
         for image in images:
@@ -48,7 +51,11 @@ class Image:
                 gaps.update({first + band: absent for band in range(image.band_count)})
             gaps.update({first + band: gap | absent for band, gap in image.band_gaps.items()})
             first += image.band_count
-        return cls(np.concatenate([image.data for image in images]), valid, gaps)
+        if order is None:
+            return cls(np.concatenate([image.data for image in images]), valid, gaps)
+        bands = [band for image in images for band in image.data]
+        gaps = {new: gaps[old] for new, old in enumerate(order) if old in gaps}
+        return cls(np.stack([bands[old] for old in order]), valid, gaps)
 
     @classmethod
     def of(cls, array: np.ndarray) -> Image:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -14,6 +14,7 @@ from .grid import Geometry, Window
 from .image import Image, Source, scattered_windows
 from .progress import Progress
 from .resample import Resampler
+from .tiling import core_count, in_parallel
 
 RIM = 3  # coarse pixels past its edge over which a displaced coarse image is extrapolated
 
@@ -21,6 +22,7 @@ _SAMPLE_SIDE = 96  # coarse pixels
 _SAMPLE_FINE_SIDE = 640
 _SAMPLE_COUNT = 20
 _SAMPLE_VALUES = 24_000_000
+_READERS = 4  # threads; where the guide is an earlier step's result, each runs that step
 _SEARCH_COUNT = 1000
 _SEARCH_VALUES = 100_000_000
 
@@ -81,18 +83,29 @@ class Pair:
                 key=textures.__getitem__,
                 reverse=True,
             )
-        chips = []
-        for window in windows:
+        return self._chips(iter(windows), wanted, side, progress)
+
+    def _chips(
+        self, windows: Iterator[Window], wanted: float, side: int, progress: Progress
+    ) -> list[Chip]:
+        """The first chips that hold `wanted` trusted pixels. Windows are about `side` wide."""
+
+        def read(window: Window) -> Chip | None:
             progress.check()
             coarse = self.coarse.read(window)
             if not coarse.valid.any():
-                continue
-            chip = self.cut(self.geometry.fine_window(window, self.fine.shape), window, coarse)
-            if chip.trusted.any():
-                chips.append(chip)
-                wanted -= int(chip.trusted.sum())
-            if wanted <= 0 or len(chips) == 4 * _SAMPLE_COUNT:
-                break
+                return None
+            return self.cut(self.geometry.fine_window(window, self.fine.shape), window, coarse)
+
+        chips = []
+        while batch := list(islice(windows, math.ceil(wanted / side**2))):
+            threads = min(core_count(), _READERS)
+            for chip in list(in_parallel(read, batch, progress.muted(), threads)):
+                if chip and chip.trusted.any():
+                    chips.append(chip)
+                    wanted -= int(chip.trusted.sum())
+                if wanted <= 0 or len(chips) == 4 * _SAMPLE_COUNT:
+                    return chips
         return chips
 
     def _texture(self, window: Window, progress: Progress) -> float:

@@ -21,8 +21,7 @@ from .progress import Progress
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_MEMORY = 900 * 2**20  # for all tiles in flight
-_TILE_MEMORY = 300 * 2**20
+_MEMORY = 450 * 2**20  # for all tiles in flight; QGIS and the sample take the rest of 1 GB
 
 
 def core_count() -> int:
@@ -50,11 +49,12 @@ class Tiling:
         def count() -> int:
             return math.ceil(area.height / side) * math.ceil(area.width / side)
 
-        while side > smallest and (
-            memory() > _TILE_MEMORY
-            or count() < 2 * cores
-            or (memory() * cores > _MEMORY and side > 512)
-        ):
+        def too_large() -> bool:
+            # Below 512 pixels, halos waste so much that it is better to leave half the cores idle.
+            threads = cores if side > 512 else cores / 2
+            return memory() * max(threads, 2) > _MEMORY or count() < 2 * cores
+
+        while side > smallest and too_large():
             side //= 2
         return cls(side, max(1, min(cores, int(_MEMORY / memory()))))
 

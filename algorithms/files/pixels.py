@@ -15,7 +15,7 @@ from ..core.progress import Progress
 from .calls import checked
 from .unpacking import Packing, Spool
 
-_CACHE_BYTES = 64 * 2**20
+_CACHE_BYTES = 32 * 2**20
 _STRIP_BYTES = 16 * 2**20  # of a stream, decoded at once
 _SPOOL_BYTES = 2**30  # of blocks; several rows of them in the widest scenes
 

@@ -25,7 +25,7 @@ from .inputs import Inputs
 from .measuring import classes_moved_like_the_coarse, moved_like_the_fine
 from .road import Fusion, Plan
 
-_BYTES_PER_WRITTEN_BAND = 12  # to gather the groups' tiles, and to put their bands in order
+_BYTES_PER_WRITTEN_BAND = 8  # to gather the groups' tiles, and to put their bands in order
 
 
 @dataclass(frozen=True)
@@ -189,9 +189,9 @@ class Result:
         # Coarser groups read the finer ones with a margin, which then need no second pass.
         parts[: len(self.fusions)] = parts[: len(self.fusions)][::-1]
         wanted = [(g.places, source) for g, source in parts if self.chain.writes(g)]
-        image = Image.stacked([source.read(window) for _, source in wanted])
+        images = [source.read(window) for _, source in wanted]
         places = [place for own, _ in wanted for place in own]
-        return image.with_bands([places.index(place) for place in written])
+        return Image.stacked(images, [places.index(place) for place in written])
 
     def unsharpened(self) -> Result:
         """The same bands in the same places, enlarged by nearest neighbour."""
@@ -270,6 +270,7 @@ class _Remembered:
     def read(self, window: Window) -> Image:
         last = getattr(self._local, "last", None)
         if last is None or window.intersect(last[0]) != window:
+            last = self._local.last = None  # so that the old pixels are freed first
             last = self._local.last = window, self._source.read(window)
         image: Image = last[1]
         return image.read(window.within(last[0]))

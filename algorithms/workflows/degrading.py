@@ -46,7 +46,8 @@ from ..pipeline.inputs import Inputs, Layers, open_layers
 from ..pipeline.measuring import measure
 from ..pipeline.output import write_tiles
 
-_PIECE = 768  # input pixels a side that are read at once
+_PIECE_VALUES = 4 * 1024**2  # of the input, read at once
+_BYTES_PER_VALUE = 12  # of such a piece, while it is reduced
 _ONE_PIXEL_WIDE = 0.4247  # the sigma of the hyperspectral literature's Gaussian
 _SAME_SIZE = 1.001  # a ratio below this keeps the pixels, and so their blur
 
@@ -160,9 +161,9 @@ def degrade(
 
         # Tiles of one fixed size, since each draws its own noise.
         side, area = block_side(len(bands)), Window.whole(shape)
-        threads = Tiling.plan(
-            Window(0, 0, side, side), 200 + 40 * len(raster.bands), 0, side
-        ).threads
+        read = min(side, source.piece_side) * geometry.ratio / side
+        memory = len(raster.bands) * (12 + _BYTES_PER_VALUE * read**2)
+        threads = Tiling.plan(Window(0, 0, side, side), memory, 0, side).threads
         write_tiles([file], area, Tiling(side, threads), render, progress)
     return staging.saved_as(output)
 
@@ -230,13 +231,18 @@ class _Degraded:
     delivery: Delivery | None = None
     levels: np.ndarray | None = None  # each band's mean, which sets the delivery's noise
 
+    @property
+    def piece_side(self) -> int:
+        """Of the part of the result that is made at once."""
+        side = (_PIECE_VALUES / max(self.source.band_count, 4)) ** 0.5
+        return max(4, int(side / self.geometry.ratio))
+
     def read(self, window: Window, progress: Progress) -> Image:
         data = np.empty((self.source.band_count, *window.shape), np.float32)
         valid = np.ones(window.shape, bool)
         estimated = np.zeros_like(data)  # each value's share that comes from its band's gaps
         widest = Reduced(self.source, replace(self.geometry, sigma=max(self.sigmas)), self.shape)
-        side = _PIECE / self.geometry.ratio / max(1, self.source.band_count / 24) ** 0.5
-        for piece in window.tiles(max(4, int(side))):
+        for piece in window.tiles(self.piece_side):
             progress.check()
             image, resampler = widest.footprint(piece)
             place = piece.within(window)
