@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
+from bandfusion.algorithms.core import tiling
 from bandfusion.algorithms.core.grid import Window
+from bandfusion.algorithms.core.tiling import Tiling, core_count
 from bandfusion.algorithms.workflows import FusionOptions
 
 from . import large
@@ -44,10 +47,18 @@ def memory_16_cores(folder: Path) -> Rows:
     return memory(folder, 16)
 
 
+def _plan_for(cores: int, bytes_per_pixel: float, halo: float, *further: int) -> tuple[int, float]:
+    """The threads on so many cores, and the work for each pixel with its share of the halo."""
+    with mock.patch.object(tiling, "core_count", lambda: cores):
+        plan = Tiling.plan(Window(0, 0, _SIDE, _SIDE), bytes_per_pixel, halo, *further)
+    return plan.threads, (1 + 2 * halo / plan.side) ** 2
+
+
 def serial(folder: Path) -> Rows:
     """Measuring and fitting are taken as wholly serial, and the tiles by Amdahl's law.
 
-    The projection is for a scene of 16384 pixels a side, and ignores memory's bandwidth.
+    The projection is for a scene of 16384 pixels a side. It counts the threads and the halos of
+    the tiles that fit the memory budget on so many cores, and ignores memory's bandwidth.
     """
     speed_ups = ("Projected speed-up on 8 cores", "On 16")
     yield ["Tool", "Side", "Fixed CPU s", "CPU s of tiles", "GIL", "Writer", "Serial", *speed_ups]
@@ -57,8 +68,14 @@ def serial(folder: Path) -> Rows:
             corner = partial(job.run, options=FusionOptions(extent=Window(0, 0, 16, 16)))
             corner()  # imports and caches
             fixed = np.array(serial_share(corner))
-        gil, writer, tiles = serial_share(job.run) - fixed
+        with mock.patch.object(Tiling, "plan", wraps=Tiling.plan) as plan:
+            gil, writer, tiles = serial_share(job.run) - fixed
         share, scene = (gil + writer) / tiles, tiles * (_SIDE / side) ** 2
-        times = [fixed[-1] + scene * (share + (1 - share) / cores) for cores in (1, 8, 16)]
+        needs = plan.call_args.args[1:]
+        times = []
+        for cores in (1, 8, 16):
+            threads, work = _plan_for(cores, *needs)
+            work *= scene / _plan_for(core_count(), *needs)[1]
+            times.append(fixed[-1] + work * (share + (1 - share) / threads))
         shares = (f"{x:.1%}" for x in (gil / tiles, writer / tiles, share))
         yield [name, side, fixed[-1], tiles, *shares, *(f"{times[0] / t:.1f}" for t in times[1:])]

@@ -14,6 +14,7 @@ from .grid import Geometry, Window
 from .image import Image, Source, scattered_windows
 from .progress import Progress
 from .resample import Resampler
+from .sensors import HYPERSPECTRAL_BANDS
 from .tiling import core_count, in_parallel
 
 RIM = 3  # coarse pixels past its edge over which a displaced coarse image is extrapolated
@@ -22,6 +23,9 @@ _SAMPLE_SIDE = 96  # coarse pixels
 _SAMPLE_FINE_SIDE = 640
 _SAMPLE_COUNT = 20
 _SAMPLE_VALUES = 24_000_000
+# More guides than this are mostly results of an earlier step, and far dearer to make than to read.
+_FEW_GUIDES = 4
+_CHAINED_VALUES = 12_000_000
 _READERS = 4  # threads; where the guide is an earlier step's result, each runs that step
 _SEARCH_COUNT = 1000
 _SEARCH_VALUES = 100_000_000
@@ -71,6 +75,11 @@ class Pair:
         side = int(max(24, min(_SAMPLE_SIDE, _SAMPLE_FINE_SIDE / self.geometry.ratio)))
         values = self.coarse.band_count + self.fine.band_count * self.geometry.ratio**2
         wanted = min(_SAMPLE_COUNT * side**2, _SAMPLE_VALUES / values)
+        is_chained = (
+            self.fine.band_count > _FEW_GUIDES and self.coarse.band_count < HYPERSPECTRAL_BANDS
+        )
+        if is_chained and wanted < self.coarse_overlap.area:
+            wanted = min(wanted, _CHAINED_VALUES / values)
         # Many bands leave room for few pixels, which smaller chips spread better.
         side = int(max(24, min(side, math.sqrt(wanted / 12))))
         windows: Iterable[Window] = scattered_windows(self.coarse_overlap, side)

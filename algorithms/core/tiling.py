@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 import os
+import platform
 import sys
 import threading
 from collections import deque
@@ -21,7 +23,8 @@ from .progress import Progress
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_MEMORY = 450 * 2**20  # for all tiles in flight; QGIS and the sample take the rest of 1 GB
+_MEMORY = 460 * 2**20  # for the tiles in flight and the sample; QGIS takes the rest of 1 GB
+_SLACK = 8 * 2**20  # what the allocator keeps for each thread
 
 
 def core_count() -> int:
@@ -38,13 +41,28 @@ class Tiling:
 
     @classmethod
     def plan(
-        cls, area: Window, bytes_per_pixel: float, halo: float = 0, smallest: int = 256
+        cls,
+        area: Window,
+        bytes_per_pixel: float,
+        halo: float = 0,
+        smallest: int = 256,
+        held: float = 0,
+        buffers: float = 0,
     ) -> Tiling:
-        """The largest tiles that fit the memory budget and still give each core work."""
-        cores, side = core_count(), 1024
+        """The largest tiles that fit the memory budget and still give each core work.
+
+        Args:
+            area: What is to be tiled.
+            bytes_per_pixel: The peak memory of a tile's work, for each pixel with its halo.
+            halo: The pixels to each side that a tile works on too.
+            smallest: The least side.
+            held: The bytes that stay in use meanwhile.
+            buffers: The bytes that a thread needs for a tile of any size.
+        """
+        cores, side, budget = core_count(), 1024, _MEMORY - min(held, _MEMORY / 2)
 
         def memory() -> float:
-            return bytes_per_pixel * (side + 2 * halo) ** 2
+            return _SLACK + buffers + bytes_per_pixel * (side + 2 * halo) ** 2
 
         def count() -> int:
             return math.ceil(area.height / side) * math.ceil(area.width / side)
@@ -52,11 +70,11 @@ class Tiling:
         def too_large() -> bool:
             # Below 512 pixels, halos waste so much that it is better to leave half the cores idle.
             threads = cores if side > 512 else cores / 2
-            return memory() * max(threads, 2) > _MEMORY or count() < 2 * cores
+            return memory() * max(threads, 2) > budget or count() < 2 * cores
 
         while side > smallest and too_large():
             side //= 2
-        return cls(side, max(1, min(cores, int(_MEMORY / memory()))))
+        return cls(side, max(1, min(cores, int(budget / memory()))))
 
 
 class _BlasLimit:
@@ -131,6 +149,12 @@ def in_parallel(
         finally:
             for future in pending:
                 future.cancel()
+
+
+def release_memory() -> None:
+    """glibc keeps what threads have freed, which after a fit or a run is hundreds of megabytes."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def on_one_core(work: Callable[[], Result]) -> Result:

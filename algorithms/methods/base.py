@@ -114,6 +114,7 @@ class Method:
         tool: The dedicated tool that offers it.
         spectral: Whether it relates the two images' spectra. It then gets the spectral response,
             and can fuse images of one pixel size.
+        bytes_per_thread: The buffers that it needs for a tile of any size.
         seconds_per_megapixel: Core-seconds for a million fine pixels, from the benchmarks, apart
             from what each band adds for any method.
         own_timing: The same as a fitted method has measured it, or 0, for one whose time a
@@ -130,5 +131,6 @@ class Method:
     comparer: Callable[[Any], Comparer | None] = lambda fitted: None
     tool: str = "pansharpen"
     spectral: bool = False
+    bytes_per_thread: float = 0.0
     seconds_per_megapixel: float = 0.0
     own_timing: Callable[[Any], float] = lambda fitted: 0.0

@@ -25,7 +25,7 @@ from .inputs import Inputs
 from .measuring import classes_moved_like_the_coarse, moved_like_the_fine
 from .road import Fusion, Plan
 
-_BYTES_PER_WRITTEN_BAND = 8  # to gather the groups' tiles, and to put their bands in order
+_BYTES_PER_WRITTEN_BAND = 4  # to gather the groups' tiles
 
 
 @dataclass(frozen=True)
@@ -214,7 +214,10 @@ class Result:
         bands = len(self.chain.written)
         if len(self.sources) > 1:
             memory += _BYTES_PER_WRITTEN_BAND * bands
-        return Tiling.plan(self.outline.area, memory, halo / 2, block_side(bands))
+        chips = [chip for fusion in self.fusions for chip in fusion.inputs.samples]
+        held = sum(chip.fine.data.nbytes + chip.coarse.data.nbytes for chip in chips)
+        buffers = max(step.plan.method.bytes_per_thread for step in self.chain.steps)
+        return Tiling.plan(self.outline.area, memory, halo / 2, block_side(bands), held, buffers)
 
 
 def _around(windows: Sequence[Window]) -> Window:

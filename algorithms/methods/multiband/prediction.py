@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import interpolate
 
+from ...core.blas import matmul
 from ...core.grid import gain_for_sigma
 from ...core.image import erode, mix_bands
 from ...core.pair import Chip
@@ -50,10 +51,7 @@ class Prediction:
             progress: Is only asked whether to cancel.
         """
         sample = _Sample(chips)
-        fits = []
-        for sigma in _SIGMAS:
-            progress.check()
-            fits.append(_cross_validated(sample.guide_folds(sigma), sample.band_folds))
+        fits = [_cross_validated(g, sample.band_folds) for g in sample.guide_folds(progress)]
         slopes, errors = (np.array(part) for part in zip(*fits))
         ridges = errors.min(axis=0).argmin(axis=0)
         bands = np.arange(len(ridges))
@@ -107,20 +105,20 @@ class _Sample:
 
     def __init__(self, chips: Sequence[Chip]) -> None:
         self._chips = chips
-        self._guides = [chip.sharp - chip.sharp[:, :1, :1] for chip in chips]
         levels = [[detail_of(image) for image in chip.level()] for chip in chips]
         masks = [interior(chip) for chip in chips]
         self._weights = _weights(levels, masks)
         self._members = [_fold_members(mask) for mask in masks]
         self.band_folds = self._folds([coarse for coarse, _ in levels])
 
-    def guide_folds(self, sigma: float) -> list[np.ndarray]:
-        return self._folds(
-            [
-                high_pass(with_blur(chip, sigma).resampler.down(guides))
-                for chip, guides in zip(self._chips, self._guides)
-            ]
-        )
+    def guide_folds(self, progress: Progress) -> Iterator[list[np.ndarray]]:
+        """For each of the blurs that are tried."""
+        details = []
+        for chip in self._chips:
+            progress.check()
+            guides = chip.sharp - chip.sharp[:, :1, :1]
+            details.append([high_pass(with_blur(chip, s).resampler.down(guides)) for s in _SIGMAS])
+        return map(self._folds, zip(*details))
 
     def _folds(self, details: Sequence[np.ndarray]) -> list[np.ndarray]:
         flat = [(d * weight).reshape(len(d), -1) for d, weight in zip(details, self._weights)]
@@ -154,8 +152,8 @@ def _cross_validated(
     guides: Sequence[np.ndarray], bands: Sequence[np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each ridge, the slopes (band, guide), and each band's relative held-out error."""
-    grams = np.array([fold @ fold.T for fold in guides])
-    products = np.array([fold @ wanted.T for fold, wanted in zip(guides, bands)])
+    grams = np.array([matmul(fold, fold.T) for fold in guides])
+    products = np.array([matmul(fold, wanted.T) for fold, wanted in zip(guides, bands)])
     energy = sum(np.einsum("bp,bp->b", wanted, wanted) for wanted in bands)
 
     def solved(gram: np.ndarray, product: np.ndarray) -> np.ndarray:

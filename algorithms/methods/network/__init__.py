@@ -64,6 +64,7 @@ METHODS = [
         partial(_fit, name),
         NetworkSettings,
         check=partial(_load, name),
+        bytes_per_thread=10e6,
         tool="dccnp",
         seconds_per_megapixel=seconds,
     )
