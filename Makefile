@@ -30,8 +30,6 @@ bench-sweeps:
 	$(PYTHON) -m benchmarks.sweeps docs/images/sweeps.png
 
 checkpoints:
-	$(PYTHON) -m scripts.train $(BANDFUSION_DATA) tests/models/format_1_dccnp.npz \
-		resources/checkpoints/dccnp.npz --steps 25000
-	$(PYTHON) -m scripts.train $(BANDFUSION_DATA) tests/models/format_1_fast.npz \
-		resources/checkpoints/fast.npz --steps 30000 --teacher resources/checkpoints/dccnp.npz
+	$(PYTHON) -m scripts.train $(BANDFUSION_DATA) dccnp resources/checkpoints/dccnp.npz
+	$(PYTHON) -m scripts.train $(BANDFUSION_DATA) fast resources/checkpoints/fast.npz
 	$(PYTHON) -m scripts.train_sentinel2 $(BANDFUSION_DATA)/sentinel2/train resources/checkpoints/sentinel2.npz

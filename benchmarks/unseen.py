@@ -1,13 +1,12 @@
 """What a network gains on its classical start, on a sensor that its training left out.
 
 Without arguments, the bundled networks are scored on WorldView, which none of them has seen. With
-them, a network is first trained from scratch without the places whose names hold the given words.
+them, a file from `scripts.train --without WORD` is scored on the training pairs that it left out.
 """
 
 from __future__ import annotations
 
 import argparse
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,15 +16,11 @@ import numpy as np
 from bandfusion.algorithms.core.delivery import FORMS
 from bandfusion.algorithms.methods.network import MODELS
 from bandfusion.algorithms.methods.network import checkpoint as checkpoints
-from bandfusion.algorithms.methods.network.architecture import ARCHITECTURES
 from bandfusion.algorithms.methods.network.checking import Trial
 from bandfusion.algorithms.methods.network.checkpoint import Checkpoint
-from bandfusion.algorithms.methods.network.training.recipes import RECIPES
-from bandfusion.algorithms.methods.network.training.trainer import untrained
 from bandfusion.algorithms.pipeline.inputs import open_pan_and_ms
 from bandfusion.algorithms.workflows import FusionOptions, Progress, pairs_in
 from bandfusion.algorithms.workflows.learning import grounds_of
-from scripts import train
 from scripts.checkout import data_folder
 
 from . import scenes
@@ -58,27 +53,21 @@ def rows(models: Mapping[str, Checkpoint], pairs: Pairs) -> Iterator[list[object
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--without", nargs="+", help="such as quickbird, or pleiades")
-    parser.add_argument("--model", choices=MODELS, default="dccnp")
-    parser.add_argument("--steps", type=int, default=RECIPES["standard"].steps)
+    parser.add_argument("model_file", nargs="?", type=Path)
+    parser.add_argument("--without", nargs="+", default=[], help="such as quickbird, or pleiades")
     arguments = parser.parse_args()
     data = data_folder()
-    if not arguments.without:
+    if not arguments.model_file:
         scenes.print_table(rows({m: checkpoints.bundled(m) for m in MODELS}, worldview(data)))
         return
-    with tempfile.TemporaryDirectory() as folder:
-        checkpoint = train.trained(
-            untrained(ARCHITECTURES[arguments.model], 0),
-            train.examples_in(data, arguments.without),
-            replace(RECIPES["standard"], steps=arguments.steps),
-            Path(folder, "state"),
-        )
     pairs = {
         pan.parent.name: (pan, [ms])
         for pan, ms in pairs_in(data / "pan/train")
         if any(word in pan.parent.name for word in arguments.without)
     }
-    scenes.print_table(rows({arguments.model: checkpoint}, pairs))
+    scenes.print_table(
+        rows({arguments.model_file.stem: checkpoints.load(arguments.model_file)}, pairs)
+    )
 
 
 if __name__ == "__main__":

@@ -17,18 +17,18 @@ from bandfusion.algorithms.methods.sentinel2.examples import Examples
 from bandfusion.algorithms.pipeline.inputs import open_layers
 from bandfusion.algorithms.workflows import Progress
 
-from .train import trained
+from .schedule import train_into
 
 ARCHITECTURE = plain("sentinel2", INPUTS, [(32, 3), (20, 3)], len(BANDS), conditions=CONDITIONS)
 RECIPE = Recipe(
-    steps=12_000,
-    batch=8,
-    patch=32,
-    rate=4e-3,
-    weight_decay=0.1,
+    steps=40_000,
+    batch=64,
+    patch=40,
+    rate=3e-3,
+    weight_decay=0.03,
     offsets=False,
-    pool=300,
-    patches_per_example=64,
+    pool=2000,
+    patches_per_example=200,
 )
 
 
@@ -53,12 +53,8 @@ def main() -> None:
         for folder in sorted(arguments.folder.iterdir())
         if not any(word in folder.name for word in arguments.without)
     ]
-    state = arguments.output.with_suffix(".state")
     start = replace(untrained(ARCHITECTURE, seed=0), task=TASK)
-    checkpoint = trained(start, Examples(scenes), replace(RECIPE, steps=arguments.steps), state)
-    with arguments.output.open("wb") as file:
-        checkpoint.save(file)
-    state.unlink(missing_ok=True)
+    train_into(arguments.output, start, Examples(scenes), replace(RECIPE, steps=arguments.steps))
 
 
 if __name__ == "__main__":

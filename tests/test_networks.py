@@ -149,10 +149,10 @@ def test_any_shape_is_read_from_its_file(tmp_path):
 def test_dccnp_has_the_papers_size():
     architecture = checkpoints.bundled("dccnp").architecture
     assert architecture == ARCHITECTURES["dccnp"]
-    # The paper's 91,931, and the first layer's weights for one more channel and the conditions.
+    # The paper's 91,931 for four bands, the weights of four more and of the error, and conditions.
     sizes = [weights.size for weights in checkpoints.bundled("dccnp").weights.values()]
-    assert sum(sizes) == 91_931 + 24 * 9 + 48 * 6
-    assert (round(architecture.flop_per_pixel / 1000), architecture.halo) == (183, 12)
+    assert sum(sizes) == 91_931 + 4 * (24 * 9 + 25 * 9 + 1) + 24 * 9 + 48 * 6
+    assert (round(architecture.flop_per_pixel / 1000), architecture.halo) == (186, 12)
 
 
 @pytest.mark.conda
@@ -161,7 +161,9 @@ def test_numpy_and_torch_agree(model):
     from bandfusion.algorithms.methods.network.torch_network import TorchInference
 
     checkpoint = checkpoints.bundled(model).conditioned(np.full(6, 0.3))
-    channels = np.random.default_rng(0).normal(size=(6, 130, 94)).astype("f")
+    channels = (
+        np.random.default_rng(0).normal(size=(checkpoint.architecture.inputs, 132, 96)).astype("f")
+    )
     ours, theirs = (
         run(channels, Progress())
         for run in (NumpyInference(checkpoint), TorchInference(checkpoint, "cpu"))
@@ -247,7 +249,7 @@ def bad_checkpoint(kind, path):
     changes = {
         "objects": np.array([{}], object),
         "layers": np.zeros(3),
-        "nan": np.full(16, np.nan),
+        "nan": good.weights["last.bias"] * np.nan,
         "bomb": np.zeros(2**23),
     }
     if kind in changes:

@@ -141,7 +141,8 @@ def train(
             groups = [[_strip(scene, held_out=False) for scene in group] for group in groups]
         scenes = [scene for group in groups for scene in group]
         schedule = replace(schedule, patch=min(schedule.patch, *(min(s.ms.shape) for s in scenes)))
-        examples = Examples(groups, [len(group) for group in groups], any_sensor, seed)
+        shares = [len(group) for group in groups]
+        examples = Examples(groups, shares, any_sensor, start.architecture.outputs, seed)
         trainer = Trainer(start, examples, schedule, seed)
         state = Path(state_file) if state_file else None
         if state and state.exists():
@@ -254,7 +255,7 @@ def _run(
                 checks = int(share * _CHECKS)
                 take_stock()
             progress.advance(share)
-            result.losses.append(trainer.advance(share))
+            result.losses.append(float(trainer.advance(share)))
     result.cancelled = progress.cancelled()
     take_stock()
     return best, result

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 CONDITION = "condition.weight"
 
 # The pansharpening networks' interface; see `encoding`.
-INPUTS = 6
-OUTPUTS = 4  # the paper's S
+MAX_MIXES = 8  # of the bands, which go in and come out; the paper's S
+OTHER_INPUTS = 2
 CONDITIONS = 6
 
 _GROWTH = 12
@@ -97,7 +97,8 @@ class Architecture:
     @property
     def pansharpens(self) -> bool:
         """Whether it has the pansharpening networks' interface."""
-        return (self.inputs, self.outputs, self.conditions) == (INPUTS, OUTPUTS, CONDITIONS)
+        others = (self.inputs - self.outputs, self.conditions)
+        return self.outputs <= MAX_MIXES and others == (OTHER_INPUTS, CONDITIONS)
 
     @property
     def halo(self) -> int:
@@ -149,7 +150,7 @@ def plain(
 def _dccnp() -> Architecture:
     """Figure 4 of the paper, with theta = 0.5 in the transition and in both reductions."""
     width = 2 * _GROWTH
-    stages: list[tuple[Layer, ...]] = [(Layer("first", INPUTS, width, 3),)]
+    stages: list[tuple[Layer, ...]] = [(Layer("first", MAX_MIXES + OTHER_INPUTS, width, 3),)]
     for block in (1, 2):
         for unit in range(_UNITS):
             bottleneck = Layer(f"bottleneck{block}_{unit}", width, 4 * _GROWTH, 1)
@@ -158,12 +159,14 @@ def _dccnp() -> Architecture:
         stages.append((Layer(f"compress{block}", width, width // 2, 1),))
         width //= 2
     stages.append((Layer("compress3", width, width // 2, 1),))
-    stages.append((Layer("last", width // 2, OUTPUTS, 3),))
+    stages.append((Layer("last", width // 2, MAX_MIXES, 3),))
     return Architecture("dccnp", tuple(stages), conditions=CONDITIONS)
 
 
 # What training from scratch begins with. A trained network's shape is read from its file.
 ARCHITECTURES = {
     "dccnp": _dccnp(),
-    "fast": plain("fast", INPUTS, [(16, 3), (16, 3)], OUTPUTS, stride=2, conditions=CONDITIONS),
+    "fast": plain(
+        "fast", 4 + OTHER_INPUTS, [(64, 3), (48, 3), (32, 3)], 4, stride=3, conditions=CONDITIONS
+    ),
 }

@@ -47,7 +47,6 @@ class Trial:
 
     cases: Sequence[Case]
     start: Start
-    encoding: Encoding
 
     @classmethod
     def of(cls, cases: Sequence[Case]) -> Trial | None:
@@ -61,8 +60,7 @@ class Trial:
         ]
         if not usable:
             return None
-        start = Start.fit([case.chip for case in usable])
-        return cls(usable, start, Encoding.of(start, usable[0].chip.geometry.ratio))
+        return cls(usable, Start.fit([case.chip for case in usable]))
 
     @classmethod
     def one_scale_down(cls, chips: Sequence[Chip], progress: Progress) -> Trial | None:
@@ -88,10 +86,11 @@ class Trial:
         self, checkpoint: Checkpoint, case: Case, progress: Progress
     ) -> tuple[np.ndarray, np.ndarray]:
         """The start on one of the cases, and a network's correction of it."""
-        inference = NumpyInference(checkpoint.conditioned(self.encoding.conditions))
+        encoding = self._encoding(checkpoint)
+        inference = NumpyInference(checkpoint.conditioned(encoding.conditions))
         view = self._view(checkpoint, case, case.chip.whole)
         correction = np.zeros_like(view.fused)
-        view.add_correction(correction, self.encoding.decoder, inference, progress)
+        view.add_correction(correction, encoding.decoder, inference, progress)
         return view.fused, correction
 
     def judge(self, checkpoint: Checkpoint, progress: Progress) -> Verdict:
@@ -102,15 +101,19 @@ class Trial:
             return (case.truth.data - fused)[:, case.truth.valid], offered[:, case.truth.valid]
 
         evidence = Evidence.of(in_parallel(corrections, self.cases, progress.muted()))
-        weights = self.encoding.error_weights**2 / max(evidence.pixels, 1)
+        weights = self._encoding(checkpoint).error_weights ** 2 / max(evidence.pixels, 1)
         classical, network = (
             float(100 / self.ratio * np.sqrt((squares * weights).mean()))
             for squares in (evidence.error, evidence.remaining)
         )
         return Verdict(classical, network, evidence)
 
+    def _encoding(self, checkpoint: Checkpoint) -> Encoding:
+        return Encoding.of(self.start, self.ratio, checkpoint.architecture.outputs)
+
     def _view(self, checkpoint: Checkpoint, case: Case, window: Window) -> NetworkView:
-        return NetworkView.of(self.start, self.encoding, checkpoint.architecture, case.chip, window)
+        encoding = self._encoding(checkpoint)
+        return NetworkView.of(self.start, encoding, checkpoint.architecture, case.chip, window)
 
     def split(self) -> tuple[Trial, Trial]:
         """Two thirds of the ground to fit on and one third to hold out, in interleaved windows."""
@@ -129,7 +132,8 @@ class Trial:
     def refit_last_layer(self, checkpoint: Checkpoint, progress: Progress) -> Checkpoint:
         """The ridge regression of the network's remaining error on what its last layer reads."""
         stride = checkpoint.architecture.stride
-        inference = NumpyInference(checkpoint.conditioned(self.encoding.conditions))
+        encoding = self._encoding(checkpoint)
+        inference = NumpyInference(checkpoint.conditioned(encoding.conditions))
         weight, bias = checkpoint.weights["last.weight"], checkpoint.weights["last.bias"]
         current = np.column_stack([weight.reshape(len(weight), -1), bias])
 
@@ -138,7 +142,7 @@ class Trial:
             window = Window(0, 0, height, width)
             view = self._view(checkpoint, case, window)
             truth = case.truth.read(window)
-            wanted = fold(self.encoding.encode(truth.data - view.fused), stride)
+            wanted = fold(encoding.encode(truth.data - view.fused), stride)
             valid = fold(truth.valid[None], stride).all(axis=0)
             patches = sliding_window_view(
                 inference.features(view.channels, progress), (3, 3), (1, 2)

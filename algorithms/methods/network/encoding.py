@@ -1,7 +1,7 @@
 """The scene-free form in which a network sees the classical start.
 
-A network never sees bands. It sees four mixes of them, worked out from the scene: the direction in
-which the bands follow the PAN, and the three main colour directions across it. So band count, band
+A network never sees bands. It sees a few mixes of them, worked out from the scene: the direction in
+which the bands follow the PAN, and the main colour directions across it. So band count, band
 order, units and bit depth mean nothing to it. Two more channels hold the PAN's detail and the MS's
 error, and a few numbers say what kind of pair this is.
 """
@@ -13,18 +13,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...core.blas import matmul
 from ...core.grid import Window
 from ...core.image import mix_bands, per_band
 from ...core.resample import smooth
 from ..classical.start import Layers, Start
 from ..classical.statistics import SceneStatistics, safe_divide
-from .architecture import INPUTS, OUTPUTS
+from .architecture import OTHER_INPUTS
 
 # Trained weights depend on every number in this module.
 _UNIT = 0.55  # of the deblurred bands' detail
-_INPUT_SCALES = np.array([0.5, 2.0, 2.0, 2.0])
+_INPUT_SCALES = np.array([0.5, 2.0, 2.0, 2.0, 4.0, 4.0, 4.0, 4.0])
 # Broad brightness and colour would drown the edges, so the network sees only a trace of them.
-_BROAD_SHARES = np.array([1 / 8, 1 / 16, 1 / 16, 1 / 16])
+_BROAD_SHARES = 1 / np.array([8, 16, 16, 16, 16, 16, 16, 16])
 _DETAIL_SCALE = 0.5
 _ERROR_SCALE = 1.0
 _MAX_CONDITION = 1.5  # about the range that training covers
@@ -47,8 +48,8 @@ class Encoding:
     conditions: np.ndarray
 
     @classmethod
-    def of(cls, start: Start, ratio: float) -> Encoding:
-        """For a fitted start, and the ratio of its pair."""
+    def of(cls, start: Start, ratio: float, mixes: int) -> Encoding:
+        """For a fitted start, the ratio of its pair, and a network of so many `mixes`."""
         transfer = start.transfer
         middle, top = transfer.error(np.array([0.45, 0.8]))
         conditions = [
@@ -60,20 +61,21 @@ class Encoding:
             math.log10(transfer.mismatch + 0.001) + 2.3,
         ]
         limited = np.clip(conditions, -_MAX_CONDITION, _MAX_CONDITION).astype(np.float32)
-        return cls(start.statistics, *_channels(start.statistics), limited)
+        return cls(start.statistics, *_channels(start.statistics, mixes), limited)
 
     def network_input(
         self, layers: Layers, window: Window, fused: np.ndarray, detail: np.ndarray
     ) -> np.ndarray:
         """The channels on `window`, for which `layers.inject` gave `fused` and `detail`."""
         statistics, resampler = self.statistics, layers.chip.resampler
-        encoder = (_INPUT_SCALES[:, None] * self.encoder).astype(np.float32)
-        broad = smooth(mix_bands(encoder, layers.ms), 1.0) * per_band(1 - _BROAD_SHARES)
-        broad += per_band(_BROAD_SHARES * (encoder @ statistics.mean[:-1]))
-        channels = np.empty((INPUTS, *window.shape), np.float32)
-        mixes = channels[:OUTPUTS]
-        np.matmul(encoder, fused.reshape(len(fused), -1), out=mixes.reshape(OUTPUTS, -1))
-        for channel, level in zip(mixes, broad):
+        count = len(self.encoder)
+        encoder = (_INPUT_SCALES[:count, None] * self.encoder).astype(np.float32)
+        shares = _BROAD_SHARES[:count]
+        broad = smooth(mix_bands(encoder, layers.ms), 1.0) * per_band(1 - shares)
+        broad += per_band(shares * (encoder @ statistics.mean[:-1]))
+        channels = np.empty((count + OTHER_INPUTS, *window.shape), np.float32)
+        matmul(encoder, fused.reshape(len(fused), -1), out=channels[:count].reshape(count, -1))
+        for channel, level in zip(channels, broad[: len(fused)]):
             channel -= resampler.cubic(level, window)
         scale = safe_divide(1, _UNIT * statistics.detail_spread[-1])
         np.multiply(detail, np.float32(_DETAIL_SCALE * scale), out=channels[-2])
@@ -91,19 +93,19 @@ class Encoding:
         return safe_divide(1, np.maximum(np.abs(statistics.mean), statistics.spread)[:-1])
 
 
-def _channels(statistics: SceneStatistics) -> tuple[np.ndarray, np.ndarray]:
-    """The encoder and the decoder."""
+def _channels(statistics: SceneStatistics, mixes: int) -> tuple[np.ndarray, np.ndarray]:
+    """The encoder and the decoder. Mixes beyond the number of bands are empty."""
     spread = statistics.detail_spread[:-1]
     count = len(spread)
     unit = safe_divide(1, spread)
-    axes = np.zeros((OUTPUTS, count))
+    axes = np.zeros((mixes, count))
     following = statistics.gains * unit
     if following.any():
         axes[0] = following / np.linalg.norm(following)
         across = np.eye(count) - np.outer(axes[0], axes[0])
         correlation = statistics.detail[:-1, :-1] * np.outer(unit, unit)
         energy, vectors = np.linalg.eigh(across @ correlation @ across)
-        colours = vectors[:, energy > 1e-8].T[::-1][: OUTPUTS - 1]
+        colours = vectors[:, energy > 1e-8].T[::-1][: mixes - 1]
         # The band that stands apart from the others, mostly the near infrared, counts positive.
         leaning = (colours**3).sum(axis=1) + 1e-3 * colours @ (statistics.spread[:-1] * unit)
         axes[1 : 1 + len(colours)] = colours * np.where(leaning < 0, -1, 1)[:, None]

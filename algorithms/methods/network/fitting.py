@@ -31,7 +31,7 @@ def fit_network(
     """
     geometry = scene.pair.geometry
     start = fit_start(scene, sharpness)
-    encoding = Encoding.of(start, geometry.ratio)
+    encoding = Encoding.of(start, geometry.ratio, checkpoint.architecture.outputs)
     trial = Trial.one_scale_down(scene.ground, progress)
     if trial is None:
         progress.warn(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .architecture import ARCHITECTURES, CONDITION, CONDITIONS, INPUTS
+from .architecture import ARCHITECTURES, CONDITION, CONDITIONS
 
 _FORMAT_1_INPUTS = 5
 _FORMAT_1_SHAPES = {
@@ -26,7 +26,7 @@ def from_format_1(
     shape = _FORMAT_1_SHAPES[description["architecture"]]
     upgraded = {**description, **shape, "task": "pansharpening"}
     first = weights["first.weight"]
-    added = first.shape[1] // _FORMAT_1_INPUTS * (INPUTS - _FORMAT_1_INPUTS)
+    added = first.shape[1] // _FORMAT_1_INPUTS  # one channel, folded into cells
     return upgraded, {
         **weights,
         "first.weight": np.pad(first, ((0, 0), (0, added), (0, 0), (0, 0))),

@@ -1,4 +1,4 @@
-"""What the network sees of a scene: its linear start, three kinds of detail, and a few numbers.
+"""What the network sees of a scene: its linear start, four kinds of detail, and a few numbers.
 
 Every channel is detail in units of its band's own, and the network has no biases. So neither a
 band's scale nor its offset matters, and flat ground stays flat.
@@ -22,14 +22,15 @@ from .local_slopes import LocalSlopes
 
 TASK = "Sentinel-2"
 RATIO = 2
-INPUTS = len(GUIDES) + 2 * len(BANDS)
+INPUTS = len(GUIDES) + 3 * len(BANDS)
 CONDITIONS = 6
 
 # Changing any of these needs a new network.
 _SIGMA = 0.4  # coarse pixels: the blur to expect of a band, before its own is measured
 _DETAIL_SIGMA = 1.0  # coarse pixels
 _UNIT = 2.5  # mean absolute details; a channel's deviation is then about 1
-_REMAINDER_GAIN = 3.0  # it is the weakest channel
+_REMAINDER_GAIN = 3.0  # these two are the weakest channels
+_MISFIT_GAIN = 8.0
 _OUTPUT_UNIT = 0.25
 # The middle of each measured condition in training, and its unit.
 _TYPICAL = np.array([0.44, 0.44, -3.1, -0.2])
@@ -102,18 +103,29 @@ class Encoding:
         injection = self.start.inject(chip, chip.whole)
         local = self.slopes.correction(chip, chip.whole, injection.missed)
         guides, sources = self.layout.guides, self.layout.sources
+        start = injection.fused + local
         guide_detail = high_pass(chip.sharp, _DETAIL_SIGMA * RATIO)
-        band_detail = high_pass(injection.fused + local, _DETAIL_SIGMA * RATIO)
+        band_detail = high_pass(start, _DETAIL_SIGMA * RATIO)
         remainder = chip.resampler.cubic(high_pass(injection.remainder, _DETAIL_SIGMA))
+        misfit = chip.resampler.cubic(self._misfit(chip, start))
         channels = np.empty((INPUTS, *window.shape), np.float32)
         planes = (
             *((guide_detail[band], self.guide_units[band]) for band in guides),
             *((band_detail[band], self.band_units[band]) for band in sources),
             *((remainder[band], self.band_units[band] / _REMAINDER_GAIN) for band in sources),
+            *((misfit[band], self.band_units[band] / _MISFIT_GAIN) for band in sources),
         )
         for channel, (plane, unit) in zip(channels, planes):
             np.multiply(window.cut(plane), np.float32(1 / unit if unit else 0), out=channel)
         return View(window.cut(injection.fused), window.cut(local), channels)
+
+    def _misfit(self, chip: Chip, start: np.ndarray) -> np.ndarray:
+        """The coarse bands less the reduced start. A network cannot work that out, as it does not
+        know where the coarse pixels lie. It learns how much of it is error and how much is noise.
+        """
+        sigma = self.start.prediction.sigmas[self.layout.sources[RED_EDGE]].mean()
+        reduced = with_blur(chip, round(sigma, 2)).resampler.down(start)
+        return np.where(chip.trusted, chip.coarse.data - reduced, np.float32(0))
 
 
 def _strength(details: Sequence[np.ndarray], masks: Sequence[np.ndarray]) -> np.ndarray:

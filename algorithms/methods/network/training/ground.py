@@ -7,22 +7,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ....core.degradation import Case, at_coarse_scale, simulate
+from ....core.degradation import Case, at_coarse_scale, reduce_image, simulate
 from ....core.delivery import Delivery
-from ....core.grid import Geometry, sigma_for_gain
+from ....core.grid import Geometry, Window, sigma_for_gain
 from ....core.image import Image, mix_bands, per_band
 from ....core.pair import Chip
-from ....core.resample import high_pass, smooth
+from ....core.resample import Resampler, high_pass, smooth
 from ....core.sensors import TYPICAL_GAIN
 from ....core.spectra import frequencies, from_spectrum, to_spectrum
 from ...classical.start import Start
-from ..architecture import OUTPUTS
 from ..encoding import Encoding
 from .collage import collage
-from .examples import Example
+from .examples import MAX_SIDE, Example
 
 _USUAL_RATIO = 4.0
 _KNEE = 2.5  # errors beyond this many times the start's typical one count only linearly
+_CALM = 0.1  # of the mean contrast; ground that is calmer still weighs no more
+_SMALLEST = 128  # pixels a side that shrinking leaves
 _CLEAN_SHARE = 0.2  # of the cases, in which the MS is exactly a blur of the truth
 
 
@@ -47,6 +48,12 @@ class Ground:
         ratio = _USUAL_RATIO if chip.geometry.same_grid else chip.geometry.ratio
         return cls(_as_sharp_as(pan, ms), ms, ratio)
 
+    def cropped(self, rng: np.random.Generator) -> Ground:
+        """A random piece that is small enough for one example."""
+        shape = np.minimum(self.ms.shape, MAX_SIDE)
+        window = Window(*rng.integers(self.ms.shape - shape + 1).tolist(), *shape.tolist())
+        return replace(self, pan=self.pan and self.pan.read(window), ms=self.ms.read(window))
+
     def plain_case(self, delivery: Delivery | None) -> Case:
         """The pair one scale down, with a typical blur."""
         pan = self.pan or _made_up_pan(self.ms, np.random.default_rng(0))
@@ -59,6 +66,10 @@ class Ground:
     def varied_case(self, rng: np.random.Generator) -> Case:
         """The scene as some other sensor might have recorded it."""
         pan, ms = self.pan or _made_up_pan(self.ms, rng), self.ms
+        if rng.random() < 0.3:
+            pan, ms = _shrunk(pan, ms, rng)
+        if rng.random() < 0.3:
+            pan, ms = _harsher(pan, ms, rng)
         if rng.random() < 0.5:
             pan, ms = collage(pan, ms, rng)
         bands, sharp = (_in_units_of_detail(image.filled()) for image in (ms, pan))
@@ -70,7 +81,7 @@ class Ground:
         if rng.random() < 0.3:
             sharp += np.float32(rng.uniform(0, 0.2)) * rng.standard_normal(sharp.shape, np.float32)
         ratio = rng.choice([4, 2, 3, rng.uniform(2, 8)], p=[0.64, 0.17, 0.06, 0.13])
-        mixed = mix_bands(_other_bands(len(bands), rng), bands)
+        mixed = _other_bands(bands, rng)
         return _case(Image(sharp, pan.valid), Image(mixed, ms.valid), float(ratio), rng)
 
 
@@ -78,31 +89,56 @@ def _in_units_of_detail(data: np.ndarray) -> np.ndarray:
     return np.asarray(data / per_band(np.maximum(high_pass(data).std(axis=(1, 2)), 1e-12)))
 
 
-def _other_bands(count: int, rng: np.random.Generator) -> np.ndarray:
-    """A matrix that mixes `count` bands into those of another sensor."""
-    mixing = np.eye(count)
+def _shrunk(pan: Image, ms: Image, rng: np.random.Generator) -> tuple[Image, Image]:
+    """The ground as larger pixels would show it, which no network has then learnt by heart."""
+    step = round(rng.uniform(1, max(min(ms.shape) / _SMALLEST, 1)), 1)
+    rows, cols = (int(side / step) for side in ms.shape)
+    resampler = Resampler(Geometry((step, step), sigma=0.3), ms.shape, (rows, cols))
+    return reduce_image(pan, resampler), reduce_image(ms, resampler)
+
+
+def _harsher(pan: Image, ms: Image, rng: np.random.Generator) -> tuple[Image, Image]:
+    """With bright ground far brighter, as white roofs are where no tone curve has tamed them."""
+    stack = np.concatenate([pan.filled(), ms.filled()])
+    haze = per_band(np.quantile(stack[:, ::4, ::4], 0.001, axis=(1, 2)))
+    brightness = np.maximum(_in_units_of_detail(stack - haze).mean(axis=0), 0)
+    factor = (0.3 + brightness / max(float(brightness.mean()), 1e-12)) ** rng.uniform(0.2, 1)
+    stack = (haze + (stack - haze) * factor).astype(np.float32)
+    return Image(stack[:1], pan.valid), Image(stack[1:], ms.valid)
+
+
+def _other_bands(bands: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The bands of another sensor."""
+    count = len(bands)
     if rng.random() < 0.4:
-        mixing += rng.uniform(-0.1, 0.25, (count, count))
+        bands = mix_bands(np.eye(count) + rng.uniform(-0.1, 0.25, (count, count)), bands)
     draw = rng.random()
     if draw < 0.1:
-        return mixing[:3]  # in most products, the visible bands
+        return bands[:3]  # in most products, the visible bands
     if draw < 0.17:
-        return np.asarray(mixing[rng.permutation(count)[: rng.integers(1, count + 1)]])
-    if draw < 0.37:
+        return np.asarray(bands[rng.permutation(count)[: rng.integers(1, count + 1)]])
+    if draw < 0.4:
         # Bands in between, as an 8-band sensor has.
-        return np.vstack([mixing, rng.dirichlet(np.full(count, 0.3), rng.integers(1, 5)) @ mixing])
-    return mixing
+        weights = rng.dirichlet(np.full(count, 0.3), rng.choice([1, 2, 4, 4]))
+        between = [_made_up_band(bands, row, rng.uniform(0, 0.25), rng) for row in weights]
+        return np.concatenate([bands, *between])
+    return bands
 
 
 def _made_up_pan(ms: Image, rng: np.random.Generator) -> Image:
-    """A mix of the bands. Its weights follow the material, as a PAN also sees between them."""
-    bands = ms.filled()
-    weights = rng.dirichlet(np.full(len(bands), 2.0))
+    weights = rng.dirichlet(np.full(len(ms.data), 2.0))
     weights[3:] *= rng.random() < 0.8  # some PANs end before the near infrared
+    return Image(_made_up_band(ms.filled(), weights, 0.06, rng), ms.valid)
+
+
+def _made_up_band(
+    bands: np.ndarray, weights: np.ndarray, spread: float, rng: np.random.Generator
+) -> np.ndarray:
+    """A mix of the bands. It also sees between them, so materials `spread` its weights."""
     colour = mix_bands(rng.normal(0, 1, (1, len(bands))), _in_units_of_detail(bands))
     colour = np.tanh((colour - colour.mean()) / max(float(colour.std()), 1e-12))
-    between = mix_bands(rng.normal(0, 0.06, (1, len(bands))), bands - bands.mean(axis=0))
-    return Image(mix_bands(weights[None], bands) + colour * between, ms.valid)
+    between = mix_bands(rng.normal(0, spread, (1, len(bands))), bands - bands.mean(axis=0))
+    return np.asarray(mix_bands(weights[None], bands) + colour * between)
 
 
 def _case(pan: Image, ms: Image, ratio: float, rng: np.random.Generator) -> Case:
@@ -152,19 +188,27 @@ def _beyond_scene_gains(wanted: np.ndarray, detail: np.ndarray) -> np.ndarray:
     return np.asarray(wanted - mix_bands(np.linalg.lstsq(gram, products, rcond=1e-6)[0].T, basis))
 
 
-def example_of(case: Case) -> Example:
+def _visibility(detail: np.ndarray) -> np.ndarray:
+    """How much an error shows: most where the PAN is smooth. Its mean is 1."""
+    energy = smooth(detail * detail, 1.5)
+    visibility = (energy / (energy.mean() + 1e-30) + np.float32(_CALM)) ** -0.25
+    return np.asarray(visibility / visibility.mean())
+
+
+def example_of(case: Case, mixes: int) -> Example:
     """A case in the network's terms. Its errors count as in ERGAS, relative to the start's own."""
     chip, valid = case.chip, case.truth.valid
     start = Start.fit([chip])
-    encoding = Encoding.of(start, chip.geometry.ratio)
+    encoding = Encoding.of(start, chip.geometry.ratio, mixes)
     layers = start.layers(chip)
     fused, detail = layers.inject(chip.whole)
     wanted = _beyond_scene_gains(encoding.encode(case.truth.data - fused) * valid, detail * valid)
     to_bands = encoding.error_weights[:, None] * encoding.decoder
-    metric = np.linalg.qr(np.vstack([to_bands, np.zeros((OUTPUTS, OUTPUTS))]), mode="r")
+    metric = np.linalg.qr(np.vstack([to_bands, np.zeros((mixes, mixes))]), mode="r")
     error = np.sqrt(np.square(mix_bands(metric, wanted)).sum() / max(valid.sum(), 1))
     inputs = encoding.network_input(layers, chip.whole, fused, detail)
-    return Example(inputs, wanted, valid, metric / max(_KNEE * error, 1e-9), encoding.conditions)
+    weights = _visibility(high_pass(chip.sharp[0], 1.0)) * valid
+    return Example(inputs, wanted, weights, metric / max(_KNEE * error, 1e-9), encoding.conditions)
 
 
 @dataclass(frozen=True)
@@ -175,12 +219,14 @@ class Examples:
         places: The windows of each place, which are drawn by place and then evenly.
         shares: How often each place is drawn, relative to the others.
         any_sensor: Whether to imitate other band sets and ratios too.
+        mixes: How many mixes of the bands the network takes.
         seed: Of the whole series.
     """
 
     places: Sequence[Sequence[Ground]]
     shares: Sequence[float]
     any_sensor: bool
+    mixes: int
     seed: int
 
     def __call__(self, number: int) -> Example:
@@ -188,5 +234,6 @@ class Examples:
         place = self.places[
             rng.choice(len(self.places), p=np.divide(self.shares, sum(self.shares)))
         ]
-        ground = place[int(rng.integers(len(place)))]
-        return example_of(ground.varied_case(rng) if self.any_sensor else ground.own_case(rng))
+        ground = place[int(rng.integers(len(place)))].cropped(rng)
+        case = ground.varied_case(rng) if self.any_sensor else ground.own_case(rng)
+        return example_of(case, self.mixes)

@@ -20,12 +20,15 @@ _ADAM_STEP = 0.2  # the typical size of Adam's steps over its rate; one rate the
 
 
 class Muon(torch.optim.Optimizer):
-    def __init__(self, weights: Iterable[torch.Tensor], weight_decay: float) -> None:
-        super().__init__(weights, {"lr": 0.0, "weight_decay": weight_decay})
+    def __init__(
+        self, weights: Iterable[torch.Tensor], rate: torch.Tensor, weight_decay: float
+    ) -> None:
+        super().__init__(weights, {"lr": rate, "weight_decay": weight_decay})
 
     @torch.no_grad()
     def step(self, _closure: Any = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
+            kept = 1 - group["lr"] * group["weight_decay"]
             for weight in group["params"]:
                 state = self.state[weight]
                 if not state:
@@ -33,8 +36,8 @@ class Muon(torch.optim.Optimizer):
                 state["momentum"].lerp_(weight.grad, 1 - _MOMENTUM)
                 ahead = weight.grad.lerp(state["momentum"], _MOMENTUM).reshape(len(weight), -1)
                 size = _ADAM_STEP * math.sqrt(max(ahead.shape))
-                weight.mul_(1 - group["lr"] * group["weight_decay"])
-                weight.sub_(_orthogonalised(ahead).reshape(weight.shape), alpha=group["lr"] * size)
+                direction = _orthogonalised(ahead).reshape(weight.shape)
+                weight.mul_(kept).sub_(direction * (size * group["lr"]))
 
 
 def _orthogonalised(matrix: torch.Tensor) -> torch.Tensor:

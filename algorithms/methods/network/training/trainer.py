@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +16,12 @@ from ..checkpoint import Checkpoint
 from ..torch_network import Network, best_device
 from .examples import Example
 from .muon import Muon
+from .pool import Pool
 from .recipes import Recipe
 
 _RIM = 3  # pixels of a patch that see too much padding to be scored
 _WARM_UP = 50  # steps
+_EAGER_STEPS = 3  # on CUDA, before a step is recorded; they create the optimisers' state
 _DECAY_SHARE = 0.7  # of the schedule, over which the rate falls to 0
 
 
@@ -35,6 +37,42 @@ def untrained(architecture: Architecture, seed: int) -> Checkpoint:
     return Checkpoint(architecture, weights)
 
 
+def _has_bfloat16(device: str) -> bool:
+    """It about doubles the speed, where the hardware has it."""
+    if device == "cuda":
+        return torch.cuda.get_device_capability()[0] >= 8
+    return device == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+
+
+class _Replayed:
+    """A step that is recorded once as a CUDA graph.
+
+    It has about a thousand kernels, most of which take longer to launch than to run.
+    """
+
+    def __init__(self, step: Callable[[], torch.Tensor]) -> None:
+        self._step = step
+        self._calls = 0
+        self._graph = torch.cuda.CUDAGraph()
+        self._stream = torch.cuda.Stream()  # the default one cannot be recorded
+
+    def __call__(self) -> torch.Tensor:
+        self._calls += 1
+        if self._calls <= _EAGER_STEPS:
+            torch.cuda.synchronize()
+            with torch.cuda.stream(self._stream):
+                loss = self._step()
+            torch.cuda.synchronize()
+            return loss
+        if self._calls == _EAGER_STEPS + 1:
+            with torch.cuda.graph(
+                self._graph, stream=self._stream, capture_error_mode="thread_local"
+            ):
+                self._loss = self._step()
+        self._graph.replay()
+        return self._loss.clone()
+
+
 class Trainer:
     """Trains a network one step at a time.
 
@@ -43,24 +81,30 @@ class Trainer:
         examples: Gives the example of any number, the same each time. None is smaller than a patch.
         recipe: The schedule.
         seed: Draws the patches.
+        workers: How many further processes make examples. Within QGIS there must be none.
     """
 
     def __init__(
-        self, start: Checkpoint, examples: Callable[[int], Example], recipe: Recipe, seed: int
+        self,
+        start: Checkpoint,
+        examples: Callable[[int], Example],
+        recipe: Recipe,
+        seed: int,
+        workers: int = 0,
     ) -> None:
         self.device = best_device()
         self.step = 0
         self._start = start
-        self._examples = examples
         self._recipe = recipe
-        self._seed = seed
-        self._pool: dict[int, Example] = {}
+        self._pool = Pool(examples, start.architecture, recipe, seed, self.device, workers)
         self._network = Network.of(start).to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._optimisers = self._make_optimisers()
-        # Where the processor has it, bfloat16 about doubles the speed.
-        self._half = self.device == "cpu" and bool(
-            getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
-        )
+        self._learn = _Replayed(self._one_step) if self.device == "cuda" else self._one_step
+        self._half = _has_bfloat16(self.device)
+
+    def _rate(self) -> Any:
+        """A learning rate. A recorded step reads it from the device."""
+        return torch.zeros((), device="cuda" if self.device == "cuda" else "cpu")
 
     def _make_optimisers(self) -> list[torch.optim.Optimizer]:
         recipe = self._recipe
@@ -69,55 +113,44 @@ class Trainer:
         optimisers: list[torch.optim.Optimizer] = []
         if recipe.muon:
             hidden = [named.pop(f"{name}.weight") for name in names[:-1]]
-            optimisers.append(Muon(hidden, recipe.weight_decay))
+            optimisers.append(Muon(hidden, self._rate(), recipe.weight_decay))
         final = [named.pop(key) for key in list(named) if key.split(".")[0] in names[-2:]]
         groups: list[dict[str, Any]] = [
-            {"params": list(named.values())},
-            {"params": final, "share": recipe.final_share},
+            {"params": list(named.values()), "lr": self._rate()},
+            {"params": final, "lr": self._rate(), "share": recipe.final_share},
         ]
-        optimisers.append(torch.optim.AdamW(groups, weight_decay=recipe.weight_decay, foreach=True))
-        return optimisers
+        on_cuda = self.device == "cuda"
+        adam = torch.optim.AdamW(groups, weight_decay=recipe.weight_decay, capturable=on_cuda)
+        return [*optimisers, adam]
 
-    def _batch(self) -> list[torch.Tensor]:
-        """The fields of `Example`, stacked.
-
-        They depend on the seed and the step alone, so a resumed run repeats an unbroken one.
-        """
-        recipe, stride = self._recipe, self._start.architecture.stride
-        rng = np.random.default_rng([self._seed, 0, self.step])
-        oldest = self.step * recipe.batch // recipe.patches_per_example
-        self._pool = {number: held for number, held in self._pool.items() if number >= oldest}
-        patches = []
-        for number in (oldest + rng.integers(0, recipe.pool, recipe.batch)).tolist():
-            if number not in self._pool:
-                self._pool[number] = self._examples(number)
-            patches.append(self._pool[number].patch(recipe.patch // stride * stride, rng))
-        stacks = (np.stack([getattr(p, item.name) for p in patches]) for item in fields(Example))
-        return [torch.tensor(stack, dtype=torch.float32, device=self.device) for stack in stacks]
-
-    def advance(self, share: float) -> float:
+    def advance(self, share: float) -> torch.Tensor:
         """One step, `share` of the way through the schedule. Returns the loss."""
-        recipe = self._recipe
-        rate = recipe.rate
-        if recipe.anneal:
+        rate = self._recipe.rate
+        if self._recipe.anneal:
             rate *= min(1, (self.step + 1) / _WARM_UP, (1 - share) / _DECAY_SHARE)
-        inputs, wanted, valid, metrics, conditions = self._batch()
-        with torch.autocast("cpu", torch.bfloat16, enabled=self._half):
+        for optimiser in self._optimisers:
+            for group in optimiser.param_groups:
+                group["lr"].fill_(rate * group.get("share", 1))
+        self._pool.draw(self.step)
+        self.step += 1
+        return self._learn()
+
+    def _one_step(self) -> torch.Tensor:
+        inputs, wanted, weights, metrics, conditions = self._pool.batch()
+        kind = "cuda" if self.device == "cuda" else "cpu"
+        with torch.autocast(kind, torch.bfloat16, enabled=self._half, cache_enabled=False):
             predicted = self._network(inputs, conditions)
-        error = (predicted.float() - wanted) * valid[:, None]
+        error = (predicted.float() - wanted) * weights
         squares = (metrics @ error[..., _RIM:-_RIM, _RIM:-_RIM].flatten(2)).square().sum(dim=1)
-        loss = squares.mean() if recipe.squared_loss else (squares + 1).sqrt().mean() - 1
+        loss = squares.mean() if self._recipe.squared_loss else (squares + 1).sqrt().mean() - 1
         self._network.zero_grad()
         loss.backward()
-        if not recipe.offsets:
+        if not self._recipe.offsets:
             self._hold_offsets()
         torch.nn.utils.clip_grad_norm_(self._network.parameters(), 1.0, foreach=True)
         for optimiser in self._optimisers:
-            for group in optimiser.param_groups:
-                group["lr"] = rate * group.get("share", 1)
             optimiser.step()
-        self.step += 1
-        return float(loss.detach())
+        return loss.detach()
 
     def _hold_offsets(self) -> None:
         for name, parameter in self._network.named_parameters():
@@ -125,6 +158,10 @@ class Trainer:
                 parameter.grad.zero_()
             elif name == CONDITION:
                 parameter.grad[len(parameter) // 2 :] = 0
+
+    def close(self) -> None:
+        """Stops the processes that make examples."""
+        self._pool.close()
 
     def checkpoint(self) -> Checkpoint:
         """The network as it is now."""
@@ -146,5 +183,6 @@ class Trainer:
         state = torch.load(path, map_location=self.device, weights_only=True)
         self._network.load_state_dict(state["network"])
         for optimiser, saved in zip(self._optimisers, state["optimisers"]):
-            optimiser.load_state_dict(saved)
+            # The groups' settings suit this device, which may not be the one that saved them.
+            optimiser.load_state_dict({**optimiser.state_dict(), "state": saved["state"]})
         self.step = state["step"]
