@@ -50,8 +50,9 @@ class Ground:
 
     def cropped(self, rng: np.random.Generator) -> Ground:
         """A random piece that is small enough for one example."""
-        shape = np.minimum(self.ms.shape, MAX_SIDE)
-        window = Window(*rng.integers(self.ms.shape - shape + 1).tolist(), *shape.tolist())
+        height, width = (min(side, MAX_SIDE) for side in self.ms.shape)
+        row, col = rng.integers(np.subtract(self.ms.shape, (height, width)) + 1).tolist()
+        window = Window(row, col, height, width)
         return replace(self, pan=self.pan and self.pan.read(window), ms=self.ms.read(window))
 
     def plain_case(self, delivery: Delivery | None) -> Case:

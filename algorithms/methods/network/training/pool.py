@@ -20,7 +20,7 @@ _LARGEST = 1000.0  # far beyond any ground, and within half precision
 
 
 @dataclass(frozen=True)
-class _Packed(Dataset):  # type: ignore[type-arg]
+class _Packed(Dataset):
     """Each example's planes as one (row, column, channel) array, its metric and its conditions."""
 
     examples: Callable[[int], Example]
