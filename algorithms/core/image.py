@@ -58,6 +58,20 @@ class Image:
         return cls(np.stack([bands[old] for old in order]), valid, gaps)
 
     @classmethod
+    def pasted(cls, window: Window, bands: int, parts: Sequence[tuple[Window, Image]]) -> Image:
+        """A copy of what `parts`, each with its place, show of `window`. The rest is invalid."""
+        data, valid = np.zeros((bands, *window.shape), np.float32), np.zeros(window.shape, bool)
+        gaps: dict[int, np.ndarray] = {}
+        for place, image in parts:
+            shared = place.intersect(window)
+            target, part = shared.within(window), image.read(shared.within(place))
+            target.cut(data)[:] = part.data
+            target.cut(valid)[:] = part.valid
+            for band, gap in part.band_gaps.items():
+                target.cut(gaps.setdefault(band, np.zeros_like(valid)))[:] = gap
+        return cls(data, valid, gaps)
+
+    @classmethod
     def of(cls, array: np.ndarray) -> Image:
         """From a 2-D or 3-D array, in which NaN marks missing pixels."""
         data = np.asarray(array, np.float32).reshape(-1, *array.shape[-2:])

@@ -22,6 +22,7 @@ from ..files.reader import Raster
 from ..files.writer import block_side
 from .grouping import Group, naming
 from .inputs import Inputs
+from .margins import SharedMargins
 from .measuring import classes_moved_like_the_coarse, moved_like_the_fine
 from .road import Fusion, Plan
 
@@ -181,6 +182,33 @@ class Result:
         image = self._assembled(window)
         return replace(image, valid=image.valid & inside)
 
+    def tiles(self, side: int) -> Callable[[Window], Image]:
+        """`tile`, for a caller that asks once for each tile of the output, in order."""
+        area = self.outline.area
+        shared = [
+            (source, SharedMargins(source.source, area, side, margin))
+            for source, margin in zip(self.sources, self._margins())
+            # A mask skips tiles, on which their neighbours would count.
+            if isinstance(source, _Remembered) and 0 < 2 * margin <= side and not self.chain.mask
+        ]
+
+        def tile(window: Window) -> Image:
+            for source, margins in shared:
+                source.renew(partial(margins.read, window))
+            return self.tile(window)
+
+        return tile
+
+    def _margins(self) -> list[int]:
+        """For each step, the fine pixels around a tile that later steps read of it."""
+        margins = [0] * len(self.fusions)
+        for number, step in reversed(list(enumerate(self.chain.steps))):
+            if margins[number] or self.chain.writes(step.group):
+                for earlier in step.guides:
+                    further = margins[number] + self.fusions[number].margin
+                    margins[earlier] = max(margins[earlier], further)
+        return margins
+
     def _assembled(self, window: Window) -> Image:
         written = list(self.chain.written)
         parts = list(zip(self.chain.groups, self.sources))
@@ -209,7 +237,7 @@ class Result:
         return replace(image, valid=image.valid & tile.valid)
 
     def tiling(self) -> Tiling:
-        halo = sum(one.applied.reach * one.inputs.geometry.ratio for one in self.fusions)
+        halo = max(one.applied.reach * one.inputs.geometry.ratio for one in self.fusions)
         memory = max(fusion.applied.bytes_per_pixel for fusion in self.fusions)
         bands = len(self.chain.written)
         if len(self.sources) > 1:
@@ -248,17 +276,8 @@ class _Covering:
         covered = window.intersect(self.inputs.pair.overlap)
         if covered == window and window.area:
             return self.render(window)
-        data = np.zeros((self.band_count, *window.shape), np.float32)
-        valid = np.zeros(window.shape, bool)
-        gaps = {}
-        if covered.area:
-            image, part = self.render(covered), covered.within(window)
-            part.cut(data)[:] = image.data
-            part.cut(valid)[:] = image.valid
-            for band, gap in image.band_gaps.items():
-                gaps[band] = np.zeros_like(valid)
-                part.cut(gaps[band])[:] = gap
-        return Image(data, valid, gaps)
+        parts = [(covered, self.render(covered))] if covered.area else []
+        return Image.pasted(window, self.band_count, parts)
 
 
 class _Remembered:
@@ -267,13 +286,18 @@ class _Remembered:
     def __init__(self, source: Source) -> None:
         self.shape = source.shape
         self.band_count = source.band_count
-        self._source = source
+        self.source = source
         self._local = threading.local()
 
     def read(self, window: Window) -> Image:
         last = getattr(self._local, "last", None)
         if last is None or window.intersect(last[0]) != window:
-            last = self._local.last = None  # so that the old pixels are freed first
-            last = self._local.last = window, self._source.read(window)
+            del last
+            last = self.renew(lambda: (window, self.source.read(window)))
         image: Image = last[1]
         return image.read(window.within(last[0]))
+
+    def renew(self, read: Callable[[], tuple[Window, Image]]) -> tuple[Window, Image]:
+        self._local.last = None  # so that the old pixels are freed first
+        last = self._local.last = read()
+        return last

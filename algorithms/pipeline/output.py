@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 import numpy as np
 
 from ..core.errors import FusionError
-from ..core.grid import Window
+from ..core.grid import Geometry, Window
 from ..core.image import Image
 from ..core.pair import Chip, Pair
 from ..core.progress import DEFAULT_PROGRESS, Progress, band_list
@@ -103,12 +103,17 @@ def write_tiles(
                     file.put(tile)
 
 
+def tile_reach(reach: float, geometry: Geometry) -> float:
+    """The coarse pixels around a window that `fused_tile` reads, for a method of this `reach`."""
+    return reach + flooring.REACH / geometry.ratio
+
+
 def fused_tile(
     inputs: Inputs, window: Window, reach: float, fuse: Callable[[Chip, Window], np.ndarray]
 ) -> Image:
     """`fuse` gets the usable bands around `window`, and a window among them to fill."""
     coarse, pair = inputs.coarse, Pair(inputs.pair.fine, inputs.coarse.source, inputs.geometry)
-    chip, inner = pair.chip(window, reach + flooring.REACH / inputs.geometry.ratio)
+    chip, inner = pair.chip(window, tile_reach(reach, inputs.geometry))
     wide = inner.padded(flooring.REACH, chip.fine.shape)
     valid = chip.valid(wide)
     if not valid.any():

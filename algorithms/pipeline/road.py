@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -27,7 +28,7 @@ from .changed_ground import with_blur_of_agreeing_ground
 from .guard import BREAK_EVEN, Guarded, detail_shares
 from .inputs import Inputs
 from .measuring import facts, measure, with_equally_sharp_bands
-from .output import fused_tile
+from .output import fused_tile, tile_reach
 
 
 @dataclass(frozen=True)
@@ -121,6 +122,12 @@ class Fusion:
     fitted: Fitted
     applied: Fitted
     comparer: Comparer | None
+
+    @property
+    def margin(self) -> int:
+        """The fine pixels around a window that `tile` reads."""
+        geometry = self.inputs.geometry
+        return math.ceil(tile_reach(self.applied.reach, geometry) * max(geometry.step))
 
     def tile(self, window: Window, progress: Progress) -> Image:
         """All coarse bands, on a window of the fine image."""

@@ -80,9 +80,11 @@ class Run:
         self, result: Result, tiling: Tiling | None, companions: Sequence[Companion] = ()
     ) -> None:
         stretch = picture_stretch(result, self._progress) if self._is_picture else None
+        tiling = tiling or result.tiling()
+        tile_on = result.tiles(tiling.side)
 
         def render(window: Window) -> list[Image]:
-            tile = result.tile(window)
+            tile = tile_on(window)
             derived = [one.derive(result.main_bands(window, tile), window) for one in companions]
             return [stretched(tile, stretch) if stretch else tile, *derived]
 
@@ -92,7 +94,7 @@ class Run:
         write_tiles(
             [self._file, *(companion.file for companion in companions)],
             self.outline.area,
-            tiling or result.tiling(),
+            tiling,
             render,
             self._progress.stage(self._fitting_share, 1),
         )

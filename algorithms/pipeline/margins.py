@@ -1,0 +1,80 @@
+"""Making each pixel of a step only once, although a later step reads its tiles with a margin.
+
+For Sentinel-2, such margins would add 20% to the network's work on large tiles, and 90% on small.
+"""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import dataclass, field
+
+from ..core.grid import Window
+from ..core.image import Image, Source
+
+
+@dataclass
+class _Cell:
+    """The pixels that one tile makes, as far as its neighbours still need them."""
+
+    readers: int
+    parts: list[tuple[Window, Image]] | None = None
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+class SharedMargins:
+    """Each tile makes its pixels and its lower and right margins. The rest it gets from the tiles
+    above and to its left.
+
+    Args:
+        source: The step's result.
+        area: What is tiled. Each tile must be read once, in about the order of `Window.tiles`.
+        side: A tile's.
+        margin: In pixels, at most half of `side`.
+    """
+
+    def __init__(self, source: Source, area: Window, side: int, margin: int) -> None:
+        self._source, self._area, self._side, self._margin = source, area, side, margin
+        self._cells: dict[Window, _Cell] = {}
+        self._lock = threading.Lock()
+
+    def read(self, tile: Window) -> tuple[Window, Image]:
+        """The tile's window with its margin, and the pixels there."""
+        wide = tile.padded(self._margin, self._source.shape)
+        parts = []
+        # Its own come first, by when its neighbours have mostly finished theirs.
+        for row in (tile.row, tile.row - self._side):
+            for col in (tile.col, tile.col - self._side):
+                maker = Window(row, col, self._side, self._side).intersect(self._area)
+                if maker.area:
+                    parts += self._take(maker, wide, is_own=maker == tile)
+        return wide, Image.pasted(wide, self._source.band_count, parts)
+
+    def _take(self, maker: Window, wanted: Window, *, is_own: bool) -> list[tuple[Window, Image]]:
+        made = self._made_by(maker)
+        with self._lock:
+            readers = (1 + (maker.bottom < self._area.bottom)) * (
+                1 + (maker.right < self._area.right)
+            )
+            cell = self._cells.setdefault(maker, _Cell(readers))
+            cell.readers -= 1
+            if not cell.readers:
+                del self._cells[maker]
+        wanted = wanted.intersect(made)
+        if not made.area:
+            return []
+        with cell.lock:
+            if cell.parts is None:
+                cell.parts = [(made, self._source.read(made))]
+            place, image = next(p for p in cell.parts if p[0].intersect(wanted) == wanted)
+            if is_own:
+                lower = Window.between(maker.bottom - self._margin, 0, made.bottom, made.right)
+                right = Window.between(0, maker.right - self._margin, made.bottom, made.right)
+                rims = (made.intersect(lower), made.intersect(right))
+                cell.parts = [(r, Image.pasted(r, image.band_count, [(made, image)])) for r in rims]
+        return [(place, image)]
+
+    def _made_by(self, tile: Window) -> Window:
+        wide = tile.padded(self._margin, self._source.shape)
+        top = wide.row if tile.row == self._area.row else tile.row + self._margin
+        left = wide.col if tile.col == self._area.col else tile.col + self._margin
+        return Window.between(top, left, wide.bottom, wide.right)
