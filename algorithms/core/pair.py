@@ -187,6 +187,18 @@ class Chip:
             return valid
         return np.asarray(valid & self.resampler.nearest(self.coarse.valid, window))
 
+    def pieces(
+        self, window: Window, reach: float, side: int
+    ) -> Iterator[tuple[Window, Chip, Window]]:
+        """Near-equal parts of a window, at most `side` long, for work that outgrows the cache.
+
+        Each is given as its place in the window, the chip within `reach` coarse pixels of it, and
+        its place in that chip.
+        """
+        pair, longest = Pair(self.fine, self.coarse, self.geometry), max(window.shape)
+        for piece in window.tiles(math.ceil(longest / math.ceil(longest / side))):
+            yield piece.within(window), *pair.chip(piece, reach)
+
     def with_bands(self, indices: list[int]) -> Chip:
         """With only some of the coarse bands."""
         return replace(self, coarse=self.coarse.with_bands(indices))

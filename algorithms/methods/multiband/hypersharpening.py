@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -22,6 +23,7 @@ _GAIN_PRIOR = 0.3  # the weight of a window's misfit against its evidence
 _GAIN_LIMITS = (0, 2)
 _OWN_BLUR_POWER = 3  # half of a band's extra blur is undone where the guides explain 79% of it
 _REACH = 5.5  # coarse pixels beyond the blur; the filters' tails then move values by under 1e-4
+_PIECE_HALOS = 30  # a piece's side; it bounds the memory, and its halo adds 14% to the work
 _MIN_SOFTENING = 0.1  # fine pixels; less changes nothing
 
 
@@ -88,9 +90,13 @@ class Hypersharpening:
         return float(18 * bands + 4 * guides)
 
     def __call__(self, chip: Chip, window: Window, progress: Progress) -> np.ndarray:
-        progress.check()
-        fused = self.inject(chip, window).fused
-        self.haze.ease(fused, chip, window)
+        fused = np.empty((len(self.undone), *window.shape), np.float32)
+        side = math.ceil(_PIECE_HALOS * self.reach * chip.geometry.ratio)
+        for place, around, inner in chip.pieces(window, self.reach, side):
+            progress.check()
+            piece = self.inject(around, inner).fused
+            self.haze.ease(piece, around, inner)
+            place.cut(fused)[:] = piece
         return fused
 
     def inject(self, chip: Chip, window: Window) -> Injection:

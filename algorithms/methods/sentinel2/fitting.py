@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from ...core.grid import Window
 from ...core.image import per_band
-from ...core.pair import Chip, Pair, trusted_count
+from ...core.pair import Chip, trusted_count
 from ...core.progress import Progress
 from ..base import Fitted, Scene
 from ..multiband import METHOD as LINEAR
@@ -55,16 +54,13 @@ class Sharpener:
         return 40 + 4 * len(self.trust)
 
     def __call__(self, chip: Chip, window: Window, progress: Progress) -> np.ndarray:
-        pair = Pair(chip.fine, chip.coarse, chip.geometry)
         fused = np.empty((len(self.trust), *window.shape), np.float32)
-        longest = max(window.shape)
-        for piece in window.tiles(math.ceil(longest / math.ceil(longest / _PIECE))):
-            around, inner = pair.chip(piece, self.reach)
+        for place, around, inner in chip.pieces(window, self.reach, _PIECE):
             plain, correction = self.parts(around, inner, progress)
             result = per_band(self.trust) * correction
             result += plain
             self.encoding.start.haze.ease(result, around, inner)
-            piece.within(window).cut(fused)[:] = result
+            place.cut(fused)[:] = result
         return fused
 
     def parts(
