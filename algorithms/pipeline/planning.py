@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from ..core.errors import FusionError
+from ..core.keeping import NOTHING_KEPT, Kept
 from ..core.progress import Progress
 from ..core.settings import (
     PICTURE,
@@ -32,35 +34,61 @@ from .selection import selected
 _NARROWEST_PAN = 150  # nm; Landsat 8's is 170 wide, and no visible or near-infrared band is
 
 
-def plan_pansharpening(pan: Layers, ms: Layers, request: Request, progress: Progress) -> Chain:
+class _Opened(NamedTuple):
+    rasters: Sequence[Raster]
+    guides: Sequence[Raster]
+    groups: Sequence[Group]
+
+
+def plan_pansharpening(
+    pan: Layers, ms: Layers, request: Request, progress: Progress, kept: Kept = NOTHING_KEPT
+) -> Chain:
     """Every band of `ms` is written."""
     options = request.options
-    guide = open_layers(pan, "pan", progress, options.nodata)
-    rasters = open_each(ms, "ms", progress, options.nodata, sensor=options.sensor)
-    require_one_band(guide, sum(len(raster.bands) for raster in rasters))
-    return _with_given_guide(guide, rasters, request, progress)
+
+    def opened(progress: Progress) -> _Opened:
+        guide = open_layers(pan, "pan", progress, options.nodata)
+        rasters = open_each(ms, "ms", progress, options.nodata, sensor=options.sensor)
+        require_one_band(guide, sum(len(raster.bands) for raster in rasters))
+        return _grouped_under(guide, rasters, request, progress)
+
+    return _with_given_guide(_once(opened, request, progress, kept), request, progress)
 
 
-def plan_hyperspectral(hsi: Layers, msi: Layers, request: Request, progress: Progress) -> Chain:
+def plan_hyperspectral(
+    hsi: Layers, msi: Layers, request: Request, progress: Progress, kept: Kept = NOTHING_KEPT
+) -> Chain:
     """Every band of `hsi` is written."""
     options = request.options
-    rasters = open_each(hsi, "hsi", progress, options.nodata)
-    guide = open_layers(msi, "msi", progress, options.nodata, sensor=options.sensor)
-    return _with_given_guide(_without_classes(guide), rasters, request, progress)
+
+    def opened(progress: Progress) -> _Opened:
+        rasters = open_each(hsi, "hsi", progress, options.nodata)
+        guide = open_layers(msi, "msi", progress, options.nodata, sensor=options.sensor)
+        return _grouped_under(_without_classes(guide), rasters, request, progress)
+
+    return _with_given_guide(_once(opened, request, progress, kept), request, progress)
 
 
 def plan_sharpening(
-    layers: Layers, guide: Layers | None, request: Request, progress: Progress
+    layers: Layers,
+    guide: Layers | None,
+    request: Request,
+    progress: Progress,
+    kept: Kept = NOTHING_KEPT,
 ) -> Chain:
     """The spectral bands of `layers` are written. Without a `guide`, their finest bands guide."""
-    nodata, sensor = request.options.nodata, request.options.sensor
-    guides = open_each(guide, "guide", progress, nodata, sensor=sensor) if guide else []
-    # A preset describes a guide of several bands, as in `cnbtd`, and else both, as in `dccnp`.
-    if sum(len(raster.bands) for raster in guides) > 1:
-        sensor = "auto"
-    rasters = _prepared(open_each(layers, "input", progress, nodata, sensor=sensor), request)
+
+    def opened(progress: Progress) -> _Opened:
+        nodata, sensor = request.options.nodata, request.options.sensor
+        guides = open_each(guide, "guide", progress, nodata, sensor=sensor) if guide else []
+        # A preset describes a guide of several bands, as in `cnbtd`, and else both, as in `dccnp`.
+        if sum(len(raster.bands) for raster in guides) > 1:
+            sensor = "auto"
+        rasters = _prepared(open_each(layers, "input", progress, nodata, sensor=sensor), request)
+        return _Opened(rasters, guides, grouped(rasters, guides, [*guides, *rasters][0], progress))
+
+    rasters, guides, groups = _once(opened, request, progress, kept)
     count = sum(len(raster.bands) for raster in rasters)
-    groups = grouped(rasters, guides, [*guides, *rasters][0], progress)
     if classes := [g for g in groups if g.role is Role.QUALITY and g.places[0] < count]:
         progress.warn(f"{naming(*classes)}: class or quality values, which are left out.")
     groups = [group for group in groups if group.role is not Role.QUALITY]
@@ -152,15 +180,25 @@ def _file_name(raster: Raster) -> str:
     return Path(raster.files[0]).stem if len(raster.bands) == 1 else ""
 
 
-def _with_given_guide(
+def _once(
+    opened: Callable[[Progress], _Opened], request: Request, progress: Progress, kept: Kept
+) -> _Opened:
+    options = request.options
+    return kept.then("opened", options.nodata, options.sensor, request.tables)(opened, progress)
+
+
+def _grouped_under(
     guide: Raster, rasters: Sequence[Raster], request: Request, progress: Progress
-) -> Chain:
+) -> _Opened:
     rasters = _prepared(rasters, request)
     if request.tables.response_file:
         # The table has a column for each band, so the bands stay together.
         whole = stack(rasters, progress)
-        groups = [Group(whole, range(len(whole.bands)), 1)]
-    else:
-        groups = grouped(rasters, [], guide, progress)
+        return _Opened(rasters, [guide], [Group(whole, range(len(whole.bands)), 1)])
+    return _Opened(rasters, [guide], grouped(rasters, [], guide, progress))
+
+
+def _with_given_guide(opened: _Opened, request: Request, progress: Progress) -> Chain:
+    rasters, (guide,), groups = opened
     written = _written(groups, range(sum(len(one.bands) for one in rasters)), request.options)
     return chain_of(guide, 1, groups, [], written, [*rasters, guide], request, progress)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -32,6 +32,8 @@ from .summary import Summary, summarise, work
 # The options that say what is written, and so can change neither a measurement nor a fit.
 _WRITING = ("extent", "mask", "bands", "data_type", "overviews", "cloud_optimized", "diagnostics")
 _WARM_UP = 0.1  # seconds; a quicker tile is timed again, as it mostly built its filters
+
+_States = dict[PathLike, tuple[int, int]]  # each file's time and size
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,7 @@ class Previews:
 
     def __init__(self) -> None:
         self._store = Store()
+        self._opened: tuple[Store, _States] | None = None
         self._lock = threading.Lock()
         self._progress = Progress()
         # What a reader finds in the pixels, such as untagged fill, it says only once.
@@ -108,7 +111,7 @@ class Previews:
 
     def check(
         self,
-        plan: Callable[[Progress], Chain],
+        plan: Callable[[Progress, Kept], Chain],
         layers: object,
         output: PathLike | None,
         progress: Progress,
@@ -123,8 +126,12 @@ class Previews:
         """
         warnings: list[str] = []
         heard = warnings
-        chain = plan(replace(progress, warn=lambda line: heard.append(line)))
+        opened, self._opened = self._opened, None
+        store = opened[0] if opened and opened[1] == _states(opened[1]) else Store()
+        progress = replace(progress, warn=lambda line: heard.append(line))
+        chain = plan(progress, Kept(store).then("layers", layers))
         heard = self._reading_warnings
+        self._opened = store, _states(chain.files)
         if output:
             with Staging(chain.files) as staging:
                 fused_output(staging, output, output_outline(chain.outline()))
@@ -168,9 +175,13 @@ def _inputs_key(chain: Chain) -> tuple[object, ...]:
     """What a measurement depends on, besides the layers: their files' state, and some options."""
     options = chain.steps[0].plan.inputs.options
     rasters = [chain.guide, *(group.raster for group in chain.groups)]
-    paths = [path for raster in rasters for path in raster.files if os.path.exists(path)]
-    states = [(state.st_mtime_ns, state.st_size) for state in map(os.stat, paths)]
+    states = _states(path for raster in rasters for path in raster.files)
     return states, {key: value for key, value in vars(options).items() if key not in _WRITING}
+
+
+def _states(paths: Iterable[PathLike | None]) -> _States:
+    found = {path: os.stat(path) for path in paths if path and os.path.exists(path)}
+    return {path: (state.st_mtime_ns, state.st_size) for path, state in found.items()}
 
 
 def _window(chain: Chain, centre: tuple[float, float] | None, side: int) -> Window:

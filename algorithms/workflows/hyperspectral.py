@@ -13,6 +13,7 @@ from ..core.dependencies import require
 from ..core.errors import FusionError
 from ..core.grid import Window
 from ..core.image import Image
+from ..core.keeping import NOTHING_KEPT, Kept
 from ..core.progress import DEFAULT_PROGRESS, Progress
 from ..core.settings import DEFAULT_OPTIONS, FusionOptions, PathLike, SpectralTables
 from ..core.tiling import Tiling
@@ -136,10 +137,15 @@ def cnbtd(
 
 
 def plan_cnbtd(
-    hsi: Layers, msi: Layers, request: Request, endmember_file: PathLike | None, progress: Progress
+    hsi: Layers,
+    msi: Layers,
+    request: Request,
+    endmember_file: PathLike | None,
+    progress: Progress,
+    kept: Kept = NOTHING_KEPT,
 ) -> tuple[Chain, Sequence[str]]:
     """The checked fusion, and the names of the user's own endmembers if there are any."""
-    chain = plan_hyperspectral(hsi, msi, request, progress)
+    chain = plan_hyperspectral(hsi, msi, request, progress, kept)
     step = chain.steps[chain.main]
     if step.plan.method is not METHOD:
         raise step.plan.inputs.coarse.refusal("holds mostly thermal bands; use the Sharpen tool")

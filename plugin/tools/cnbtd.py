@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ...algorithms.core.keeping import Kept
 from ...algorithms.core.progress import Progress
 from ...algorithms.core.settings import SpectralTables
 from ...algorithms.methods.cnbtd import METHOD
@@ -73,8 +74,8 @@ class CnbtdTool(FusionTool):
         msi = values.stacked("MSI")
         request = chaining.Request.of(METHOD, settings, options, tables)
 
-        def plan(progress: Progress) -> Chain:
-            return plan_cnbtd(hsi, msi, request, unmixing.endmember_file, progress)[0]
+        def plan(progress: Progress, kept: Kept) -> Chain:
+            return plan_cnbtd(hsi, msi, request, unmixing.endmember_file, progress, kept)[0]
 
         def fuse(output: str, **keywords: Any) -> Path:
             keywords.update(**vars(tables), **vars(unmixing))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ...algorithms.core.keeping import Kept
 from ...algorithms.core.progress import Progress
 from ...algorithms.core.settings import PICTURE, FusionOptions, Layer
 from ..resources import tr
@@ -29,7 +30,7 @@ class Request:
     """
 
     layers: tuple[object, ...]
-    plan: Callable[[Progress], Chain]
+    plan: Callable[[Progress, Kept], Chain]
     fuse: Callable[..., Path]
 
 

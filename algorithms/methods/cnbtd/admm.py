@@ -11,10 +11,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-import tensorly
-from tensorly.tenalg import inner
+from scipy import linalg
 from tensorly.tenalg.proximal import soft_thresholding
 
+from ...core.blas import NUMPY_HAS_BLAS, matmul
 from .settings import CnbtdSettings
 
 _DIFFERENCE_NORM = 4  # bounds the eigenvalues of D'D
@@ -64,7 +64,7 @@ class Normal:
 
     @classmethod
     def of(cls, operator: np.ndarray) -> Normal:
-        _, singular, rows = np.linalg.svd(operator, full_matrices=False)
+        _, singular, rows = linalg.svd(operator, full_matrices=False)
         return cls(operator, singular**2, rows.T)
 
 
@@ -72,16 +72,24 @@ class Sylvester:
     """Solves H X G + X K = T exactly, for a positive definite K, by two eigendecompositions."""
 
     def __init__(self, normal: Normal, coupled: np.ndarray, plain: np.ndarray) -> None:
-        # NumPy's routines release the interpreter lock, which SciPy's generalised eigh does not.
-        whitening = np.linalg.inv(np.linalg.cholesky(plain))
-        values, vectors = np.linalg.eigh(whitening @ coupled @ whitening.T)
-        self._left, self._right = normal.vectors, whitening.T @ vectors
+        self._left = normal.vectors
+        values, self._right = _generalised_eigh(coupled, plain)
         self._change = 1 / (1 + np.outer(normal.values, np.maximum(values, 0))) - 1
 
     def __call__(self, target: np.ndarray) -> np.ndarray:
-        turned = target @ self._right
-        turned += self._left @ (self._change * (self._left.T @ turned))
-        return np.asarray(turned @ self._right.T)
+        turned = matmul(target, self._right)
+        turned += matmul(self._left, self._change * matmul(self._left.T, turned))
+        return matmul(turned, self._right.T)
+
+
+def _generalised_eigh(coupled: np.ndarray, plain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """SciPy's holds the interpreter lock, so NumPy does it wherever it has a LAPACK of its own."""
+    if not NUMPY_HAS_BLAS:
+        values, vectors = linalg.eigh(coupled, plain)
+        return values, vectors
+    whitening = np.linalg.inv(np.linalg.cholesky(plain))
+    values, vectors = np.linalg.eigh(whitening @ coupled @ whitening.T)
+    return values, whitening.T @ vectors
 
 
 @dataclass
@@ -119,14 +127,16 @@ class Block:
         operator, previous = self.normal.operator, self.value[:, columns]
         held = self.value.copy()
         held[:, columns] = 0
-        target = target - operator.T @ (operator @ held @ coupled) - held @ plain
+        target = target - matmul(operator.T, matmul(matmul(operator, held), coupled))
+        target -= matmul(held, plain)
         coupled, plain = coupled[columns], plain[columns]
         proposed = self._admm(coupled, plain, target, settings, columns)
 
         def cost(value: np.ndarray) -> float:
-            seen = operator @ value
-            quadratic = inner(seen, seen @ coupled) + inner(value, value @ plain - 2 * target)
-            variation = tensorly.norm(self.differences(value), 1)
+            seen = matmul(operator, value)
+            quadratic = (seen * matmul(seen, coupled)).sum()
+            quadratic += (value * (matmul(value, plain) - 2 * target)).sum()
+            variation = np.abs(self.differences(value)).sum()
             return float(quadratic / 2 + settings.smoothness * variation)
 
         # A few ADMM steps need not descend, so step back until they do.
@@ -134,7 +144,8 @@ class Block:
         for share in _STEP_SHARES:
             candidate = previous + share * (proposed - previous)
             if cost(candidate) <= before:
-                self.value = tensorly.index_update(held, np.s_[:, columns], candidate)
+                held[:, columns] = candidate
+                self.value = held
                 break
 
     def _admm(

@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from tensorly.tenalg import mode_dot
 
 from ...core.grid import Window
-from ...core.image import per_band
+from ...core.image import mix_bands, per_band
 from ...core.pair import Chip, Pair
 from ...core.progress import Progress
 from ..regression.preparation import Preparation
@@ -52,7 +51,7 @@ def abundances_of(components: np.ndarray, spectra: np.ndarray, subspace: Subspac
     """The non-negative mix of the (band, R) `spectra` that is nearest to each pixel."""
     peak = max(float(spectra.max()), 1e-30)
     seen = spectra.T / peak**2
-    products = mode_dot(components, (seen @ subspace.spectra).astype(np.float32), 0)
+    products = mix_bands(seen @ subspace.spectra, components)
     return unmix(spectra / peak, products + per_band(seen @ subspace.mean))
 
 
@@ -109,7 +108,7 @@ class Decomposition:
         if not chip.trusted.all():
             # At gaps and disagreements both images take the start's values, on which they agree.
             hsi = np.where(chip.trusted, hsi, down(start.components))
-            seen = mode_dot(start.components, response.matrix @ subspace.spectra, 0)
+            seen = mix_bands(response.matrix @ subspace.spectra, start.components)
             seen += per_band(response.matrix @ subspace.mean)
             msi = np.where(chip.resampler.nearest(chip.trusted, chip.whole), msi, seen)
         maps = abundances_of(start.components, self.spectra, subspace)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import numpy as np
-import tensorly
+from scipy import linalg
 from tensorly.solvers.nnls import hals_nnls
 
+from ...core.blas import matmul
 from ...core.image import mix_bands
+from ..regression.ridge import principal_directions
 
 _MOST_TERMS = 12  # beyond these the spectra are variants of one another, and only cost time
 # The share of the signal's energy that R spectra may leave out. A product has to hold all of the
@@ -33,7 +35,7 @@ def count_spectra(pixels: np.ndarray, noise: np.ndarray, tolerance: float) -> in
     """How many spectra describe denoised (band, count) `pixels`, given each band's `noise`."""
     level = np.sqrt(np.square(pixels).mean(axis=1)) + noise  # so that dark bands count too
     relative = pixels / level[:, None]
-    left_out = np.cumsum(np.linalg.eigvalsh(relative @ relative.T / pixels.shape[1]))
+    left_out = np.cumsum(linalg.eigvalsh(matmul(relative, relative.T) / pixels.shape[1]))
     usual_noise = np.median(noise / level) ** 2 * len(noise)
     enough = max(_NOISE_SHARE * usual_noise, tolerance * left_out[-1])
     return int(np.clip((left_out > enough).sum(), 1, _MOST_TERMS))
@@ -45,8 +47,7 @@ def vertices(pixels: np.ndarray, count: int) -> np.ndarray:
     if count == 1:
         return np.asarray(mean)
     centred = pixels - mean
-    axes = np.linalg.eigh(centred @ centred.T)[1][:, 1 - count :]
-    scores = axes.T @ centred
+    scores = matmul(principal_directions(centred)[1 - count :], centred)
     points = np.vstack([scores / (np.abs(scores).max() + 1e-300), np.ones(pixels.shape[1])])
     # A start by successive projection.
     remainder = points.copy()
@@ -69,7 +70,7 @@ def purest(spectra: np.ndarray, pixels: np.ndarray) -> np.ndarray:
     """
     parts = as_shares(abundances(spectra, pixels))
     pure = parts >= _PURE * parts.max(axis=1, keepdims=True)
-    return np.asarray(pixels @ pure.T / pure.sum(axis=1))
+    return np.asarray(matmul(pixels, pure.T) / pure.sum(axis=1))
 
 
 def in_units_of(pixels: np.ndarray, spectra: np.ndarray) -> np.ndarray:
@@ -97,12 +98,14 @@ def shares(spectra: np.ndarray, pixels: np.ndarray) -> np.ndarray:
 
 def widened(spectra: np.ndarray, pixels: np.ndarray) -> np.ndarray:
     """The spectra, moved outwards until their non-negative mixes hold nearly all the `pixels`."""
-    pixels = pixels[:, :: pixels.shape[1] // _WIDENING_PIXELS + 1]
-    maps = unmix(spectra, spectra.T @ pixels).astype(float)
+    pixels = pixels[:, :: pixels.shape[1] // _WIDENING_PIXELS + 1].copy()
+    maps = unmix(spectra, matmul(spectra.T, pixels)).astype(float)
     for _ in range(_WIDENING_ROUNDS):
-        rows = tensorly.copy(spectra.T)
-        spectra = hals_nnls(maps @ pixels.T, maps @ maps.T, rows, n_iter_max=4, tol=0).T
-        maps = hals_nnls(spectra.T @ pixels, spectra.T @ spectra, maps, n_iter_max=2, tol=0)
+        rows = spectra.T.copy()
+        spectra = hals_nnls(
+            matmul(maps, pixels.T), matmul(maps, maps.T), rows, n_iter_max=4, tol=0
+        ).T
+        maps = hals_nnls(matmul(spectra.T, pixels), spectra.T @ spectra, maps, n_iter_max=2, tol=0)
     return np.asarray(spectra * np.maximum(maps.max(axis=1), 1e-3))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import linalg
 
+from ...core.blas import matmul
 from .solver import side_by_side
 
 # Of the noise's energy: what the rank may cut from the denoised sharp image. It is so little since
@@ -16,7 +17,7 @@ _SMALLEST = 1e-7  # keeps a column from dying out
 
 def needed_rank(bands: np.ndarray) -> int:
     """The lowest rank that holds these denoised `bands`, which are in units of their noise."""
-    energy = np.square(np.linalg.svd(bands, compute_uv=False)).mean(axis=0)
+    energy = np.square([linalg.svdvals(band) for band in bands]).mean(axis=0)
     lost = np.cumsum(energy[::-1]) / bands[0].size
     return max(int((lost > _LOST_NOISE).sum()), 1)
 
@@ -48,10 +49,10 @@ def factorise(maps: np.ndarray, rank: int) -> list[np.ndarray]:
 
 def _sweep(factor: np.ndarray, other: np.ndarray, maps: np.ndarray) -> None:
     """One round of HALS, in place, on all the maps at once; tensorly's takes them one by one."""
-    gram = other @ other.transpose(0, 2, 1)
+    gram = matmul(other, other.transpose(0, 2, 1))
     scale = 1 / (np.einsum("rii->ri", gram)[..., None] + np.float32(1e-12))
     gram *= scale
-    products = other @ maps * scale
+    products = matmul(other, maps) * scale
     for row in range(factor.shape[1]):
-        factor[:, row] += products[:, row] - (gram[:, row, None] @ factor)[:, 0]
+        factor[:, row] += products[:, row] - matmul(gram[:, row, None], factor)[:, 0]
         np.maximum(factor[:, row], _SMALLEST, out=factor[:, row])

@@ -14,8 +14,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import tensorly
-from tensorly.tenalg import mode_dot, multi_mode_dot
 
+from ...core.blas import matmul
+from ...core.image import mix_bands
 from ...core.progress import Progress
 from ...core.tiling import in_parallel
 from .admm import Block, Differences, Normal
@@ -40,7 +41,7 @@ def side_by_side(terms: np.ndarray) -> np.ndarray:
 
 def abundances(a: np.ndarray, b: np.ndarray, count: int) -> np.ndarray:
     """The maps A_r B_r', as (R, row, column)."""
-    return np.asarray(_terms(a, count) @ _terms(b, count).transpose(0, 2, 1))
+    return matmul(_terms(a, count), _terms(b, count).transpose(0, 2, 1))
 
 
 class Patch:
@@ -72,32 +73,39 @@ class Patch:
         return self.reduced(fine), fine
 
     def reduced(self, maps: np.ndarray) -> np.ndarray:
-        blurs = [self.a.normal.operator, self.b.normal.operator]
-        return np.asarray(multi_mode_dot(maps, blurs, [1, 2]))
+        return matmul(matmul(self.a.normal.operator, maps), self.b.normal.operator.T)
 
     def misfit(self, maps: np.ndarray, spectra: np.ndarray, seen: np.ndarray) -> float:
         """The data terms of the objective, for C = `spectra` and P_M C = `seen`."""
-        hsi = tensorly.norm(self.hsi - mode_dot(self.reduced(maps), spectra, 0))
-        msi = tensorly.norm(self.msi - mode_dot(maps, seen, 0))
+        hsi = tensorly.norm(self.hsi - mix_bands(spectra, self.reduced(maps)))
+        msi = tensorly.norm(self.msi - mix_bands(seen, maps))
         return float(hsi**2 + msi**2) / 2
 
-    def update(self, spectra: np.ndarray, seen: np.ndarray, settings: CnbtdSettings) -> None:
+    def update(
+        self, spectra: np.ndarray, seen: np.ndarray, settings: CnbtdSettings, progress: Progress
+    ) -> None:
         """A, then B, for C = `spectra` and P_M C = `seen`."""
         count = spectra.shape[1]
         rank = self.a.value.shape[1] // count
         term_of = np.arange(count * rank) // rank
         hsi_gram, msi_gram = spectra.T @ spectra, seen.T @ seen
-        hsi, msi = mode_dot(self.hsi, spectra.T, 0), mode_dot(self.msi, seen.T, 0)
+        hsi, msi = mix_bands(spectra.T, self.hsi), mix_bands(seen.T, self.msi)
         width = rank * max(_JOINT_COLUMNS // rank, 1)
         for block, other in ((self.a, self.b), (self.b, self.a)):
-            blurred = other.normal.operator @ other.value
-            target = block.normal.operator.T @ side_by_side(hsi @ _terms(blurred, count))
-            target += side_by_side(msi @ _terms(other.value, count))
+            blurred = matmul(other.normal.operator, other.value)
+            target = matmul(
+                block.normal.operator.T, side_by_side(matmul(hsi, _terms(blurred, count)))
+            )
+            target += side_by_side(matmul(msi, _terms(other.value, count)))
             for start in range(0, count * rank, width):
                 columns = slice(start, start + width)
-                pairs = np.ix_(term_of, term_of[columns])
-                coupled = hsi_gram[pairs] * (blurred.T @ blurred[:, columns])
-                plain = msi_gram[pairs] * (other.value.T @ other.value[:, columns])
+                progress.check()
+                coupled = hsi_gram[:, term_of[columns]][term_of] * matmul(
+                    blurred.T, blurred[:, columns]
+                )
+                plain = msi_gram[:, term_of[columns]][term_of] * matmul(
+                    other.value.T, other.value[:, columns]
+                )
                 block.update(coupled, plain, target[:, columns], settings, columns)
             hsi, msi = hsi.transpose(0, 2, 1), msi.transpose(0, 2, 1)
 
@@ -140,7 +148,7 @@ def solve(
         return settings.smoothness * (c.variation() + variation)
 
     def update(patch: Patch) -> tuple[np.ndarray, np.ndarray]:
-        patch.update(c.value, response @ c.value, settings)
+        patch.update(c.value, response @ c.value, settings, progress)
         return patch.maps(count)
 
     enough = _NEAR_ENOUGH * misfit([patch.uncut for patch in patches if patch.uncut is not None])
@@ -172,9 +180,9 @@ def _update_spectra(
         return np.hstack([tensorly.unfold(tensor, 0) for tensor in tensors])
 
     coarse, fine = map(unfolded, zip(*maps))
-    target = unfolded(patch.hsi for patch in patches) @ coarse.T
-    target += c.normal.operator.T @ (unfolded(patch.msi for patch in patches) @ fine.T)
-    c.update(fine @ fine.T, coarse @ coarse.T, target, settings)
+    target = matmul(unfolded(patch.hsi for patch in patches), coarse.T)
+    target += c.normal.operator.T @ matmul(unfolded(patch.msi for patch in patches), fine.T)
+    c.update(matmul(fine, fine.T), matmul(coarse, coarse.T), target, settings)
 
 
 def _has_levelled_off(history: Sequence[float]) -> bool:
