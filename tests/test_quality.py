@@ -133,6 +133,26 @@ def test_tiled_equals_whole(pair):
     assert tiled == pytest.approx(whole, abs=1e-5)
 
 
+@pytest.mark.parametrize("shape", [(257, 290), (290, 258)])
+def test_pieces_and_slivers_of_a_tile_change_nothing(shape):
+    x = ground(290)[:2, : shape[0], : shape[1]]
+    assert scores(x, noisy(x), Tiling(256, 1)) == pytest.approx(
+        scores(x, noisy(x), Tiling(512, 1)), rel=1e-9
+    )
+    assert scores(x, noisy(x), Tiling(256, 1)) == pytest.approx(
+        scores(x, noisy(x), Tiling(160, 1)), rel=1e-9
+    )
+
+
+def test_ground_that_the_result_lacks_sets_no_peak():
+    x = ground(128)
+    y = noisy(x)
+    y[:, 64:, 64:] = np.nan
+    bright = x.copy()
+    bright[:, 100, 100] = 1e6
+    assert scores(bright, y, Tiling(64, 1)) == pytest.approx(scores(x, y), rel=1e-7)
+
+
 def test_qnr_prefers_the_truth_in_any_units(pair):
     good, bad = (
         workflows.qnr(write(pair.out, image, grid(1)), pair.ms, pair.pan)

@@ -35,7 +35,12 @@ _LATTICE = 65  # points a side at which the displacement is summarised
 
 
 def measure(
-    inputs: Inputs, progress: Progress, *, find_ratio: bool = True, must_match: bool = True
+    inputs: Inputs,
+    progress: Progress,
+    *,
+    find_ratio: bool = True,
+    must_match: bool = True,
+    harmless: float = 0,
 ) -> Inputs:
     """`inputs` with its measurement, its samples and its own blur, and with its images lined up.
 
@@ -47,6 +52,7 @@ def measure(
         progress: Receives what was found.
         find_ratio: Whether a coarse image that was delivered enlarged is reduced again.
         must_match: Whether to refuse layers that do not match, unless `coregister` is off.
+        harmless: The fine pixels under which a displacement counts as none.
     """
     try:
         found = on_one_core(lambda: measure_pair(inputs.pair, progress, find_ratio=find_ratio))
@@ -66,6 +72,10 @@ def measure(
     inputs = replace(
         inputs, measurement=found, unmoved=inputs, samples=found.samples, ground=found.ground
     )
+    if 0 < (largest := _largest_displacement(inputs)) < harmless:
+        progress.log(f"A displacement of up to {largest:.2f} fine pixels is taken as none.")
+        found = replace(found, displacement=Displacement(), guide=None)
+        inputs = replace(inputs, measurement=found)
     _tell(inputs, found, progress)
     return _lined_up(inputs, found, progress)
 
@@ -89,7 +99,7 @@ def facts(inputs: Inputs) -> dict[str, str]:
     return {label: text for label, text in listed.items() if text}
 
 
-def largest_displacement(measured: Inputs) -> float:
+def _largest_displacement(measured: Inputs) -> float:
     """In fine pixels."""
     found = measured.measurement
     return float(np.linalg.norm(_vectors(measured, found), axis=1).max()) if found else 0.0
@@ -171,7 +181,7 @@ def _tell(inputs: Inputs, found: Measurement, progress: Progress) -> None:
     for label, text in facts(inputs).items():
         if label != "Disagreement":  # a method can still judge that more closely
             progress.log(f"{label}: {text}.")
-    largest = largest_displacement(inputs)
+    largest = _largest_displacement(inputs)
     if found.verdict is Verdict.MISMATCHED:
         progress.warn(
             f"{coarse} {_mismatch(inputs)}, so they are taken as they lie, perhaps out of line."

@@ -16,7 +16,7 @@ from ..core.sources import Crop
 from ..core.tiling import Tiling, in_parallel
 from .q2n import q2n
 from .reference import Sums, total
-from .windows import BLOCK, Blocks, weighted_mean, weights_for
+from .windows import BLOCK, Blocks, block_groups, weighted_mean, weights_for
 
 _REACH = 6  # coarse pixels: a cubic reduction and enlargement, or the widest MTF
 # A sensor's PAN and MS have levels within the first factor of each other when they share units
@@ -53,7 +53,7 @@ def score_without_reference(
     area = Window(0, 0, *(size // side * side for size in fused.shape))
     pair = replace(pair, fine=Crop(pair.fine, area))
     sigmas = [sigma_for_gain(gain) * pair.geometry.ratio for gain in gains]
-    plan = tiling or Tiling.plan(area, 600 + 20 * len(gains), _REACH * pair.geometry.ratio, 64)
+    plan = tiling or Tiling.plan(area, 60 + 30 * len(gains), _REACH * pair.geometry.ratio, 64)
 
     def tile_sums(window: Window) -> Sums:
         chip, inner = pair.chip(window, _REACH)
@@ -72,16 +72,11 @@ def score_without_reference(
         images = [
             np.concatenate([inner.cut(sharp), inner.cut(pan)]),
             enlarged,
-            enlarged[:-1],
             np.stack([inner.cut(smooth(band, sigma)) for band, sigma in zip(sharp, sigmas)]),
         ]
-        strips = (
-            _strip_sums(
-                [Image(data, valid).read(Window(row, 0, side, inner.width)) for data in images]
-            )
-            for row in range(0, inner.height, side)
-        )
-        return total([counts, *strips])
+        groups = block_groups(Window.whole(inner.shape), side, len(gains))
+        parts = ([Image(data, valid).read(group) for data in images] for group in groups)
+        return total([counts, *(_block_sums(part, side) for part in parts)])
 
     tiles = area.tiles(plan.side // side * side)
     sums = total(in_parallel(tile_sums, tiles, progress, plan.threads))
@@ -104,10 +99,9 @@ def score_without_reference(
     return scores, float(1 - sums["scored"] / sums["ground"])
 
 
-def _strip_sums(images: Sequence[Image]) -> Sums:
-    sharp, enlarged, ms, blurred = (
-        Blocks.of(image.data, image.valid, image.shape[0]) for image in images
-    )
+def _block_sums(images: Sequence[Image], side: int) -> Sums:
+    sharp, enlarged, blurred = (Blocks.of(image.data, image.valid, side) for image in images)
+    ms = Blocks(enlarged.centred[:, :-1], enlarged.mean[:, :-1], enlarged.count)
     weights = weights_for(sharp.cover)
     return {
         "drift": np.tensordot(weights, sharp.pairwise_index() - enlarged.pairwise_index(), 1),

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -18,7 +18,10 @@ from .q2n import q2n
 from .windows import (
     BLOCK,
     Blocks,
+    Index,
     SlidingWindows,
+    block_groups,
+    powers,
     ratio_or_one,
     ssim,
     ssim_taps,
@@ -31,6 +34,7 @@ Sums = dict[str, np.ndarray]
 
 MAX_PSNR = 200.0  # dB; identical bands score this, which a model can compare and JSON can hold
 _SSIM_SIDE = 11  # with the sigma and constants in `windows`, as Wang and others (2004) chose
+_PIECE = 256  # pixels a side whose sums stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -55,21 +59,10 @@ def total(parts: Iterable[Sums]) -> Sums:
     return sums
 
 
-def pixel_errors(reference: np.ndarray, fused: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each pixel's RMS error, and its spectral angle in degrees.
-
-    The angle is NaN where the reference is zero, and 90 where only the result is.
-    """
-    squares, product, own, theirs = np.zeros((4, *reference.shape[1:]))
-    for x, y in zip(reference, fused):
-        x, y = x.astype(float), y.astype(float)
-        squares += (x - y) ** 2
-        product += x * y
-        own += x * x
-        theirs += y * y
-    lengths = np.sqrt(own * theirs)
-    cosine = np.divide(product, lengths, out=np.where(own > 0, 0.0, np.nan), where=lengths > 0)
-    return np.sqrt(squares / len(reference)), np.degrees(np.arccos(np.clip(cosine, -1, 1)))
+def rms_errors(reference: np.ndarray, fused: np.ndarray) -> np.ndarray:
+    """Each pixel's, over its bands."""
+    squares = sum(np.square(np.subtract(x, y, dtype=float)) for x, y in zip(reference, fused))
+    return np.asarray(np.sqrt(squares / len(reference)))
 
 
 def score(
@@ -82,142 +75,201 @@ def score(
     error_map: Callable[[Window, Image], None] | None = None,
 ) -> Scores | None:
     """None if no pixel is valid in both. `error_map` gets each tile's RMS error and angle."""
-    whole = Window.whole(reference.shape)
-    plan = tiling or Tiling.plan(
-        whole, 1000 + 20 * reference.band_count, BLOCK, 256 if reference.band_count <= 256 else 64
-    )
+    whole, bands = Window.whole(reference.shape), reference.band_count
+    plan = tiling or Tiling.plan(whole, 100 + 14 * bands, BLOCK, 256 if bands <= 256 else 64)
     windows = whole.tiles(plan.side)
+    centres, peak = _survey(reference, fused, windows, progress.stage(0, 0.1), plan.threads)
 
-    def survey(window: Window) -> tuple[np.ndarray, int]:
-        x = reference.read(window)
-        pixels = Image(x.data, x.measured & fused.read(window).measured).pixels()
-        tops = [pixels.max(axis=1, initial=-np.inf), -pixels.min(axis=1, initial=np.inf)]
-        return np.stack(tops), int(x.valid.sum()) - pixels.shape[1]
-
-    tops, unscored = zip(*in_parallel(survey, windows, progress.stage(0, 0.1), plan.threads))
-    high, low = np.max(tops, axis=0).astype(float)
-    if not np.isfinite(high).all():
-        return None
-    peaks = np.where(high > 0, high, low)
-    peak = float(peaks.max()) or 1.0
-
-    def tile_sums(window: Window) -> tuple[Sums, Image]:
-        around = window.padded(BLOCK, whole.shape)
+    def tile_sums(window: Window) -> tuple[Sums, np.ndarray, Image | None]:
+        around = _with_margin(window, whole)
         x, y = reference.read(around), fused.read(around)
-        return _Tile(x.data, y.data, x.measured & y.measured, window.within(around)).sums(
-            high, peak, progress
-        )
+        tile = _Tile(x.data, y.data, x.measured & y.measured, window.within(around))
+        valid = tile.inner.cut(tile.valid)
+        angles = np.zeros(tile.valid.shape, np.float32)
+        parts = [{"unscored": tile.inner.cut(x.valid).sum() - valid.sum()}]
+        for piece in tile.inner.tiles(_PIECE):
+            sums, piece.cut(angles)[:] = tile.piece(piece).sums(centres, peak, progress)
+            parts.append(sums)
+        errors = None
+        if error_map:
+            maps = (
+                rms_errors(tile.inner.cut(x.data), tile.inner.cut(y.data)),
+                tile.inner.cut(angles),
+            )
+            errors = Image(np.stack(maps).astype(np.float32), valid)
+        return total(parts), _extremes(tile.inner.cut(x.data), valid), errors
 
     sums: Sums = {}
+    tops = np.full((2, bands), -np.inf)
     with closing(in_parallel(tile_sums, windows, progress.stage(0.1, 1), plan.threads)) as results:
-        for window, (part, errors) in zip(windows, results):
+        for window, (part, extremes, errors) in zip(windows, results):
             sums = total([sums, part])
-            if error_map:
+            tops = np.maximum(tops, extremes)
+            if error_map and errors:
                 error_map(window, errors)
-    return replace(_finish(sums, np.where(peaks > 0, peaks, peak), ratio), unscored=sum(unscored))
+    if not np.isfinite(tops).all():
+        return None
+    peaks = np.where(tops[0] > 0, *tops)
+    return _finish(sums, np.where(peaks > 0, peaks, peak), ratio)
+
+
+def _extremes(data: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """Each band's highest valid value, and its lowest, negated."""
+    pixels = data if valid.all() else data[:, valid, None]
+    return np.stack([pixels.max((1, 2), initial=-np.inf), -pixels.min((1, 2), initial=np.inf)])
+
+
+def _survey(
+    reference: Source, fused: Source, windows: Sequence[Window], progress: Progress, threads: int
+) -> tuple[np.ndarray, float]:
+    """A value of each band, about which sums are taken, and the range for SSIM."""
+
+    def extremes(window: Window) -> np.ndarray:
+        x = reference.read(window)
+        return _extremes(x.data, x.measured)
+
+    tops = np.array(list(in_parallel(extremes, windows, progress, threads)), float)
+    highs = tops[:, 0].max(axis=1)
+    # The result can lack the brightest ground, but only the brightest tiles need show that.
+    peak = 0.0
+    for index in np.argsort(-highs):
+        if highs[index] <= peak:
+            break
+        progress.check()
+        x, y = (source.read(windows[index]) for source in (reference, fused))
+        peak = max(peak, float(_extremes(x.data, x.measured & y.measured)[0].max()))
+    return tops[:, 0].max(axis=0), peak or max(float(tops[:, 1].max()), 0) or 1.0
+
+
+def _with_margin(window: Window, whole: Window) -> Window:
+    """What its sliding windows reach, and at least a block, for mirroring at the image's edge."""
+    top, left = min(window.row, whole.height - BLOCK), min(window.col, whole.width - BLOCK)
+    return Window.between(top, left, window.bottom + BLOCK, window.right + BLOCK).intersect(whole)
 
 
 @dataclass(frozen=True)
 class _Tile:
-    """`inner` is the tile, within arrays that reach a block further wherever the image does."""
+    """`inner` is the tile, within arrays that hold its margin."""
 
     x: np.ndarray
     y: np.ndarray
     valid: np.ndarray
     inner: Window
 
-    def sums(self, centres: np.ndarray, peak: float, progress: Progress) -> tuple[Sums, Image]:
-        valid = self.inner.cut(self.valid)
-        errors, angles = pixel_errors(self.inner.cut(self.x), self.inner.cut(self.y))
-        error_map = Image(np.stack([errors, np.nan_to_num(angles)]).astype(np.float32), valid)
+    @property
+    def whole(self) -> Window:
+        return Window.whole(self.valid.shape)
+
+    def piece(self, inner: Window) -> _Tile:
+        around = _with_margin(inner, self.whole)
+        x, y, valid = map(around.cut, (self.x, self.y, self.valid))
+        return _Tile(x, y, valid, inner.within(around))
+
+    def sums(self, centres: np.ndarray, peak: float, progress: Progress) -> tuple[Sums, np.ndarray]:
+        """With each pixel's spectral angle in degrees, or 0 where it has none."""
         if not self.valid.any():
-            return {}, error_map
-        angles = angles[valid & np.isfinite(angles)]
-        sums = {"angle": np.array([angles.sum(), angles.size]), "centre": centres * valid.sum()}
-        sums["pixel"] = np.array(
-            [
-                _moments(*(self.inner.cut(b)[valid] - np.float64(c) for b in bands))
-                for *bands, c in self._bands(centres)
-            ]
-        )
-        whole = self.inner.intersect(Window.whole(self.valid.shape).padded(-1, self.valid.shape))
-        clear = whole.cut(erode(self.valid, 1))
-        sums["edge"] = np.array(
-            [
-                _moments(*(_laplacian(b, whole)[clear] for b in bands))
-                for bands in zip(self.x, self.y)
-            ]
-        )
-        side = min(BLOCK, *self.valid.shape)
-        sums.update(self._sliding("UIQI", np.ones(side), wang_bovik, progress))
-        taps = ssim_taps(min(_SSIM_SIDE, side - 1 + side % 2))
-        sums.update(self._sliding("SSIM", taps, partial(ssim, peak=peak), progress))
-        return total([sums, *self._blocks()]), error_map
-
-    def _bands(self, centres: np.ndarray) -> Iterable[tuple[np.ndarray, np.ndarray, float]]:
-        return (
-            (x.astype(float), y.astype(float), centre)
-            for x, y, centre in zip(self.x, self.y, centres)
-        )
-
-    def _sliding(
-        self, name: str, taps: np.ndarray, index: Callable[..., np.ndarray], progress: Progress
-    ) -> Sums:
-        """Over the windows whose top left corner lies in the tile."""
-        reach = len(taps) - 1
-        span = Window(
-            self.inner.row, self.inner.col, self.inner.height + reach, self.inner.width + reach
-        )
-        span = span.intersect(Window.whole(self.valid.shape))
-        if min(span.shape) <= reach:
-            return {}
-        windows = SlidingWindows(taps, span.cut(self.valid))
-        weights, totals = weights_for(windows.cover), []
-        for x, y in zip(span.cut(self.x), span.cut(self.y)):
+            return {}, np.zeros(self.inner.shape)
+        span, valid = self._span(BLOCK), self.inner.cut(self.valid)
+        inner, count = self.inner.within(span), int(valid.sum())
+        sliding = self._sliding(peak)
+        spectra = np.zeros((3, *inner.shape))
+        bands: dict[str, list[np.ndarray]] = defaultdict(list)
+        for x, y, centre in zip(span.cut(self.x), span.cut(self.y), centres):
             progress.check()
-            totals.append(
-                weights @ index(*windows.moments(x.astype(float), y.astype(float))).ravel()
-            )
-        return {name: np.array(totals).T, f"{name} weight": weights.sum(axis=1)}
+            stack = powers(x, y, span.cut(self.valid))
+            for name, windows in sliding.items():
+                bands[name].append(windows.totals(stack))
+            both = np.ascontiguousarray(inner.cut(stack[:2]))
+            spectra[0] += inner.cut(stack[2])
+            spectra[1:] += np.square(both)
+            error = both[0] - both[1]
+            bands["error"].append(np.array(np.vdot(error, error)))
+            both -= centre if count == inner.area else centre * valid
+            bands["pixel"].append(_moments(both, count))
+        sums = {name: np.array(values).T for name, values in bands.items()}
+        sums.update({f"{name} weight": windows.weights for name, windows in sliding.items()})
+        angles = _angles(*spectra)
+        sums["angle"] = np.array([angles.sum(), np.count_nonzero(spectra[1])])
+        sums["centre"] = centres * count
+        sums["edge"] = self._edges()
+        return total([sums, *self._blocks()]), angles
+
+    def _sliding(self, peak: float) -> dict[str, SlidingWindows]:
+        """Each index whose windows have room. They shrink to an image that is smaller."""
+        side = min(BLOCK, *self.valid.shape)
+        kinds: dict[str, tuple[np.ndarray, Index]] = {
+            "UIQI": (np.ones(side), wang_bovik),
+            "SSIM": (ssim_taps(min(_SSIM_SIDE, side - 1 + side % 2)), partial(ssim, peak=peak)),
+        }
+        return {
+            name: SlidingWindows(index, taps, self._span(len(taps)).cut(self.valid))
+            for name, (taps, index) in kinds.items()
+            if min(self._span(len(taps)).shape) >= len(taps)
+        }
+
+    def _edges(self) -> np.ndarray:
+        """The `_moments` of each band's Laplacians, as (moment, band)."""
+        span = self._span(3)
+        clear = np.zeros(span.shape, bool)
+        clear[1:-1, 1:-1] = erode(span.cut(self.valid), 1)[1:-1, 1:-1]
+        if not (count := int(clear.sum())):
+            return np.zeros((6, len(self.x)))
+        bands = zip(span.cut(self.x), span.cut(self.y))
+        return np.array([_moments(_laplacians(x, y, clear), count) for x, y in bands]).T
+
+    def _span(self, side: int) -> Window:
+        """What the windows cover whose top left corner lies in the tile."""
+        height, width = (length + side - 1 for length in self.inner.shape)
+        return Window(self.inner.row, self.inner.col, height, width).intersect(self.whole)
 
     def _blocks(self) -> Iterable[Sums]:
         """The image's last blocks are completed by mirroring."""
         height, width = (-(-side // BLOCK) * BLOCK for side in self.inner.shape)
+        area = Window(self.inner.row, self.inner.col, height, width)
         short = [
-            (0, max(start + size - limit, 0))
-            for start, size, limit in zip(
-                (self.inner.row, self.inner.col), (height, width), self.valid.shape
-            )
+            (0, max(span.stop - limit, 0)) for span, limit in zip(area.slices, self.valid.shape)
         ]
         x, y, valid = self.x, self.y, self.valid[None]
         if np.any(short):
             x, y, valid = (np.pad(array, [(0, 0), *short], "symmetric") for array in (x, y, valid))
-        for row in range(self.inner.row, self.inner.row + height, BLOCK):
-            strip = Window(row, self.inner.col, BLOCK, width)
+        for group in block_groups(area, BLOCK, len(x)):
             first, second = (
-                Blocks.of(strip.cut(data), strip.cut(valid[0]), BLOCK) for data in (x, y)
+                Blocks.of(group.cut(data), group.cut(valid[0]), BLOCK) for data in (x, y)
             )
             weights = weights_for(first.cover)
             yield {"Q2N": weights @ q2n(first, second), "Q2N weight": weights.sum(axis=1)}
 
 
-def _laplacian(band: np.ndarray, window: Window) -> np.ndarray:
-    """Zhou's 3 x 3 filter, on a window that keeps a pixel clear of the array's edge."""
-    if not window.area:
-        return np.zeros(window.shape)
-    around = window.padded(1, (band.shape[0], band.shape[1])).cut(band).astype(float)
-    rows = around[:-2] + around[1:-1] + around[2:]
-    return np.asarray(9 * around[1:-1, 1:-1] - (rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:]))
+def _angles(product: np.ndarray, own: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """From sums over the bands: 0 where the reference is zero, and 90 where only the result is."""
+    lengths = np.sqrt(own * theirs)
+    cosine = np.divide(product, lengths, out=(own == 0).astype(float), where=lengths > 0)
+    return np.asarray(np.arccos(np.clip(cosine, -1, 1, out=cosine)) * (180 / np.pi))
 
 
-def _moments(x: np.ndarray, y: np.ndarray) -> list[float]:
-    difference = x - y
-    return [x.size, x.sum(), y.sum(), x @ x, y @ y, x @ y, difference @ difference]
+def _laplacians(x: np.ndarray, y: np.ndarray, clear: np.ndarray) -> np.ndarray:
+    """Zhou's 3 x 3 filter, as (2, pixel); 0 wherever `clear` is not, as at the edges."""
+    # With the rows laid end to end, every step is one run through memory.
+    both, cols = np.concatenate([x, y], dtype=float).reshape(2, -1), x.shape[1]
+    columns = both[:, : -2 * cols] + both[:, 2 * cols :]
+    columns += both[:, cols:-cols]
+    edges = 9 * both[:, cols + 1 : -cols - 1]
+    for part in (np.s_[:-2], np.s_[1:-1], np.s_[2:]):
+        edges -= columns[:, part]
+    edges[:, np.flatnonzero(~clear.ravel()[cols + 1 : -cols - 1])] = 0
+    return edges
+
+
+def _moments(both: np.ndarray, count: int) -> np.ndarray:
+    """Of `count` pixels, among zeros."""
+    x, y = both
+    # Unlike `@`, np.vdot releases the interpreter lock.
+    return np.array([count, x.sum(), y.sum(), np.vdot(x, x), np.vdot(y, y), np.vdot(x, y)])
 
 
 def _correlation(moments: np.ndarray) -> np.ndarray:
     """1 between two flat bands, and 0 between a flat one and any other."""
-    x, y, xx, yy, xy, _ = moments.T[1:] / np.maximum(moments[:, 0], 1)
+    x, y, xx, yy, xy = moments[1:] / np.maximum(moments[0], 1)
     own, theirs = (
         np.where(square - mean**2 > 1e-12 * square, square - mean**2, 0)
         for mean, square in ((x, xx), (y, yy))
@@ -230,7 +282,7 @@ def _correlation(moments: np.ndarray) -> np.ndarray:
 
 def _finish(sums: Sums, peaks: np.ndarray, ratio: float) -> Scores:
     pixels = sums["pixel"][0, 0]
-    mean, squares = (sums["pixel"][:, 1] + sums["centre"]) / pixels, sums["pixel"][:, 6] / pixels
+    mean, squares = (sums["pixel"][1] + sums["centre"]) / pixels, sums["error"] / pixels
     has_level = np.abs(mean) > 1e-9 * peaks
     relative = np.where(has_level, ratio_or_one(squares, mean**2), 0)
     per_band = {
@@ -248,4 +300,4 @@ def _finish(sums: Sums, peaks: np.ndarray, ratio: float) -> Scores:
     overall["SAM"] = float(sums["angle"][0] / max(sums["angle"][1], 1))
     overall["Q2N"] = float(weighted_mean(sums["Q2N"], sums["Q2N weight"]))
     overall["SCC"] = overall.pop("SCC")
-    return Scores(overall, per_band, int(pixels))
+    return Scores(overall, per_band, int(pixels), int(sums["unscored"]))

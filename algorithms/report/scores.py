@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core.grid import Window
 from ..core.image import Image, Source, scattered_windows
-from ..quality.reference import pixel_errors
+from ..quality.reference import rms_errors
 from ..quality.verdict import Piece
 from .display import Stretch, colour_bands
 from .page import Page
@@ -159,7 +159,7 @@ def add_pictures(
 
     page.section("Where the errors are", "Each pixel's RMS error over its bands, on one scale.")
     errors = {
-        name: np.where(truth.valid, pixel_errors(truth.data, image.data)[0], np.nan)
+        name: np.where(truth.valid, rms_errors(truth.data, image.data), np.nan)
         for name, image in results.items()
     }
     top = float(np.percentile([error[truth.valid] for error in errors.values()], 99)) or 1.0

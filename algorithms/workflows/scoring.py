@@ -28,7 +28,7 @@ from ..files.tables import write_table
 from ..files.units import holds_stored_values_of
 from ..files.writer import RasterFile
 from ..pipeline.inputs import Layers, open_layers, open_pan_and_ms
-from ..pipeline.measuring import largest_displacement, measure
+from ..pipeline.measuring import measure
 from ..quality.no_reference import pan_scale_for, score_without_reference
 from ..quality.reference import Scores, score
 from ..quality.verdict import sample_pieces, verdict
@@ -226,12 +226,7 @@ def qnr(
         overlap = inputs.area.intersect(on_pan)
         if not overlap.area:
             raise _nothing_valid(result, inputs.coarse)
-        measured = measure(inputs, progress)
-        if largest_displacement(measured) < _HARMLESS_DISPLACEMENT:
-            geometry = replace(inputs.geometry, sigma=measured.geometry.sigma)
-            if measured.measurement and measured.measurement.enlargement == 1:
-                measured = replace(measured, coarse=inputs.coarse, geometry=geometry)
-        inputs = measured
+        inputs = measure(inputs, progress, harmless=_HARMLESS_DISPLACEMENT)
         ms_level, pan_level = np.mean(
             [[np.abs(x[:, c.trusted]).mean() for x in c.level()] for c in inputs.samples], axis=0
         )
