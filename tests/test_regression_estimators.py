@@ -5,9 +5,10 @@ import pytest
 from scipy import ndimage
 from support import ground, reduce
 
+from bandfusion.algorithms.core.extremes import nearby
 from bandfusion.algorithms.core.grid import Geometry
 from bandfusion.algorithms.core.image import Image
-from bandfusion.algorithms.core.pair import Chip
+from bandfusion.algorithms.core.pair import Chip, trusted_count
 from bandfusion.algorithms.measurement.band_noise import junk_bands
 from bandfusion.algorithms.measurement.response import Response, band_windows
 from bandfusion.algorithms.methods.regression.denoising import Denoiser
@@ -17,6 +18,7 @@ from bandfusion.algorithms.methods.regression.kriging import Kriging
 from bandfusion.algorithms.methods.regression.local import LocalRegression
 from bandfusion.algorithms.methods.regression.preparation import Prepared
 from bandfusion.algorithms.methods.regression.ridge import folds_of, validated_ridge
+from bandfusion.algorithms.methods.regression.sampling import thinned
 from bandfusion.algorithms.methods.regression.subspace import Subspace
 from bandfusion.algorithms.workflows import Progress
 
@@ -121,6 +123,30 @@ def test_kriging_keeps_ground_and_removes_noise():
     filtered, noise = Kriging.fit([noisy], 0.49)(noisy)
     np.testing.assert_allclose(filtered + noise, noisy, atol=1e-4)
     assert rms(filtered[0] - clean[0]) < 0.65 and rms(filtered[1]) < 0.1
+
+
+def test_a_large_sample_is_thinned_to_its_detailed_ground():
+    fine = np.full((1, 320, 320), 100, "f")
+    fine[:, 220:300, 20:100] += 50 * texture((1, 80, 80), 3)
+    chips = [chip_of(fine, fine)] * 12
+    pieces = thinned(chips)
+    assert len(pieces) == 12 and trusted_count(pieces) == pytest.approx(15_600, rel=0.1)
+    assert np.ptp(pieces[0].fine.data) == np.ptp(fine)
+    piece = pieces[0]
+    np.testing.assert_allclose(
+        piece.resampler.down(piece.fine.data)[:, 3:-3, 3:-3],
+        piece.coarse.data[:, 3:-3, 3:-3],
+        atol=0.5,  # a hundredth of the texture
+    )
+    assert thinned(chips[:2]) == chips[:2]
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 9), (3, 17, 6)])
+def test_nearby_extremes_are_scipys(shape):
+    data = np.random.default_rng(0).normal(size=shape)
+    assert (
+        nearby(np.minimum, data, 2) == ndimage.minimum_filter(data, (1, 5, 5)[-data.ndim :])
+    ).all()
 
 
 def test_junk_bands_are_found_and_dark_or_flat_ones_are_not():

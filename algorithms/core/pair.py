@@ -26,6 +26,7 @@ _SAMPLE_VALUES = 24_000_000
 # More guides than this are mostly results of an earlier step, and far dearer to make than to read.
 _FEW_GUIDES = 4
 _CHAINED_VALUES = 12_000_000
+_SAMPLE_COARSE_VALUES = 6_000_000  # measuring holds several copies of these
 _READERS = 4  # threads; where the guide is an earlier step's result, each runs that step
 _SEARCH_COUNT = 1000
 _SEARCH_VALUES = 100_000_000
@@ -80,6 +81,7 @@ class Pair:
         )
         if is_chained and wanted < self.coarse_overlap.area:
             wanted = min(wanted, _CHAINED_VALUES / values)
+        wanted = min(wanted, _SAMPLE_COARSE_VALUES / self.coarse.band_count)
         # Many bands leave room for few pixels, which smaller chips spread better.
         side = int(max(24, min(side, math.sqrt(wanted / 12))))
         windows: Iterable[Window] = scattered_windows(self.coarse_overlap, side)

@@ -51,17 +51,18 @@ class Encoding:
         data."""
         if not self.needs_nodata(image):
             return Encoding(self.bands, self.dtype, None).encode(image)
-        stored = np.empty(image.data.shape, self.dtype)
+        in_place = self.dtype == image.data.dtype
+        stored = image.data if in_place else np.empty(image.data.shape, self.dtype)
         gaps = None if image.valid.all() else ~image.valid
         for index, (band, values, out) in enumerate(zip(self.bands, image.data, stored)):
             if (band.scale, band.offset) != (1, 0):
                 values -= np.float32(band.offset)
                 values /= np.float32(band.scale)
-            if self.dtype.kind == "f":
-                out[:] = values
-            else:
+            if self.dtype.kind != "f":
                 np.clip(values, *self._range(), out=values)
                 np.rint(values, out=out, casting="unsafe")
+            elif not in_place:
+                out[:] = values
             if self.nodata is not None:
                 self._avoid_nodata(out)
                 if index in image.band_gaps:

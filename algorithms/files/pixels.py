@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import tempfile
 import threading
 from collections.abc import Callable, Sequence
@@ -47,6 +48,10 @@ class Pixels:
         self._dtype = np.result_type(*map(gdal_array.GDALTypeCodeToNumericTypeCode, codes))
         self._shape = dataset.RasterYSize, dataset.RasterXSize
         self._in_strips = self._planes[0].GetBlockSize()[0] >= dataset.RasterXSize
+        # A few blocks of a cube outgrow our share of the cache, so a read can come in parts.
+        side = max(self._planes[0].GetBlockSize())
+        blocks = _CACHE_BYTES // (side**2 * len(self._planes) * self._dtype.itemsize)
+        self._cell_side = max(self._shape) if self._in_strips else side * max(math.isqrt(blocks), 1)
         self._lock = threading.Lock()
         self._cache_mark = gdal.GetCacheUsed()
         self._last_row = -1
@@ -57,8 +62,10 @@ class Pixels:
         data = np.empty((len(planes), *window.shape), np.float32)
         with self._lock:
             if self._packing is None:
-                self._bound_cache(window)
-                self._decode(window, planes, data)
+                for cell in window.grid_cells(self._cell_side, self._shape):
+                    part = cell.intersect(window)
+                    self._bound_cache(part)
+                    self._decode(part, planes, part.within(window).cut(data))
                 return data
             try:
                 self._read_spooled(self._packing, window, planes, data)

@@ -15,14 +15,13 @@ _EQUAL_SHARE = 0.6
 
 def find_class_bands(images: Sequence[Image]) -> np.ndarray:
     """For each band of a sample, whether it holds patches of a few whole numbers."""
-    pixels = np.concatenate([image.pixels() for image in images], axis=1)
-    steps = np.concatenate(
-        [np.diff(x.data)[:, x.valid[:, 1:] & x.valid[:, :-1]] for x in images], axis=1
+    pairs = [image.valid[:, 1:] & image.valid[:, :-1] for image in images]
+    equal = sum(
+        ((image.data[..., 1:] == image.data[..., :-1]) & pair).sum(axis=(1, 2))
+        for image, pair in zip(images, pairs)
     )
-    patchy = (steps == 0).sum(axis=1) > _EQUAL_SHARE * steps.shape[1]
-    return np.array(
-        [
-            is_patchy and (values % 1 == 0).all() and 1 < len(np.unique(values)) <= _MOST_CLASSES
-            for is_patchy, values in zip(patchy, pixels)
-        ]
-    )
+    found = np.asarray(equal > _EQUAL_SHARE * sum(map(np.count_nonzero, pairs)))
+    for band in np.flatnonzero(found):
+        values = np.concatenate([image.data[band, image.valid] for image in images])
+        found[band] = (values % 1 == 0).all() and 1 < len(np.unique(values)) <= _MOST_CLASSES
+    return found

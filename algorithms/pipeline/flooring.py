@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from ..core.extremes import nearby
-from ..core.grid import Window
+from ..core.grid import Shape, Window
 from ..core.image import per_band
 from ..core.pair import Chip
 from ..core.resample import smooth
@@ -16,6 +16,7 @@ from ..core.resample import smooth
 REACH = 8  # fine pixels: two blurs of _SIGMA
 _SIGMA = 1.2
 _CELL = 16
+_SIDE_BY_SIDE = ndimage.generate_binary_structure(2, 1)
 
 
 def keep_above(floors: np.ndarray, fused: np.ndarray, chip: Chip, window: Window) -> None:
@@ -40,26 +41,29 @@ def keep_above(floors: np.ndarray, fused: np.ndarray, chip: Chip, window: Window
 
 def _raise_to(level: np.float32, values: np.ndarray, places: np.ndarray, valid: np.ndarray) -> None:
     """`places` count through the flattened `values`."""
-    raised = np.zeros(values.shape, bool)
-    raised.put(places, True)
-    for box, own in _clusters(raised):
-        height = box.cut(values) - level
-        deficit, spare = -height * own, np.maximum(height, 0) * box.cut(valid)
-        asked = deficit / (np.maximum(smooth(spare, _SIGMA), 1e-3 * deficit) + 1e-30)
-        box.cut(values)[:] -= spare * np.minimum(smooth(asked, _SIGMA), 1)
-        box.cut(values)[own] = level
+    for box, own in _clusters(places, values.shape):
+        part = box.cut(values)
+        height = part - level
+        spare = np.maximum(height, 0) * box.cut(valid)
+        deficit = -height[own]
+        asked = np.zeros_like(spare)
+        asked[own] = deficit / (np.maximum(smooth(spare, _SIGMA)[own], 1e-3 * deficit) + 1e-30)
+        part -= spare * np.minimum(smooth(asked, _SIGMA), 1)
+        part[own] = level
 
 
-def _clusters(mask: np.ndarray) -> Iterator[tuple[Window, np.ndarray]]:
-    """Roomy boxes around groups of marked pixels, each with the mask of its own group."""
-    rows, cols = np.divmod(np.flatnonzero(mask), mask.shape[1])
-    cells = np.zeros([side // _CELL + 1 for side in mask.shape], bool)
+def _clusters(
+    places: np.ndarray, shape: Shape
+) -> Iterator[tuple[Window, tuple[np.ndarray, np.ndarray]]]:
+    """Roomy boxes around groups of `places`, each with the rows and columns of its own in it."""
+    rows, cols = np.divmod(places, shape[1])
+    cells = np.zeros([side // _CELL + 1 for side in shape], bool)
     cells[rows // _CELL, cols // _CELL] = True
-    labels, _ = ndimage.label(ndimage.maximum_filter(cells, 3))
+    labels, _ = ndimage.label(nearby(np.logical_or, cells, 1), _SIDE_BY_SIDE)
+    groups = labels[rows // _CELL, cols // _CELL]
     for label, (down, across) in enumerate(ndimage.find_objects(labels), 1):
         box = Window.between(
             *(_CELL * edge for edge in (down.start, across.start, down.stop, across.stop))
         )
-        box = box.intersect(Window(0, 0, *mask.shape))
-        own = np.kron(labels[down, across] == label, np.ones((_CELL, _CELL), bool))
-        yield box, box.cut(mask) & own[: box.height, : box.width]
+        own = groups == label
+        yield box.intersect(Window.whole(shape)), (rows[own] - box.row, cols[own] - box.col)

@@ -122,8 +122,10 @@ def fused_tile(
         fused = fuse(chip, wide)
     else:
         # Bad bands are only enlarged, so that they neither spoil the others nor leave holes.
-        fused = chip.resampler.cubic(_filled_band_by_band(chip.coarse, coarse.usable), wide)
+        bad = [index for index, band in enumerate(coarse.bands) if not band.usable]
+        fused = np.empty((len(coarse.bands), *wide.shape), np.float32)
         fused[coarse.usable] = fuse(chip.with_bands(coarse.usable), wide)
+        fused[bad] = chip.resampler.cubic(_filled_band_by_band(chip.coarse.with_bands(bad)), wide)
     # Neither as a value, nor as the file stores it.
     offsets = np.array([band.offset for band in coarse.bands])
     flooring.keep_above(np.minimum(offsets, 0), fused, chip, wide)
@@ -137,9 +139,9 @@ def fused_tile(
     return Image(fused, valid, gaps).read(inner.within(wide))
 
 
-def _filled_band_by_band(image: Image, usable: Sequence[int]) -> np.ndarray:
+def _filled_band_by_band(image: Image) -> np.ndarray:
     """The reader estimates what a usable band lacks; a bad band's gaps take its nearest value."""
     filled = image.filled().copy()
-    for band in image.band_gaps.keys() - usable:
+    for band in image.band_gaps:
         filled[band] = Image(image.data[[band]], image.valid & ~image.band_gaps[band]).filled()[0]
     return filled

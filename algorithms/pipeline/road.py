@@ -12,6 +12,7 @@ import numpy as np
 from ..core.grid import Window, sigma_for_gain
 from ..core.image import Image
 from ..core.keeping import NOTHING_KEPT, Kept
+from ..core.memory import release_freed_memory
 from ..core.parameters import Settings
 from ..core.progress import Progress
 from ..core.sensors import HYPERSPECTRAL_BANDS, nominal_gain
@@ -64,13 +65,16 @@ class Plan:
         given = self.inputs
         bands = given.fine.bands, given.coarse.bands, self.numbers
         kept = kept.then("measurement", bands, self.method.spectral)
+        release_freed_memory()
         inputs, native = kept(partial(self._measured, must_match=must_match), progress)
         inputs = replace(inputs, area=given.area, options=given.options)
         scene = _scene(inputs, self.response, self.numbers, native, progress)
         kept = kept.then("scene", None if scene.response is None else scene.response.tolist())
         scene = replace(scene, kept=kept)
         fit = partial(self._fitted, scene, inputs.coarse)
+        release_freed_memory()
         fitted, applied = kept.then("fit", self.method.name, self.settings)(fit, progress)
+        release_freed_memory()
         comparer = self.method.comparer(fitted)
         if comparer and inputs.measurement:
             found = replace(inputs.measurement, disagreement=comparer.disagreeing)

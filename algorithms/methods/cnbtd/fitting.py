@@ -13,12 +13,12 @@ from ...core.grid import Window
 from ...core.image import Image, mix_bands, per_band, pixels_of
 from ...core.pair import Chip
 from ...core.progress import Progress
-from ...core.tiling import in_parallel
 from ..base import Scene
 from ..regression.estimate import Estimate
 from ..regression.fitting import Regression
 from ..regression.groundwork import Groundwork
 from ..regression.preparation import Preparation
+from ..regression.sampling import each
 from . import endmembers
 from .decomposition import Decomposition, Start
 from .initialisation import needed_rank
@@ -269,7 +269,7 @@ def _start(regression: Regression, chip: Chip) -> Start:
 
 def _denoised_pixels(scene: Scene, preparation: Preparation, progress: Progress) -> np.ndarray:
     """(band, count), of the HSI's agreeing ground, and never negative."""
-    chips = list(in_parallel(preparation.destriping, scene.ground, progress.muted()))
+    chips = each(preparation.destriping, scene.ground, progress)
     agreeing = [chip.with_gaps(preparation.agreement.compare(chip).doubtful) for chip in chips]
     pixels = pixels_of([chip.coarse for chip in agreeing])
     if not pixels.size:

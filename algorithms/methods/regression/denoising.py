@@ -34,7 +34,7 @@ _LONE_BAND = 0.35
 _ASSUMED_NOISE = 0.01  # where it cannot be measured
 _NEGLIGIBLE_NOISE = 0.003  # 50 dB down; denoising would gain nothing
 _DROWNED = 1e5  # makes an unrelated band's noise so large that it carries no weight
-_PIECE = 4096  # patches that fit the processor's cache
+_PIECE = 8192  # patches that fit the processor's cache
 
 
 def _sampled_patches(image: Image, stride: int) -> np.ndarray:

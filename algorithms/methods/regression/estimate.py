@@ -70,7 +70,8 @@ class Estimate:
         return np.asarray(self.misfit - stripes.offsets(Image(self.misfit, self.chip.trusted)))
 
     def plus(self, added: np.ndarray) -> Estimate:
-        return replace(self, components=self.components + added)
+        """It takes over the memory of `added`."""
+        return replace(self, components=np.add(added, self.components, out=added))
 
     def enlarged_where_disagreeing(self) -> Estimate:
         """With the coarse image's own components wherever the fine image shows something else."""
@@ -78,12 +79,16 @@ class Estimate:
         if not disagreement.any():
             return self
         share = np.clip(resampler.cubic(disagreement), 0, 1)
-        return self.plus(share * (resampler.cubic(self.chip.coarse.data) - self.components))
+        change = resampler.cubic(self.chip.coarse.data)
+        change -= self.components
+        change *= share
+        return self.plus(change)
 
     def corrected(self, correction: np.ndarray, window: Window) -> np.ndarray:
         """The components on `window`, with a `correction` from the coarse grid."""
         resampler, source = self.chip.resampler, self.prepared.source
-        components = window.cut(self.components) + resampler.up(correction, window)
+        components = resampler.up(correction, window)
+        components += window.cut(self.components)
         if (doubtful := source.trusted & ~self.chip.trusted).any():
             # The coarse image holds there too. Deblurring would spread a cloud's edge as ripples.
             excess = (self.chip.coarse.data - self.reduced - self.misfit) * doubtful
@@ -94,4 +99,6 @@ class Estimate:
         """What is left out of each coarse band: the components' `noise`, and all beyond them."""
         source = self.prepared.source
         kept = subspace.decode(self.chip.coarse.data - noise)
-        return np.asarray((source.coarse.data - kept) * source.trusted)
+        residual = np.subtract(source.coarse.data, kept, out=kept)
+        residual *= source.trusted
+        return np.asarray(residual)

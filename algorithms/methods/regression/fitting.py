@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Optional, TypeVar
+from typing import Optional
 
 import numpy as np
 
 from ...core.grid import Window
 from ...core.image import Image
+from ...core.memory import release_freed_memory
 from ...core.pair import Chip, Pair
 from ...core.progress import Progress
-from ...core.tiling import in_parallel
 from . import shadows
 from .brightness import Modulation
 from .estimate import Estimate
@@ -22,12 +22,11 @@ from .kernel_ridge import KernelRidge
 from .kriging import Kriging
 from .local import LocalRegression
 from .preparation import Preparation
-from .remainder import Remainder
+from .remainder import Bands, Remainder
+from .sampling import each
 from .shadows import Shadows
 from .stripes import Stripes
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 # A stage gives what to add to an estimate's components.
 Stage = Callable[[Estimate], np.ndarray]
 FitStage = Callable[[Sequence[Estimate]], Optional[Stage]]
@@ -35,7 +34,8 @@ FitStage = Callable[[Sequence[Estimate]], Optional[Stage]]
 # Coarse pixels; the filters' tails beyond them are under a hundredth of the noise.
 _REACH = 7
 _REACH_WITH_STRIPES = 10
-_BANDS_AT_ONCE = 8  # of a tile; they stay in the processor's cache through the last stages
+_BANDS_AT_ONCE = 16  # of a tile; they stay in the processor's cache through the last stages
+_LARGE_TILE = 2**25  # bytes; with smaller ones, a run stays under 1 GB in any case
 
 
 @dataclass(frozen=True)
@@ -65,15 +65,12 @@ class Regression:
             further: Each fits one more stage, or gives None. They come before the local one.
         """
 
-        def each(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-            return list(in_parallel(work, items, progress.muted()))
-
         def improved(stage: Stage, estimates: Sequence[Estimate]) -> list[Estimate]:
-            return each(lambda estimate: estimate.plus(stage(estimate)), estimates)
+            return each(lambda estimate: estimate.plus(stage(estimate)), estimates, progress)
 
         scene, preparation, ridge = groundwork.scene, groundwork.preparation, groundwork.ridge
         subspace = preparation.subspace
-        estimates = each(lambda one: Estimate.of(one, ridge), groundwork.prepared)
+        estimates = each(lambda one: Estimate.of(one, ridge), groundwork.prepared, progress)
         stages = []
         fits: list[FitStage] = [partial(Modulation.fit, subspace), *further, LocalRegression.fit]
         for fit_stage in fits:
@@ -100,28 +97,35 @@ class Regression:
     @property
     def bytes_per_pixel(self) -> float:
         guide_bands, bands = self.preparation.agreement.response.matrix.shape
-        return 200 + 30 * self.preparation.subspace.size + 10 * bands + 30 * guide_bands
+        return 150 + 12 * self.preparation.subspace.size + 5 * bands + 20 * guide_bands
 
     def __call__(self, chip: Chip, window: Window, progress: Progress) -> np.ndarray:
         subspace = self.preparation.subspace
-        estimate = self.estimate(chip)
-        progress.check()
-        correction, noise = self.kriged(estimate)
-        rare, faint = self.remainder.parts(estimate.residual(noise, subspace))
         near, inner = Pair(chip.fine, chip.coarse, chip.geometry).chip(window, shadows.REACH)
         near = replace(near, coarse=replace(near.coarse, data=near.coarse.filled()))
         around = Window(*near.corner, *near.fine.shape)
-        components = estimate.corrected(correction, around)
-        fused = np.empty((len(rare), *window.shape), np.float32)
+        components, rare, faint = self._corrected(chip, around)
+        fused = np.empty((chip.coarse.band_count, *window.shape), np.float32)
+        if fused.nbytes > _LARGE_TILE:
+            release_freed_memory()
         for first in range(0, len(fused), _BANDS_AT_ONCE):
+            progress.check()
             bands = slice(first, first + _BANDS_AT_ONCE)
             values = subspace.decode(components, bands)
             for part, enlarge in ((rare, chip.resampler.up), (faint, chip.resampler.cubic)):
-                if (given := np.flatnonzero(part[bands].any(axis=(1, 2)))).size:
-                    values[given] += enlarge(part[bands][given], around)
+                if given := [band for band in range(first, bands.stop) if band in part]:
+                    added = enlarge(np.stack([part[band] for band in given]), around)
+                    values[np.subtract(given, first)] += added
             self.shadows.lift(values, bands, near)
             fused[bands] = inner.cut(values)
         return fused
+
+    def _corrected(self, chip: Chip, window: Window) -> tuple[np.ndarray, Bands, Bands]:
+        """The final components on `window`, and the remainder's parts on the coarse grid."""
+        estimate = self.estimate(chip)
+        correction, noise = self.kriged(estimate)
+        residual = estimate.residual(noise, self.preparation.subspace)
+        return estimate.corrected(correction, window), *self.remainder.parts(residual)
 
     def kriged(self, estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
         """The correction to an estimate, and the noise in the coarse image's components."""

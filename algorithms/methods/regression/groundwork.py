@@ -9,12 +9,11 @@ from functools import partial
 from ...core.image import pixels_of
 from ...core.pair import trusted_count
 from ...core.progress import Progress
-from ...core.tiling import in_parallel
 from ...measurement.measurement import MIN_PIXELS
 from ..base import Scene
 from .kernel_ridge import KernelRidge
 from .preparation import Preparation, Prepared
-from .sampling import thinned
+from .sampling import each, thinned
 from .shadows import Shadows
 
 
@@ -43,7 +42,7 @@ class Groundwork:
 def _prepared(scene: Scene, progress: Progress) -> tuple[Preparation, list[Prepared], Shadows]:
     ground = thinned(scene.ground)
     preparation = Preparation.fit(scene, ground, progress)
-    prepared = list(in_parallel(preparation, ground, progress.muted()))
+    prepared = each(preparation, ground, progress)
     shadows = Shadows.fit(pixels_of([chip.coarse for chip in scene.samples]))
     return preparation, _fit_for_learning(prepared), shadows
 

@@ -12,8 +12,8 @@ from ...core.image import mix_bands, per_band
 from ...core.pair import Chip
 from ...core.progress import Progress
 from ...core.resample import smooth
-from ...core.tiling import in_parallel
 from .ridge import folds_of, held_out_shrinkage, validated_ridge
+from .sampling import each
 
 _CENTRES = 64  # the time for a pixel grows with it; 96 gain under 0.01 dB
 _LINEAR_RIDGE = 0.002  # about the share of the guide's noise that reaches the coarse grid
@@ -22,7 +22,7 @@ _BROAD_DAMPING = 0.93  # not 1, so that differences between large fields still c
 _KERNEL_LENGTH = 2.0  # in units of the scaled guides' total deviation
 _KERNEL_TIP = 0.05  # a squared distance; a pointed tip would pass on the guide's noise
 _KERNEL_JITTER = 1e-3  # keeps centres that nearly coincide from making the kernel singular
-_PIECE = 4096  # pixels whose kernels fit the processor's cache
+_PIECE = 8192  # pixels whose kernels fit the processor's cache
 
 
 def _emphasised(data: np.ndarray, chip: Chip) -> np.ndarray:
@@ -81,7 +81,7 @@ class KernelRidge:
                 [chip.resampler.down(x) for x in (guides, kernels)] + [chip.coarse.data]
             )
 
-        reduced = list(in_parallel(reduce, chips, progress.muted()))
+        reduced = each(reduce, chips, progress)
         known = np.concatenate([x[:, c.trusted] for x, c in zip(reduced, chips)], axis=1)
         level = known.mean(axis=1, dtype=float)
         table = np.concatenate(

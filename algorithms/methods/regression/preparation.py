@@ -11,13 +11,13 @@ from ...core.image import Image, per_band, pixels_of
 from ...core.pair import Chip, trusted_count
 from ...core.progress import Progress, band_list
 from ...core.sensors import HYPERSPECTRAL_BANDS
-from ...core.tiling import in_parallel
 from ...measurement.agreement import Agreement
 from ...measurement.measurement import MIN_PIXELS
 from ..base import Scene
 from .colour import CAMERA_BANDS, FalseColour
 from .denoising import Denoiser
 from .destriping import Destriping
+from .sampling import each
 from .subspace import Subspace
 
 _COLOUR_CHIPS = 2
@@ -70,7 +70,7 @@ class Preparation:
         if destriping.shared:
             ground = [destriping(chip) for chip in chips]
             agreement = Agreement.fit(ground, scene.response)
-        samples = list(in_parallel(destriping, scene.samples, progress.muted()))
+        samples = each(destriping, scene.samples, progress)
         # The subspace must also hold what only the coarse image shows, such as its clouds.
         subspace = Subspace.fit(pixels_of([chip.coarse for chip in samples]))
         progress.check()

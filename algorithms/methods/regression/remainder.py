@@ -11,11 +11,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
-from ...core.image import Image, mix_bands, per_band, pixels_of
+from ...core.extremes import nearby
+from ...core.image import Image, mix_bands, pixels_of
 from ...core.resample import blur_matrix, smooth
 from .stripes import COLUMNS, ROWS, Stripes
+
+Bands = dict[int, np.ndarray]  # some bands' values, by their index
 
 # The filter that finds a feature: about the narrowest absorption, in the smallest patch.
 _SIGMA_BANDS = 0.8
@@ -72,18 +74,20 @@ class Remainder:
             _ground_share(residuals, stripes.axis if stripes else None),
         )
 
-    def parts(self, residual: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def parts(self, residual: np.ndarray) -> tuple[Bands, Bands]:
         """What stands out of a chip's `residual`, to be deblurred; and its faint ground."""
         scores = _scores(self.detector, residual)
-        share = np.zeros_like(residual)
+        shares: Bands = {}
         for place in np.flatnonzero(scores.max(axis=(1, 2)) > _ONSET):
             certainty = np.clip((scores[place] - _ONSET) / (_CERTAIN - _ONSET), 0, 1)
-            bands = self.order[max(place - _FLANK, 0) : place + _FLANK + 1]
-            share[bands] = np.maximum(
-                share[bands], ndimage.maximum_filter(certainty, 2 * _FLANK + 1)
-            )
-        rare = share * residual
-        return rare, per_band(self.ground_share) * (residual - rare)
+            share = nearby(np.maximum, certainty, _FLANK)
+            for band in self.order[max(place - _FLANK, 0) : place + _FLANK + 1].tolist():
+                shares[band] = np.maximum(shares[band], share) if band in shares else share
+        rare = {band: share * residual[band] for band, share in shares.items()}
+        return rare, {
+            band: self.ground_share[band] * (residual[band] - rare.get(band, 0))
+            for band in np.flatnonzero(self.ground_share).tolist()
+        }
 
 
 def _ground_share(residuals: Sequence[Image], striped: int | None) -> np.ndarray:
@@ -103,4 +107,5 @@ def _ground_share(residuals: Sequence[Image], striped: int | None) -> np.ndarray
 
 
 def _scores(detector: np.ndarray, residual: np.ndarray) -> np.ndarray:
-    return np.asarray(np.abs(smooth(mix_bands(detector, residual), _SIGMA_PIXELS)))
+    scores = smooth(mix_bands(detector, residual), _SIGMA_PIXELS)
+    return np.asarray(np.abs(scores, out=scores))

@@ -3,20 +3,32 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 from scipy import ndimage
 
 from ...core.grid import Window
 from ...core.pair import Chip, Pair, trusted_count
+from ...core.progress import Progress
 from ...core.resample import high_pass
+from ...core.tiling import core_count, in_parallel
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 # Learning costs time for each fine pixel, and gains from each coarse one. On a mosaic of the
 # training cubes, five times as many score from 0.1 dB higher to 0.4 dB lower.
 _FINE_PIXELS = 250_000
 _COARSE_PIXELS = (6000, 16_000)  # the fewest and the most
 _LEAST_SIDE = 24  # coarse pixels; the filters see less only in part
+_THREADS = 2  # each holds on to 60 MB, and more would save a few tenths of a second
+
+
+def each(work: Callable[[Item], Result], items: Sequence[Item], progress: Progress) -> list[Result]:
+    """`work` for each chip of a sample, on a few threads."""
+    return list(in_parallel(work, items, progress.muted(), min(core_count(), _THREADS)))
 
 
 def thinned(chips: Sequence[Chip]) -> Sequence[Chip]:

@@ -18,6 +18,7 @@ from ...core.pair import Chip
 REACH = 2  # coarse pixels; the filters' tails beyond them are lost in the noise
 
 _DARKEST = 0.005  # the quantile of the coarse pixels that stands for the darkest ground
+_PIXELS = 25_000  # over a hundred then lie below it
 _FLOOR = 0.6  # of that; the air's own light and the sky's keep a shadow from going much lower
 _BELOW_COARSE = 0.9  # of the coarse pixels nearby; the floor is never higher
 _SIGNED = 0.5  # of a band's mean; noise and ringing reach less far below 0
@@ -34,6 +35,7 @@ class Shadows:
     @classmethod
     def fit(cls, pixels: np.ndarray) -> Shadows:
         """From (band, count) pixels of the coarse image."""
+        pixels = pixels[:, :: pixels.shape[1] // _PIXELS + 1]
         darkest = np.quantile(pixels, _DARKEST, axis=1)
         signed = darkest < -_SIGNED * pixels.mean(axis=1)
         return cls(np.where(signed, -np.inf, _FLOOR * np.maximum(darkest, 0)).astype(np.float32))

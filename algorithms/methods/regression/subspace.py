@@ -13,6 +13,7 @@ from ...measurement.band_noise import unexplained
 
 _MAX_COMPONENTS = 40  # time and memory grow with it, and further ones hold little
 _ROUNDS = 2
+_PIECE = 4096  # pixels that are held in double precision at once
 _LEAST_NOISE = 1e-4  # of a band's deviation; no sensor is 80 dB above its noise
 _ROUNDING = 1e-7  # of float32
 _LEAST_OF_UNEXPLAINED = 0.5
@@ -35,8 +36,10 @@ class Subspace:
         """Factor analysis of (band, count) pixels: noise is what the leading components leave."""
         bands, count = pixels.shape
         mean = pixels.mean(axis=1, dtype=float)
-        centred = pixels - mean[:, None]
-        covariance = matmul(centred, centred.T) / count
+        pieces = (
+            pixels[:, start : start + _PIECE] - mean[:, None] for start in range(0, count, _PIECE)
+        )
+        covariance = np.sum([matmul(centred, centred.T) for centred in pieces], axis=0) / count
         floor = _LEAST_NOISE * np.sqrt(covariance.diagonal()) + _ROUNDING * np.abs(mean).max()
         floor = np.maximum(floor, 1e-27)
         noise = np.maximum(unexplained(covariance, count), floor)
