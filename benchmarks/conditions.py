@@ -7,7 +7,7 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -15,16 +15,25 @@ from osgeo import gdal
 
 from bandfusion.algorithms import workflows
 from bandfusion.algorithms.core.blas import NUMPY_HAS_BLAS
+from bandfusion.algorithms.methods.cnbtd.settings import PAPER_CNBTD
 from scripts.checkout import ROOT, data_folder
 
 from . import large
-from .jobs import TOOLS, Job
+from .jobs import CUBE_TOOLS, SCORING_TOOLS, TOOLS, Job
 from .timing import cpu_seconds, in_qgis, seconds
 
 Rows = Iterator[list[object]]
 
 _NO_BLAS = "BANDFUSION_NO_BLAS"
-_NO_BLAS_SIDES = {"dccnp": 1024, "sharpen": 2052}  # the others get 4096
+# The others get 4096.
+_NO_BLAS_SIDES = {
+    "dccnp": 1024,
+    "sharpen": 2052,
+    "regression": 768,
+    "cnbtd": 768,
+    "quality": 2048,
+    "qnr": 2048,
+}
 _SMALL = 512
 
 
@@ -82,23 +91,18 @@ def no_blas(folder: Path) -> Rows:
 
 
 def _tool_times(folder: Path) -> dict[str, float]:
-    cube, out = data_folder() / "hsi/simulated/indian_pines", folder / "out.tif"
-    pair = Job.of("mtf_glp_hpm", folder, 2048)
-    pan, ms = pair.parameters["PAN"], pair.parameters["MS"]
-    first, second = (
-        workflows.pansharpen(pan, ms, folder / f"{method}.tif", method=method)
-        for method in ("gsa", "atwt")
+    jobs = (
+        (name, Job.of(name, folder, _NO_BLAS_SIDES.get(name, 4096)))
+        for name in (*TOOLS, *CUBE_TOOLS, *SCORING_TOOLS)
     )
-    work = {
-        **{name: Job.of(name, folder, _NO_BLAS_SIDES.get(name, 4096)).run for name in TOOLS},
-        "cnbtd": partial(workflows.cnbtd, cube / "hsi.tif", cube / "msi.tif", out),
-        "quality": partial(workflows.quality, first, second, 4),
-        "qnr": partial(workflows.qnr, first, ms, pan),
-    }
-    return {name: cpu_seconds(run) for name, run in work.items()}
+    times = {name: cpu_seconds(job.run) for name, job in jobs}
+    plain = partial(Job.of("cnbtd", folder, 128).run, settings=PAPER_CNBTD)
+    return {**times, "cnbtd, as published": cpu_seconds(plain)}
 
 
-def small(folder: Path) -> Rows:
+def small(
+    folder: Path, tools: Sequence[str] = (*TOOLS, *SCORING_TOOLS), side: int = _SMALL
+) -> Rows:
     """Processing's time is that of a first run, with its imports. qgis_process also starts QGIS."""
     plugins = folder / "profiles/default/python/plugins"
     plugins.mkdir(parents=True)
@@ -111,10 +115,10 @@ def small(folder: Path) -> Rows:
         )
 
     qgis_process("plugins", "enable", "bandfusion")
-    yield [f"{_SMALL} x {_SMALL}, seconds", "Python", "Processing", "qgis_process"]
+    yield [f"{side} x {side}, seconds", "Python", "Processing", "qgis_process"]
     yield ["Only its help", "", "", seconds(partial(qgis_process, "help", "bandfusion:dccnp"), 2)]
-    for name in TOOLS:
-        job = Job.of(name, folder, _SMALL)
+    for name in tools:
+        job = Job.of(name, folder, side)
         arguments = [
             f"{key}={item}"
             for key, value in job.parameters.items()
@@ -126,6 +130,10 @@ def small(folder: Path) -> Rows:
             in_qgis(job.tool, **job.parameters)[0],
             seconds(partial(qgis_process, "run", f"bandfusion:{job.tool}", "--", *arguments)),
         ]
+
+
+def cubes_small(folder: Path) -> Rows:
+    return small(folder, CUBE_TOOLS, 144)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,8 @@ from bandfusion.algorithms import workflows
 from . import large
 
 TOOLS = ("mtf_glp_hpm", "fast", "dccnp", "sharpen", "degrade", "compare")
+CUBE_TOOLS = ("regression", "cnbtd")
+SCORING_TOOLS = ("quality", "qnr")
 
 
 @dataclass(frozen=True)
@@ -21,16 +23,27 @@ class Job:
 
     @classmethod
     def of(cls, name: str, folder: Path, side: int) -> Job:
-        """One of `TOOLS`, on `side` fine pixels. `sharpen` gets all 12 bands of Sentinel-2."""
+        """One of those tools, on `side` fine pixels. `sharpen` gets all 12 bands of Sentinel-2."""
         output = {"OUTPUT": folder / "out.tif"}
         folder = folder / str(side)
         folder.mkdir(exist_ok=True)
         if name == "sharpen":
             files = sorted(folder.glob("b?0.tif")) or large.sentinel2(folder, side)
             return cls(name, {"INPUT": files, **output})
+        if name in CUBE_TOOLS:
+            hsi, msi = large.cube_pair(folder, side)
+            if name == "regression":
+                return cls("sharpen", {"INPUT": [hsi], "GUIDE": [msi], **output})
+            return cls(name, {"HSI": hsi, "MSI": msi, **output})
         pan, ms = folder / "pan.tif", folder / "ms.tif"
         if not ms.exists():
             large.pan_and_ms(folder, side)
+        if name in SCORING_TOOLS:
+            fused = workflows.pansharpen(pan, ms, folder / "fused.tif")
+            if name == "qnr":
+                return cls(name, {"FUSED": fused, "MS": ms, "PAN": pan})
+            other = workflows.pansharpen(pan, ms, folder / "other.tif", method="gsa")
+            return cls(name, {"REFERENCE": other, "FUSED": fused, "RATIO": 4})
         return {
             "mtf_glp_hpm": cls("pansharpen", {"PAN": pan, "MS": ms, **output}),
             "degrade": cls(name, {"INPUT": pan, "RATIO": 4, **output}),

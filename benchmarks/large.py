@@ -12,6 +12,11 @@ from bandfusion.algorithms import workflows
 from bandfusion.algorithms.core.grid import Window
 from scripts.checkout import data_folder
 
+from .cubes import Cube, simulate, training_cubes
+
+_CUBE_BANDS = 162
+_CUBE_SNR = 35  # dB
+
 CORNER = (500_000, 5_000_000)  # of every scene, in metres
 
 
@@ -68,3 +73,38 @@ def hsi_and_msi(folder: Path, side: int) -> tuple[Path, Path]:
     return mirrored(hsi, folder / "hsi.tif", side, 3), mirrored(
         msi, folder / "msi.tif", 3 * side, 1, land
     )
+
+
+def cube_pair(folder: Path, side: int) -> tuple[Path, Path]:
+    """An int16 HSI of 162 bands, and six Landsat bands on `side` pixels, at a ratio of 4.
+
+    The ground is an EnMAP cube, mirrored. The noise is drawn afresh all over, as repeated noise
+    would pass for signal, and would compress.
+    """
+    cube = training_cubes()["enmap_potsdam"]
+    kept = np.linspace(0, len(cube.values) - 1, _CUBE_BANDS).round().astype(int)
+    cube = Cube(cube.values[kept], cube.wavelengths[kept])
+    clean = simulate(cube, ratio=4, snr=np.inf).chip
+    random = np.random.default_rng(0)
+    crs = osr.SpatialReference()
+    crs.ImportFromEPSG(32633)
+    paths = folder / "hsi.tif", folder / "msi.tif"
+    for path, image, pixel in zip(paths, (clean.coarse, clean.fine), (4, 1)):
+        count = side // pixel
+        dataset = gdal.GetDriverByName("GTiff").Create(
+            str(path),
+            count,
+            count,
+            image.band_count,
+            gdal.GDT_Int16,
+            ["TILED=YES", "INTERLEAVE=BAND"],
+        )
+        dataset.SetProjection(crs.ExportToWkt())
+        dataset.SetGeoTransform((500_000, pixel, 0, 5_000_000, 0, -pixel))
+        deviation = np.sqrt(np.square(image.data, dtype=float).mean()) * 10 ** (-_CUBE_SNR / 20)
+        for number, band in enumerate(image.data, 1):
+            large = np.pad(band, [(0, max(count - n, 0)) for n in band.shape], "symmetric")
+            noise = deviation * random.standard_normal((count, count), np.float32)
+            dataset.GetRasterBand(number).WriteArray(large[:count, :count] + noise)
+        del dataset
+    return paths

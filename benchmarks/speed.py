@@ -21,12 +21,13 @@ from bandfusion.algorithms.methods.network.checkpoint import bundled
 from bandfusion.algorithms.workflows import FusionOptions, Progress
 
 from . import large
-from .conditions import no_blas, readers, small
+from .conditions import cubes_small, no_blas, readers, small
+from .cube_speed import cube_memory, cube_serial, cubes, scoring
 from .scaling import memory, memory_16_cores, serial
 from .scenes import print_table
 from .sentinel2 import sentinel2_speed
-from .timing import cpu_seconds, matmul_rate, seconds
-from .waiting import cancel, preview
+from .timing import both_times, matmul_rate, seconds
+from .waiting import cancel, estimates, preview
 
 Rows = Iterator[list[object]]
 
@@ -75,7 +76,7 @@ def network(folder: Path) -> Rows:
     files = (*large.pan_and_ms(folder, 4096), folder / "out.tif")
     flop = 4096**2 * bundled("dccnp").architecture.flop_per_pixel
     rate = matmul_rate(time.process_time)
-    wall, cpu = _both_times(partial(workflows.dccnp, *files))
+    wall, cpu = both_times(partial(workflows.dccnp, *files))
     yield ["4096 x 4096", "Seconds", "Share of the matrix-product rate", "The same, by CPU time"]
     yield ["dccnp", wall, f"{flop / wall / rate / core_count():.0%}", f"{flop / cpu / rate:.0%}"]
 
@@ -91,13 +92,6 @@ def network(folder: Path) -> Rows:
         yield ["The same tiles through torch", seconds(partial(workflows.dccnp, *files)), "", ""]
 
 
-def _both_times(work: Callable[[], object]) -> tuple[float, float]:
-    """By the clock, and summed over all threads."""
-    began = time.perf_counter()
-    cpu = cpu_seconds(work)
-    return time.perf_counter() - began, cpu
-
-
 def methods(folder: Path, *, overviews: bool = False) -> Rows:
     files = (*large.pan_and_ms(folder, 8192), folder / "out.tif")
     options = FusionOptions(overviews=overviews)
@@ -111,7 +105,7 @@ def methods(folder: Path, *, overviews: bool = False) -> Rows:
     yield [title, "Seconds", "Over GDAL's", "CPU seconds", "Over GDAL's"]
     times = []
     for name, (work, repeats) in tools.items():
-        times.append(np.min([_both_times(work) for _ in range(repeats)], axis=0))
+        times.append(np.min([both_times(work) for _ in range(repeats)], axis=0))
         yield [name, *np.column_stack([times[-1], times[-1] / times[0]]).ravel()]
 
 
@@ -144,7 +138,8 @@ def _fitting_time(run: Callable[..., object]) -> float:
 SECTIONS = (
     *(network, methods, methods_with_overviews, fit, sentinel2_speed),
     *(readers, no_blas, small, memory, memory_16_cores, serial),
-    *(preview, cancel),
+    *(cubes, scoring, cube_memory, cube_serial, cubes_small),
+    *(preview, estimates, cancel),
 )
 
 

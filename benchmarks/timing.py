@@ -52,6 +52,13 @@ def cpu_seconds(work: Callable[[], object], repeats: int = 1) -> float:
     return seconds(work, repeats, time.process_time)
 
 
+def both_times(work: Callable[[], object]) -> np.ndarray:
+    """By the clock, and summed over all threads."""
+    began = time.perf_counter()
+    cpu = cpu_seconds(work)
+    return np.array([time.perf_counter() - began, cpu])
+
+
 def matmul_rate(clock: Callable[[], float] = time.perf_counter) -> float:
     """Float32 FLOP a second; with `time.process_time`, a second of one core."""
     matrix = np.random.default_rng(0).random((2048, 2048), np.float32)

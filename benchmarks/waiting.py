@@ -18,7 +18,6 @@ from bandfusion.algorithms.workflows import FusionOptions, Progress
 from bandfusion.algorithms.workflows.sharpening import sharpening_request
 
 from . import large
-from .cube_speed import cube_pair
 
 _QUIET = Progress().muted()
 _HIGH = {"terms": 25, "rank": 30}
@@ -38,7 +37,7 @@ def _previewed(
 def preview(folder: Path) -> Iterator[list[object]]:
     """Each row is a change from the one before, as in a dialog."""
     pair = large.pan_and_ms(folder, 4096)[::-1]
-    cubes = cube_pair(folder, 1600)
+    cubes = large.cube_pair(folder, 1600)
     previews = Previews()
     yield ["Preview", "Seconds"]
     for title, files, method, settings in (
@@ -64,7 +63,7 @@ def estimates(folder: Path) -> Iterator[list[object]]:
         ("R = 25, L = 30", 1024, "cnbtd", _HIGH),
         ("as published, R = 25, L = 30", 512, "cnbtd", {**vars(PAPER_CNBTD), **_HIGH}),
     ):
-        hsi, msi = cube_pair(folder, side)
+        hsi, msi = large.cube_pair(folder, side)
         foretold = _previewed(Previews(), (hsi, msi), method, **settings)[1]
         began = time.perf_counter()
         workflows.sharpen(hsi, folder / "out.tif", guide=msi, method=method, **settings)
