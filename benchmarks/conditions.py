@@ -72,7 +72,11 @@ def readers(folder: Path) -> Rows:
 
 
 def no_blas(folder: Path) -> Rows:
-    """The variable names a folder with a NumPy that was built without BLAS; see the docs."""
+    """BANDFUSION_NO_BLAS names the folder of a NumPy that was built as OSGeo4W's is:
+
+    pip install --no-binary numpy --target FOLDER numpy \\
+        -Csetup-args=-Dblas=none -Csetup-args=-Dlapack=none -Csetup-args=-Dallow-noblas=true
+    """
     if _NO_BLAS not in os.environ:
         yield [f"Skipped, as {_NO_BLAS} is not set"]
         return

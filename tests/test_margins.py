@@ -31,12 +31,17 @@ def test_each_pixel_is_made_once_in_any_order_and_nothing_is_left():
         margin = int(random.integers(1, side // 2 + 1))
         shared = SharedMargins(Counted(image), area, side, margin)
         tiles = list(random.permutation(area.tiles(side)))
+        skipped = tiles.pop() if len(tiles) > 1 and random.random() < 0.3 else None
+        if skipped:
+            shared.skip(skipped)
         for tile, (wide, found) in zip(tiles, in_parallel(shared.read, tiles, Progress(), 3)):
             assert wide == tile.padded(margin, image.shape)
             assert (found.data == wide.cut(values)).all()
             assert (found.valid == wide.cut(image.valid)).all()
             assert (found.band_gaps[1] == wide.cut(image.band_gaps[1])).all()
-        assert sum(made) == area.padded(margin, image.shape).area and not shared._cells
+        needed = area.padded(margin, image.shape).area
+        assert sum(made) <= needed if skipped else sum(made) == needed
+        assert not shared._cells
 
 
 def test_the_60_m_step_adds_nothing_to_the_networks_work(tmp_path, monkeypatch):

@@ -26,7 +26,7 @@ from .margins import SharedMargins
 from .measuring import classes_moved_like_the_coarse, moved_like_the_fine
 from .road import Fusion, Plan
 
-_BYTES_PER_WRITTEN_BAND = 4  # to gather the groups' tiles
+_BYTES_PER_WRITTEN_BAND = 10  # to gather the groups' tiles with their margins, and to stack them
 
 
 @dataclass(frozen=True)
@@ -172,32 +172,28 @@ class Result:
     def outline(self) -> Inputs:
         return self.chain.outline([fusion.inputs for fusion in self.fusions])
 
-    def tile(self, window: Window) -> Image:
+    def tile(
+        self, window: Window, shared: Sequence[tuple[_Remembered, SharedMargins]] = ()
+    ) -> Image:
         """The output's bands on a window of the guide, for the caller to keep or change."""
-        if self.chain.mask is None:
-            return self._assembled(window)
-        inside = self.chain.mask.inside(window)
-        if not inside.any():
+        inside = self.chain.mask.inside(window) if self.chain.mask else None
+        if inside is not None and not inside.any():
+            for _, margins in shared:
+                margins.skip(window)
             return Image(np.zeros((len(self.chain.written), *window.shape), np.float32), inside)
+        for source, margins in shared:
+            source.renew(partial(margins.read, window))
         image = self._assembled(window)
-        return replace(image, valid=image.valid & inside)
+        return image if inside is None else replace(image, valid=image.valid & inside)
 
     def tiles(self, side: int) -> Callable[[Window], Image]:
         """`tile`, for a caller that asks once for each tile of the output, in order."""
-        area = self.outline.area
         shared = [
-            (source, SharedMargins(source.source, area, side, margin))
+            (source, SharedMargins(source.source, self.outline.area, side, margin))
             for source, margin in zip(self.sources, self._margins())
-            # A mask skips tiles, on which their neighbours would count.
-            if isinstance(source, _Remembered) and 0 < 2 * margin <= side and not self.chain.mask
+            if isinstance(source, _Remembered) and 0 < 2 * margin <= side
         ]
-
-        def tile(window: Window) -> Image:
-            for source, margins in shared:
-                source.renew(partial(margins.read, window))
-            return self.tile(window)
-
-        return tile
+        return partial(self.tile, shared=shared)
 
     def _margins(self) -> list[int]:
         """For each step, the fine pixels around a tile that later steps read of it."""

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import threading
 from dataclasses import dataclass, field
+from itertools import product
 
 from ..core.grid import Window
 from ..core.image import Image, Source
@@ -27,7 +28,7 @@ class SharedMargins:
 
     Args:
         source: The step's result.
-        area: What is tiled. Each tile must be read once, in about the order of `Window.tiles`.
+        area: What is tiled. Each tile must be read or skipped once, about row by row.
         side: A tile's.
         margin: In pixels, at most half of `side`.
     """
@@ -40,28 +41,39 @@ class SharedMargins:
     def read(self, tile: Window) -> tuple[Window, Image]:
         """The tile's window with its margin, and the pixels there."""
         wide = tile.padded(self._margin, self._source.shape)
-        parts = []
-        # Its own come first, by when its neighbours have mostly finished theirs.
-        for row in (tile.row, tile.row - self._side):
-            for col in (tile.col, tile.col - self._side):
-                maker = Window(row, col, self._side, self._side).intersect(self._area)
-                if maker.area:
-                    parts += self._take(maker, wide, is_own=maker == tile)
+        parts = [
+            self._take(cell, maker, wide, is_own=maker == tile)
+            for maker, cell in self._claim(tile)
+            if self._made_by(maker).area
+        ]
         return wide, Image.pasted(wide, self._source.band_count, parts)
 
-    def _take(self, maker: Window, wanted: Window, *, is_own: bool) -> list[tuple[Window, Image]]:
+    def skip(self, tile: Window) -> None:
+        """For a tile that is not wanted. A neighbour that needs its pixels makes them."""
+        self._claim(tile)
+
+    def _claim(self, tile: Window) -> list[tuple[Window, _Cell]]:
+        """The tiles whose cells it reads, with those. A cell is forgotten with its last reader."""
+        area, side, claimed = self._area, self._side, []
+        # Its own comes first, by when its neighbours have mostly finished theirs.
+        for row, col in product((tile.row, tile.row - side), (tile.col, tile.col - side)):
+            maker = Window(row, col, side, side).intersect(area)
+            if maker.area:
+                readers = (1 + (maker.bottom < area.bottom)) * (1 + (maker.right < area.right))
+                with self._lock:
+                    cell = self._cells.setdefault(maker, _Cell(readers))
+                    cell.readers -= 1
+                    if not cell.readers:
+                        del self._cells[maker]
+                claimed.append((maker, cell))
+        return claimed
+
+    def _take(
+        self, cell: _Cell, maker: Window, wide: Window, *, is_own: bool
+    ) -> tuple[Window, Image]:
+        """A part of the cell that holds all of it within `wide`, and its place."""
         made = self._made_by(maker)
-        with self._lock:
-            readers = (1 + (maker.bottom < self._area.bottom)) * (
-                1 + (maker.right < self._area.right)
-            )
-            cell = self._cells.setdefault(maker, _Cell(readers))
-            cell.readers -= 1
-            if not cell.readers:
-                del self._cells[maker]
-        wanted = wanted.intersect(made)
-        if not made.area:
-            return []
+        wanted = wide.intersect(made)
         with cell.lock:
             if cell.parts is None:
                 cell.parts = [(made, self._source.read(made))]
@@ -71,7 +83,7 @@ class SharedMargins:
                 right = Window.between(0, maker.right - self._margin, made.bottom, made.right)
                 rims = (made.intersect(lower), made.intersect(right))
                 cell.parts = [(r, Image.pasted(r, image.band_count, [(made, image)])) for r in rims]
-        return [(place, image)]
+        return place, image
 
     def _made_by(self, tile: Window) -> Window:
         wide = tile.padded(self._margin, self._source.shape)

@@ -35,7 +35,7 @@ METHOD = Method(
     _fit,
     takes=_takes,
     on_trial=_on_trial,
-    bytes_per_thread=40e6,
+    bytes_per_thread=28e6,
     tool="sharpen",
     seconds_per_megapixel=1.1,
 )

@@ -26,7 +26,7 @@ _RATIO_TOLERANCE = 0.25  # reprojection changes pixel sizes a little
 _TRIAL_PIXELS = 60_000  # coarse
 _TRIAL_SIDE = 16
 _OWN_REACH = 3  # coarse pixels, beyond the start's
-_PIECE = 384  # fine pixels a side; larger ones outgrow the cache, and smaller ones are much halo
+_PIECE = 288  # fine pixels a side; larger ones outgrow the cache, and smaller ones are much halo
 
 
 @dataclass(frozen=True)
