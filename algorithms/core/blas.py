@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable
-from functools import cache, partial
-from typing import Any
+from functools import cache, lru_cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,9 +40,14 @@ def matmul(a: np.ndarray, b: np.ndarray, out: np.ndarray | None = None) -> np.nd
         return np.asarray(np.matmul(a, b, out))
     dtype = np.promote_types(a.dtype, b.dtype)
     if out is None:
-        out = np.empty(_product_shape(a, b), dtype)
-    if out.dtype == dtype and _pitch(out):
-        _through_scipy(_readable(a, dtype), _readable(b, dtype), out)()
+        out = np.empty(_product_shape(a.shape, b.shape), dtype)
+    multiply = _through_scipy(a, b, out)
+    if not multiply:
+        a, b = (x.astype(dtype, copy=False) for x in (a, b))
+        a, b = (x if _Layout(*_layout(x)).form else x.copy() for x in (a, b))
+        multiply = _through_scipy(a, b, out)
+    if multiply:
+        multiply()
     else:
         out[...] = matmul(a, b)
     return out
@@ -52,9 +57,7 @@ def prepared(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> Callable[[], obje
     """`matmul` on buffers that are refilled many times, with its checks made only once."""
     if NUMPY_HAS_BLAS or not _is_heavy(a, b):
         return partial(np.matmul, a, b, out)
-    if a.dtype == b.dtype == out.dtype and _pitch(a) and _pitch(b) and _pitch(out):
-        return _through_scipy(a, b, out)
-    return partial(matmul, a, b, out)
+    return _through_scipy(a, b, out) or partial(matmul, a, b, out)
 
 
 def _is_heavy(a: np.ndarray, b: np.ndarray) -> bool:
@@ -66,63 +69,76 @@ def _is_heavy(a: np.ndarray, b: np.ndarray) -> bool:
     )
 
 
-def _product_shape(a: np.ndarray, b: np.ndarray) -> tuple[int, ...]:
-    first, second = a.shape[:-2], b.shape[:-2]
-    stack = np.broadcast_shapes(first, second) if first and second else first or second
-    return (*stack, a.shape[-2], b.shape[-1])
+def _product_shape(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...]:
+    return (*np.broadcast_shapes(a[:-2], b[:-2]), a[-2], b[-1])
 
 
-def _pitch(array: np.ndarray) -> int:
-    """The items from one row to the next, or 0 if BLAS cannot walk the rows."""
-    (rows, cols), (down, across), size = array.shape[-2:], array.strides[-2:], array.itemsize
-    if (across != size and cols > 1) or not array.flags.aligned:
-        return 0
-    if rows == 1:
-        return int(cols)
-    return down // size if cols * size <= down < 2**31 else 0
+class _Layout(NamedTuple):
+    """How a stack of matrices lies in memory."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: np.dtype
+    aligned: bool
+
+    @property
+    def form(self) -> tuple[bytes, int] | None:
+        """Whether BLAS reads it transposed, and the items from line to line; None if it cannot."""
+        size = self.dtype.itemsize
+        for letter, outer, inner in ((b"N", -2, -1), (b"T", -1, -2)):
+            length = self.shape[inner]
+            pitch = self.strides[outer] // size if self.shape[outer] > 1 else length
+            is_dense = self.strides[inner] == size or length == 1
+            if self.aligned and is_dense and length <= pitch < 2**31:
+                return letter, pitch
+        return None
+
+    def offsets(self, stack: tuple[int, ...]) -> list[int]:
+        """The byte at which each matrix starts, broadcast over `stack`."""
+        offsets = [0]
+        for axis, count in enumerate(stack, len(self.shape) - 2 - len(stack)):
+            stride = self.strides[axis] if axis >= 0 and self.shape[axis] > 1 else 0
+            offsets = [offset + step * stride for offset in offsets for step in range(count)]
+        return offsets
 
 
-def _readable(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """The array in a layout that BLAS reads, as it is or transposed."""
-    array = array.astype(dtype, copy=False)
-    return array if _pitch(array) or _pitch(array.swapaxes(-1, -2)) else array.copy()
+def _layout(array: np.ndarray) -> tuple[Any, ...]:
+    """The fields of a `_Layout`, which takes longer to make."""
+    return array.shape, array.strides, array.dtype, array.flags.aligned
 
 
-def _through_scipy(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> Callable[[], object]:
-    """The product, ready to run, of `_readable` arrays of one type."""
-    if a.shape[-1] != b.shape[-2] or out.shape != _product_shape(a, b) or not out.flags.writeable:
+def _through_scipy(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> Callable[[], None] | None:
+    """The product, ready to run; None if BLAS cannot take the arrays as they lie."""
+    if not out.flags.writeable:
+        raise ValueError("matmul: the output is read-only")
+    multiply = _product_for(_layout(a), _layout(b), _layout(out))
+    if multiply is None:
+        return None
+    return partial(multiply, a.ctypes.data, b.ctypes.data, out.ctypes.data, (a, b, out))
+
+
+@lru_cache(maxsize=2048)
+def _product_for(*layouts: tuple[Any, ...]) -> Callable[..., None] | None:
+    """A function of three addresses. Working it out takes longer than many a product."""
+    a, b, out = (_Layout(*fields) for fields in layouts)
+    if a.shape[-1] != b.shape[-2] or out.shape != _product_shape(a.shape, b.shape):
         raise ValueError(f"matmul: mismatch of {a.shape} @ {b.shape} and its output {out.shape}")
+    forms = [form for layout in (a, b, out) if (form := layout.form)]
+    if len(forms) < 3 or forms[2][0] == b"T" or not a.dtype == b.dtype == out.dtype:
+        return None
     gemm, one, zero = _routine(out.dtype.char)
+    (a_form, b_form, _), pitches = zip(*forms)
+    sizes = (*a.shape[-2:], b.shape[-1], *pitches)
+    rows, inner, cols, lda, ldb, ldc = (ctypes.byref(ctypes.c_int(size)) for size in sizes)
+    offsets = list(zip(*(layout.offsets(out.shape[:-2]) for layout in (a, b, out))))
     # Fortran sees each matrix transposed, so it is asked for b.T @ a.T.
-    arrays = (b, a, out)
-    forms, pitches = zip(*map(_layout, arrays))
-    sizes = (b.shape[-1], *a.shape[-2:])
-    m, n, k, lda, ldb, ldc = (ctypes.byref(ctypes.c_int(size)) for size in (*sizes, *pitches))
-    starts = (map(ctypes.c_void_p, _addresses(array, out.shape[:-2])) for array in arrays)
-    calls = [
-        (forms[0], forms[1], m, n, k, one, left, lda, right, ldb, zero, result, ldc)
-        for left, right, result in zip(*starts)
-    ]
+    call, at = partial(gemm, b_form, a_form, cols, rows, inner, one), ctypes.c_void_p
 
-    def multiply(_kept_alive: object = arrays) -> None:
-        for arguments in calls:
-            gemm(*arguments)
+    def multiply(left: int, right: int, result: int, _kept_alive: object) -> None:
+        for i, j, k in offsets:
+            call(at(right + j), ldb, at(left + i), lda, zero, at(result + k), ldc)
 
     return multiply
-
-
-def _layout(array: np.ndarray) -> tuple[bytes, int]:
-    pitch = _pitch(array)
-    return (b"N", pitch) if pitch else (b"T", _pitch(array.swapaxes(-1, -2)))
-
-
-def _addresses(array: np.ndarray, stack: tuple[int, ...]) -> list[int]:
-    """Where each matrix starts, with the array broadcast over `stack`."""
-    addresses = [array.ctypes.data]
-    for axis, count in enumerate(stack, array.ndim - 2 - len(stack)):
-        stride = array.strides[axis] if axis >= 0 and array.shape[axis] > 1 else 0
-        addresses = [address + step * stride for address in addresses for step in range(count)]
-    return addresses
 
 
 @cache
