@@ -22,6 +22,8 @@ from bandfusion.algorithms.methods.network import checkpoint as checkpoints
 from bandfusion.algorithms.methods.network.architecture import ARCHITECTURES, plain
 from bandfusion.algorithms.methods.network.evidence import Evidence
 from bandfusion.algorithms.methods.network.numpy_network import NumpyInference
+from bandfusion.algorithms.methods.network.training.examples import Example
+from bandfusion.algorithms.methods.network.training.recipes import Recipe
 from bandfusion.algorithms.workflows import Progress
 
 FORMAT_1 = Path(__file__).parent / "models"
@@ -365,3 +367,29 @@ def test_the_papers_recipe_trains_dccnp(pair):
     )
     assert np.isfinite(result.losses).all() and trained.training["batch"] == 128
     assert change.max() == pytest.approx(1e-5, rel=0.05)  # Adam's first step is its learning rate
+
+
+@pytest.mark.conda
+def test_patches_are_squares_of_the_examples_in_all_eight_orientations():
+    from bandfusion.algorithms.methods.network.training.pool import Pool
+
+    def example(number):
+        places = np.indices((20 + number % 3, 31), dtype="f")
+        inputs = np.stack([*places, np.ones_like(places[0])])
+        return Example(inputs, 2 * places[:1], places[1], np.eye(1), np.float32([number]))
+
+    recipe = Recipe(steps=9, batch=64, patch=8, rate=1, pool=10, patches_per_example=16)
+    pool = Pool(example, plain("any", 3, [(4, 3)], 1, conditions=1), recipe, 0, "cpu", 0)
+    pool.draw(0)
+    pool.draw(3)
+    inputs, wanted, weights, metrics, numbers = (part.numpy() for part in pool.batch())
+    scales = inputs[:, 2:]
+    assert set(numbers.ravel()) <= set(range(10, 20)) and np.ptp(scales) > 0.5
+    np.testing.assert_allclose(metrics * scales[:, :, 0, :1], 1, rtol=1e-5)
+    np.testing.assert_allclose(wanted, 2 * inputs[:, :1], rtol=1e-5)
+    places = np.rint(inputs[:, :2] / scales)
+    assert (places[:, 1:] == weights).all()
+    down, across = (np.diff(places, axis=axis)[..., :7, :7] for axis in (2, 3))
+    steps = np.concatenate([down, across], axis=1).reshape(64, 4, -1)
+    assert not np.ptp(steps, axis=2).any() and (np.abs(steps).sum(axis=1) == 2).all()
+    assert len(np.unique(steps[..., 0], axis=0)) == 8

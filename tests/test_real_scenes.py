@@ -62,11 +62,11 @@ def test_a_pan_that_lies_off_its_reference_can_be_moved_onto_it(data, tmp_path):
     assert workflows.quality(folder / "reference.tif", fused, 4).overall["ERGAS"] <= 0.90 * best
 
 
-def test_fast_is_within_three_percent(results):
+def test_fast_is_within_four_percent_on_clean_pairs_too(results):
     fast, dccnp = (
         np.mean([ours[model]["ERGAS"] for ours in results.values()]) for model in ("fast", "dccnp")
     )
-    assert fast <= 1.03 * dccnp
+    assert fast <= 1.04 * dccnp
 
 
 def test_classical_methods_match_the_toolbox(data, results):

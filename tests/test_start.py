@@ -13,7 +13,7 @@ from bandfusion.algorithms.core.delivery import FORMS, Delivery
 from bandfusion.algorithms.core.grid import Geometry
 from bandfusion.algorithms.core.image import Image
 from bandfusion.algorithms.core.pair import Chip
-from bandfusion.algorithms.methods.classical import restoration
+from bandfusion.algorithms.methods.classical import injection, restoration
 from bandfusion.algorithms.methods.classical.band_matching import BandMatching
 from bandfusion.algorithms.methods.classical.haze import Haze
 from bandfusion.algorithms.methods.classical.start import Start
@@ -238,3 +238,17 @@ def test_the_artefact_measures_by_value():
     assert (
         artefacts(enlarged[:, :32, :32], chip_of(reduce(TRUTH)[:, :8, :8], PAN[:32, :32])) is None
     )
+
+
+def test_deblurring_leaves_calm_ground_no_rougher_than_the_ms():
+    colour = ndimage.gaussian_filter(noise(PAN.shape, 1), 3.5)
+    truth = TRUTH + TRUTH.std() * colour / colour.std() * np.reshape([1, -1, 1, -1], (4, 1, 1))
+    chip = delivered(FORMS["cubic"], truth.astype("f"))
+    free = Start.fit([chip])
+    before, after = (
+        artefacts(start.layers(chip).inject(chip.whole)[0], chip).invented_texture
+        for start in (free, injection.restrained(free, [chip]))
+    )
+    assert before > 1.1 and after == pytest.approx(1, abs=0.05)
+    exact = delivered(None, truth.astype("f"))
+    assert injection.restrained(Start.fit([exact]), [exact]).restraint < 0.01

@@ -30,6 +30,7 @@ from .guard import BREAK_EVEN, Guarded, detail_shares
 from .inputs import Inputs
 from .measuring import facts, measure, with_equally_sharp_bands
 from .output import fused_tile, tile_reach
+from .steadying import Steadying
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,8 @@ class Plan:
 
     def _fitted(self, scene: Scene, coarse: Raster, progress: Progress) -> tuple[Fitted, Fitted]:
         """The method as it was fitted, and as it is applied."""
+        steadying = on_one_core(lambda: Steadying.fit(scene, self.inputs.options, progress))
+        scene = on_one_core(lambda: steadying.of_scene(scene))
         fitted = on_one_core(lambda: self.method.fit(scene, self.settings, progress))
         quiet = progress.muted()
 
@@ -110,15 +113,15 @@ class Plan:
             if (shares < 1).any():
                 _tell_of_guard(shares, coarse, scene.numbers, progress)
                 applied = Guarded(applied, shares)
-        return fitted, applied
+        return fitted, steadying.before(applied)
 
 
 @dataclass(frozen=True)
 class Fusion:
     """A method fitted to a measured pair. It gives any window of the result.
 
-    `applied` is `fitted`, behind the guard, and with a second fit if some bands cover only part
-    of the scene.
+    `applied` is `fitted`, behind the guard and the steadying, and with a second fit if some bands
+    cover only part of the scene.
     """
 
     inputs: Inputs

@@ -13,7 +13,11 @@ import numpy as np
 from bandfusion.algorithms.core.degradation import Case, at_coarse_scale, simulate
 from bandfusion.algorithms.core.delivery import FORMS, Delivery
 from bandfusion.algorithms.core.grid import Geometry, Window
+from bandfusion.algorithms.core.image import Image
 from bandfusion.algorithms.core.pair import Chip
+from bandfusion.algorithms.core.resample import smooth
+from bandfusion.algorithms.measurement.lattice import Lattice
+from bandfusion.algorithms.measurement.parallax import Parallax
 from bandfusion.algorithms.methods.classical import deblurring, gains, injection
 from bandfusion.algorithms.methods.classical.band_matching import BandMatching
 from bandfusion.algorithms.methods.classical.denoising import ColourDenoising
@@ -77,12 +81,27 @@ def _crushed(_folder: Path) -> float:
     return 1 + 100 * found.crushed_share
 
 
-def _texture(_folder: Path) -> float:
-    """The network's invented texture, at native resolution."""
-    inputs, chip = _measured("spot6_cropland")
-    found = artefacts(_fused("dccnp", inputs, chip), chip)
+def _texture(method: str, pair: str, _folder: Path) -> float:
+    """The invented texture, at native resolution."""
+    inputs, chip = _measured(pair)
+    found = artefacts(_fused(method, inputs, chip), chip)
     assert found
     return found.invented_texture
+
+
+def _under_cloud(_folder: Path) -> float:
+    """The error, in percent, under a cloud that each band sees half a coarse pixel further on."""
+    inputs, chip = _measured("landsat8_gppnn_5")
+    case = _case(chip, FORMS["cubic"])
+    truth, pair = case.truth.data, case.chip
+    cloud = smooth(np.random.default_rng(0).standard_normal(truth.shape[1:], np.float32), 3)
+    cloud = np.maximum(cloud, 0) * (3 * truth[0].std() / cloud.std())
+    seen = np.stack([np.roll(cloud, 2 * band, axis=0) for band in range(len(truth))])
+    fine, coarse = pair.sharp + cloud, pair.coarse.data + pair.resampler.down(seen)
+    clouded = replace(pair, fine=Image.of(fine), coarse=Image.of(coarse))
+    inputs = replace(inputs, options=FusionOptions())
+    error = _fused("mtf_glp_hpm", inputs, clouded) - truth - cloud
+    return float(100 * error.std() / truth.mean())
 
 
 def _after(owner: object, name: str, change: Callable) -> Callable:
@@ -155,6 +174,24 @@ STAGES = [
             _START + "calm_ground_gets_no_pattern",
         ),
         (
+            "restraint",
+            partial(mock.patch.object, injection, "restrained", lambda start, _: start),
+            partial(_texture, "mtf_glp_hpm", "pleiades_melbourne_park"),
+            _START + "deblurring_leaves_calm_ground_no_rougher_than_the_ms",
+        ),
+        (
+            "undoing nearest neighbour",
+            partial(mock.patch.object, Lattice, "fit", lambda _: None),
+            partial(_ergas, "mtf_glp_hpm", (FORMS["nearest"],)),
+            "tests/test_steadying.py::test_nearest_neighbour_costs_little_more_than_cubic",
+        ),
+        (
+            "parallax",
+            partial(mock.patch.object, Parallax, "fit", lambda _: None),
+            _under_cloud,
+            "tests/test_steadying.py::test_clouds_get_no_rims_and_the_ground_stays_sharp",
+        ),
+        (
             "PAN restoration",
             partial(mock.patch.object, injection, "softness", lambda *_: 0),
             partial(_ergas, "mtf_glp_hpm", (None, FORMS["cubic"])),
@@ -175,7 +212,7 @@ STAGES = [
         (
             "fading on calm ground",
             partial(mock.patch.object, sharpener, "_CALM", 1e-12),
-            _texture,
+            partial(_texture, "dccnp", "spot6_cropland"),
             "tests/test_networks.py::test_calm_ground_is_left_to_the_start",
         ),
         (

@@ -18,6 +18,7 @@ from ...core.progress import Progress
 from ..base import Scene
 from .haze import Haze
 from .restoration import restored, softness, to_taste
+from .restraint import restrained
 from .start import REACH, Layers, Start
 from .statistics import SceneStatistics, safe_divide
 
@@ -27,7 +28,7 @@ _ON_THE_START = ("mtf_glp_hpm", "gsa")
 def fit_start(scene: Scene, sharpness: float) -> Start:
     """The start, with the PAN restored as far as it needs and as `sharpness` asks."""
     variance = to_taste(softness(scene.ground, scene.nominal_sigma), sharpness)
-    return Start.fit(scene.ground, variance)
+    return restrained(Start.fit(scene.ground, variance), scene.ground)
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,7 @@ class Layers:
         error: The part of `low` that is not in the PAN.
         gains: Each band's share of the PAN's detail.
         contrast: The energy of the detail of `low` around each pixel, over the scene's mean.
+        held: The share of the bands' own deblurring that was held back.
     """
 
     chip: Chip
@@ -51,6 +52,7 @@ class Layers:
     error: np.ndarray
     gains: np.ndarray
     contrast: np.ndarray
+    held: np.ndarray
 
     def inject(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """The sharpened bands on a window of the chip, and the PAN's detail there."""
@@ -81,13 +83,19 @@ class _Filters:
 
 @dataclass(frozen=True)
 class Start:
-    """The start, fitted to one scene. `softness` is the variance that is taken out of its PAN."""
+    """The start, fitted to one scene.
+
+    `softness` is the variance that is taken out of its PAN. `restraint` is the share of the bands'
+    own deblurring that is held back on ground whose contrast is well under `calm`.
+    """
 
     softness: float
     transfer: Transfer
     filters: _Filters
     gains: Gains
     denoising: ColourDenoising
+    restraint: float = 0.0
+    calm: float = 1.0
 
     @classmethod
     def fit(cls, chips: Sequence[Chip], softness: float = 0.0) -> Start:
@@ -121,13 +129,18 @@ class Start:
     def layers(self, chip: Chip) -> Layers:
         """The terms for any chip of the scene."""
         chip = restored(chip, self.softness)
-        stack, error = self.filters(*self._level(chip))
+        given, pan = self._level(chip)
+        stack, error = self.filters(given, pan)
         detail = detail_of(stack)
         gains = self.gains(stack, detail, chip.trusted)
         contrast = local_energy(detail[-1])
         ms = stack[:-1] - self.denoising.error(detail, gains, contrast)
         contrast *= np.float32(safe_divide(1, self.gains.energy[-1]))
-        return Layers(chip, ms, stack[-1], error, gains, contrast)
+        busy = np.square(contrast / np.float32(self.calm + 1e-6))
+        held = np.float32(self.restraint) / (1 + busy * busy)
+        if self.restraint:
+            ms -= held * (stack[:-1] - given - gains * (stack[-1] - pan))
+        return Layers(chip, ms, stack[-1], error, gains, contrast, held)
 
     def _level(self, chip: Chip) -> tuple[np.ndarray, np.ndarray]:
         """`Chip.level`, with each gap following the PAN by the local gains at its rim."""

@@ -55,7 +55,8 @@ class NetworkView:
         fused, detail = layers.inject(frame.known)
         channels = frame.filled(encoding.network_input(layers, frame.known, fused, detail))
         contrast = np.maximum(layers.contrast, 0)
-        share = chip.resampler.cubic(contrast / (contrast + np.float32(_CALM)), window)
+        share = (1 - layers.held) * contrast / (contrast + np.float32(_CALM))
+        share = chip.resampler.cubic(share, window)
         return cls(window.within(frame.known).cut(fused), share, channels, frame)
 
     def add_correction(
