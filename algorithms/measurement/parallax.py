@@ -62,8 +62,8 @@ class Parallax:
         for band, lag in self.lags.items():
             lagging = replace(chip, geometry=chip.geometry.shifted(*-lag * chip.geometry.step))
             change = lagging.resampler.down(chip.sharp[0]) - pan
-            details = high_pass(np.stack([bands[band], change]), _DETAIL)
-            slope = _slope(*details, detail, chip.trusted)
+            wanted, offered = high_pass(np.stack([bands[band], change]), _DETAIL)
+            slope = _slope(wanted, offered, detail, chip.trusted)
             data[band] -= slope * change * chip.trusted
         return replace(chip, coarse=replace(chip.coarse, data=data))
 
