@@ -37,13 +37,17 @@ def cloudy():
     return (TRUTH + cloud).astype("f"), reduce((TRUTH + seen).astype("f"))
 
 
-@pytest.mark.parametrize(("turn", "pitch"), [(11, 1), (-20, 1), (5, 1.15), (0, 0.85)])
+@pytest.mark.parametrize(("turn", "pitch"), [(11, 1), (-20, 1), (35, 1), (5, 1.15), (0, 0.85)])
 def test_the_grid_of_a_nearest_neighbour_copy_is_found(turn, pitch):
     delivery = Delivery(turn=turn, pitch=pitch, order=0)
     lattice = Lattice.fit([chip_of(TRUTH.mean(axis=0), delivered(delivery))])
     cos, sin = np.cos(np.radians(turn)), np.sin(np.radians(turn))
     expected = np.array([[cos, -sin], [sin, cos]]) / pitch - np.eye(2)
-    assert np.array([*lattice.frequencies.values()]) == pytest.approx(expected, abs=0.006)
+    for wave, frequency, axis in zip(
+        lattice.waves, expected, [[cos, -sin], [sin, cos]], strict=True
+    ):
+        assert (wave.frequency - frequency + 0.5) % 1 == pytest.approx(0.5, abs=0.006)
+        assert wave.direction @ axis > 0.98
 
 
 @pytest.mark.parametrize("seed", range(8))

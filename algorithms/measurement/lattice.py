@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import fft
 
-from ..core.image import erode, mix_bands
+from ..core.image import erode, mix_bands, per_band
 from ..core.pair import Chip
 from ..core.resample import high_pass, smooth
 
@@ -72,10 +72,19 @@ class _Misfit:
         return wave, np.float32(2 * np.pi) * np.hypot(sine, cosine) / (power + np.float32(1e-30))
 
     def moments(self, axis: int, frequency: np.ndarray) -> np.ndarray:
-        """Weighted sums of the misfit times the wave's, and of the squares of both."""
-        offered = self.sawtooth(axis, frequency)[0] * self.slopes[axis]
-        products = (self.values * offered, offered * offered, self.values * self.values)
-        return np.array([(self.weights * product).sum(dtype=float) for product in products])
+        """The weighted products of the wave times each slope and, in the last place, the misfit."""
+        terms = np.stack([*self.sawtooth(axis, frequency)[0] * self.slopes, self.values])
+        terms = terms.reshape(3, -1).astype(float)
+        return np.asarray(terms * self.weights.ravel() @ terms.T)
+
+
+@dataclass(frozen=True)
+class Wave:
+    """A sawtooth that shows mostly along `axis`. Both vectors are (row, column)."""
+
+    axis: int
+    frequency: np.ndarray
+    direction: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -85,12 +94,12 @@ class Lattice:
     Attributes:
         mix: The bands' shares in the intensity.
         calm: A squared slope of the PAN that is next to nothing.
-        frequencies: For each axis along which it was found, the sawtooth's (row, column) frequency.
+        waves: One for each axis along which it was found.
     """
 
     mix: np.ndarray
     calm: float
-    frequencies: dict[int, np.ndarray]
+    waves: Sequence[Wave]
     reach: float = 4 * _WINDOW
 
     @classmethod
@@ -105,21 +114,18 @@ class Lattice:
         mix = np.linalg.lstsq(details[:-1].T, details[-1], rcond=1e-3)[0]
         calm = _CALM * float(np.mean(details[-1] ** 2)) + 1e-30
         misfits = [_Misfit.of(chip, mix, calm) for chip in chips]
-        found = {axis: _frequency(misfits, axis) for axis in (0, 1)}
-        frequencies = {axis: one for axis, one in found.items() if one is not None}
-        return cls(mix, calm, frequencies) if frequencies else None
+        waves = [wave for axis in (0, 1) if (wave := _wave(misfits, axis))]
+        return cls(mix, calm, waves) if waves else None
 
     def __call__(self, chip: Chip) -> Chip:
         """With each coarse pixel carried along the band's slope to its own centre."""
         if min(chip.coarse.shape) < 2:
             return chip
         misfit = _Misfit.of(chip, self.mix, self.calm)
-        waves, turning = np.zeros((2, *chip.coarse.shape), np.float32), np.eye(2)
-        for axis, frequency in self.frequencies.items():
-            wave, height = misfit.sawtooth(axis, frequency)
-            waves[axis] = wave * np.interp(height, _HEIGHTS, (0, 1))
-            turning[axis] += frequency
-        moves = mix_bands(np.linalg.pinv(turning), waves)  # from the other grid's axes to ours
+        moves = np.zeros((2, *chip.coarse.shape), np.float32)
+        for wave in self.waves:
+            sawtooth, height = misfit.sawtooth(wave.axis, wave.frequency)
+            moves += per_band(wave.direction) * (sawtooth * np.interp(height, _HEIGHTS, (0, 1)))
         given = bands = chip.level()[0]
         for _ in range(_PASSES):
             down, across = np.gradient(bands, axis=(1, 2))
@@ -128,18 +134,19 @@ class Lattice:
         return replace(chip, coarse=replace(chip.coarse, data=data))
 
 
-def _frequency(misfits: Sequence[_Misfit], axis: int) -> np.ndarray | None:
-    """That of the strongest wave in the evidence, if a sawtooth of it explains enough."""
+def _wave(misfits: Sequence[_Misfit], axis: int) -> Wave | None:
+    """The strongest in the evidence, if a sawtooth of its frequency explains enough."""
     shape = (_SPECTRUM_SIDE, _SPECTRUM_SIDE)
     power = np.sum([np.abs(fft.rfft2(one.evidence[axis], shape)) ** 2 for one in misfits], axis=0)
     grid = np.stack(np.meshgrid(fft.fftfreq(shape[0]), fft.rfftfreq(shape[1]), indexing="ij"))
     power[np.hypot(*grid) < _SLOWEST] = 0
     peak = grid.reshape(2, -1)[:, power.argmax()]
     # A sawtooth rises slowly and falls at once, so the frequency's sign matters.
-    explained = []
-    for frequency in (peak, -peak):
-        shared, offered, whole = np.sum([one.moments(axis, frequency) for one in misfits], axis=0)
-        explained.append((2 * shared - offered) / (whole + 1e-30))
-    if max(explained) < max(_MIN_EXPLAINED, _SIGN_MARGIN * min(explained)):
+    signed = (peak, -peak)
+    moments = np.array([np.sum([one.moments(axis, f) for one in misfits], axis=0) for f in signed])
+    explained = (2 * moments[:, axis, 2] - moments[:, axis, axis]) / (moments[:, 2, 2] + 1e-30)
+    if explained.max() < max(_MIN_EXPLAINED, _SIGN_MARGIN * explained.min()):
         return None
-    return peak if explained[0] > explained[1] else -peak
+    best = int(explained.argmax())
+    direction = np.linalg.lstsq(moments[best, :2, :2], moments[best, :2, 2], rcond=1e-3)[0]
+    return Wave(axis, signed[best], direction / np.linalg.norm(direction))
