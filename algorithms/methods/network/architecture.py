@@ -167,6 +167,6 @@ def _dccnp() -> Architecture:
 ARCHITECTURES = {
     "dccnp": _dccnp(),
     "fast": plain(
-        "fast", 4 + OTHER_INPUTS, [(64, 3), (48, 3), (32, 3)], 4, stride=3, conditions=CONDITIONS
+        "fast", 4 + OTHER_INPUTS, [(48, 3), (32, 3), (32, 3)], 4, stride=3, conditions=CONDITIONS
     ),
 }
