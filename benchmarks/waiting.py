@@ -12,6 +12,7 @@ import numpy as np
 from bandfusion.algorithms import workflows
 from bandfusion.algorithms.core.settings import NO_TABLES
 from bandfusion.algorithms.methods.cnbtd.settings import PAPER_CNBTD
+from bandfusion.algorithms.methods.registry import METHODS
 from bandfusion.algorithms.pipeline.planning import plan_sharpening
 from bandfusion.algorithms.pipeline.previewing import Previews
 from bandfusion.algorithms.workflows import FusionOptions, Progress
@@ -56,19 +57,25 @@ def preview(folder: Path) -> Iterator[list[object]]:
 
 def estimates(folder: Path) -> Iterator[list[object]]:
     """The time that a dialog foretells, against the run's."""
-    yield ["Run", "Foretold, seconds", "Taken", "Foretold over taken"]
+    yield ["Run", "Side", "Foretold, seconds", "Taken", "Foretold over taken"]
+    high = "R = 25, L = 30"
     for title, side, method, settings in (
-        ("regression", 1024, "regression", {}),
+        ("mtf_glp_hpm, 4 bands", 6144, "mtf_glp_hpm", {}),
+        ("fast, 4 bands", 4096, "fast", {}),
+        ("regression, 162 bands", 1024, "regression", {}),
         ("cnbtd", 1024, "cnbtd", {}),
-        ("R = 25, L = 30", 1024, "cnbtd", _HIGH),
-        ("as published, R = 25, L = 30", 512, "cnbtd", {**vars(PAPER_CNBTD), **_HIGH}),
+        (f"cnbtd, {high}", 768, "cnbtd", _HIGH),
+        (f"as published, {high}", 256, "cnbtd", {**vars(PAPER_CNBTD), **_HIGH}),
     ):
-        hsi, msi = large.cube_pair(folder, side)
-        foretold = _previewed(Previews(), (hsi, msi), method, **settings)[1]
+        is_cube = METHODS[method].spectral
+        coarse, fine = (
+            large.cube_pair(folder, side) if is_cube else large.pan_and_ms(folder, side)[::-1]
+        )
+        foretold = _previewed(Previews(), (coarse, fine), method, **settings)[1]
         began = time.perf_counter()
-        workflows.sharpen(hsi, folder / "out.tif", guide=msi, method=method, **settings)
+        workflows.sharpen(coarse, folder / "out.tif", guide=fine, method=method, **settings)
         taken = time.perf_counter() - began
-        yield [f"{title}, {side} x {side} x 162", foretold, taken, foretold / taken]
+        yield [title, side, foretold, taken, foretold / taken]
 
 
 def _longest_wait(run: Callable[..., object]) -> float:

@@ -13,6 +13,7 @@ import numpy as np
 from ..core.grid import Window
 from ..core.image import Image
 from ..core.keeping import Kept, Store
+from ..core.memory import release_freed_memory
 from ..core.progress import Progress
 from ..core.settings import LayerLike, PathLike
 from ..core.tiling import on_one_core
@@ -156,6 +157,7 @@ class Previews:
             after, seconds = _timed_tile(result, window)
             if seconds < _WARM_UP:
                 after, seconds = _timed_tile(result, window)
+            release_freed_memory()
             tiling, bands = result.tiling(), result.outline.coarse.bands
             return Preview(
                 window,

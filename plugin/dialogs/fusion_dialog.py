@@ -146,6 +146,9 @@ class FusionDialog(QDialog):
         """Where to show a problem with a workflow's parameter."""
         return processing_name(parameter)
 
+    def waiting_notice(self) -> str:
+        return tr("Preparing the preview…")
+
     @staticmethod
     def tool(name: str) -> Any:
         return QgsApplication.processingRegistry().algorithmById(f"bandfusion:{name}")
@@ -258,7 +261,7 @@ class FusionDialog(QDialog):
         self._set_valid(False)
         if self._picture_values() != self._previewed:
             self._drop_preview()
-            self.swipe.show_notice(tr("Preparing the preview…"))
+            self.swipe.show_notice(self.waiting_notice())
         if self.isVisible():
             self._timer.start()
 

@@ -120,6 +120,15 @@ class CnbtdDialog(FusionDialog):
         preset = _PRESETS[values["PRESET"]]
         return "cnbtd", {**values, "REFINE": preset.refine}
 
+    def waiting_notice(self) -> str:
+        if self.form.fields["PRESET"].get() != "paper":
+            return super().waiting_notice()
+        return tr(
+            "Solving the decomposition for the preview…\n"
+            "With a high R and L, that can take a minute.\n"
+            "You can press Run meanwhile."
+        )
+
     def _start(self) -> None:
         self._abundances = self.form.fields["ABUNDANCES"].get()
         super()._start()
