@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from bandfusion.algorithms import workflows
+from bandfusion.algorithms.core.grid import Window
 from bandfusion.algorithms.core.settings import NO_TABLES
 from bandfusion.algorithms.methods.cnbtd.settings import PAPER_CNBTD
 from bandfusion.algorithms.methods.registry import METHODS
@@ -97,10 +98,12 @@ def _longest_wait(run: Callable[..., object]) -> float:
 def cancel(folder: Path) -> Iterator[list[object]]:
     pair, cubes = large.pan_and_ms(folder, 4096), large.hsi_and_msi(folder, 316)
     first, second = folder / "a.tif", folder / "b.tif"
+    workflows.pansharpen(*pair, first, method="gsa")
+    corner = FusionOptions(extent=Window(0, 0, 2048, 2048))
     cog = FusionOptions(cloud_optimized=True)
     yield ["Cancel", "Longest wait, seconds"]
     for run in (
-        partial(workflows.dccnp, *pair, first),
+        partial(workflows.dccnp, *pair, folder / "d.tif", options=corner),
         partial(workflows.pansharpen, *pair, second, options=cog),
         partial(workflows.quality, first, second, 4),
         partial(workflows.qnr, first, *reversed(pair)),

@@ -385,10 +385,18 @@ def test_the_report_opens_with_a_verdict(tmp_path):
     shadowed = np.where(changed("shadow")[1], 0.4, 1) * scene.msi_values[:2]
     tags = spectral_tags([470, 630], 160)
     msi = write(tmp_path / "m.tif", shadowed.astype("f"), grid(1), Metadata=tags)
-    workflows.cnbtd(scene.hsi, msi, scene.out, report=tmp_path / "r.html")
+    log, options = Log(), workflows.FusionOptions(diagnostics=tmp_path / "d.tif")
+    report = tmp_path / "r.html"
+    workflows.cnbtd(
+        scene.hsi, msi, scene.out, report=report, options=options, progress=log.progress
+    )
     opening = (tmp_path / "r.html").read_text().split("<h2>")[0]
     for words in ("with care: the images disagree", "Displacement", "Blur", "to 1020 nm", "Misfit"):
         assert words in opening
+    share = log.find(r"Disagreement: ([\d.]+)%")[1]
+    assert f"{share}% of the sample" in opening
+    mapped = 100 * np.mean(read(tmp_path / "d.tif")[3] > 0.5)
+    assert mapped == pytest.approx(float(share), abs=0.1)
 
 
 def test_the_uncovered_wavelengths():

@@ -186,6 +186,10 @@ class Agreement:
         """See `Comparison`."""
         return self.compare(chip).disagreement
 
+    def agreeing(self, chip: Chip) -> Chip:
+        """With its doubtful ground as gaps."""
+        return chip.with_gaps(self.compare(chip).doubtful)
+
     def share(self, chips: Sequence[Chip]) -> float:
         """How much of their ground has a disagreement of over a half."""
         count = sum(np.count_nonzero(self.disagreement(chip) > 0.5) for chip in chips)

@@ -16,6 +16,7 @@ from itertools import islice, product
 import numpy as np
 from scipy import linalg, sparse
 
+from ..core.blas import matmul
 from ..core.grid import Geometry, Shape, Window
 from ..core.image import Image, Source, scattered_windows
 from ..core.progress import Progress
@@ -141,7 +142,7 @@ def _grams(source: Source, starts: list[int], length: int, progress: Progress) -
                 energy = np.square(np.diff(lines, axis=1)).sum(axis=1, keepdims=True)
                 usual = np.quantile(energy, 0.25, axis=2, keepdims=True)
                 lines *= np.sqrt(usual / np.maximum(energy, usual + 1e-300))
-                gram += lines @ lines.transpose(0, 2, 1)
+                gram += matmul(lines, lines.transpose(0, 2, 1))
     return grams
 
 

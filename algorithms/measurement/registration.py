@@ -15,6 +15,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import optimize
 
+from ..core.blas import matmul
 from ..core.grid import Window
 from ..core.image import Image, erode, mix_bands
 from ..core.pair import Chip
@@ -107,7 +108,8 @@ def _leading_mixes(pixels: np.ndarray, count: int) -> np.ndarray:
     Bands that lie slightly apart have minor components that are really slopes of the image. At
     full weight these would imitate a shift, so they are damped as in a ridge regression.
     """
-    gram = pixels.astype(float) @ pixels.astype(float).T
+    pixels = pixels.astype(float)
+    gram = matmul(pixels, pixels.T)
     scale = np.sqrt(gram.diagonal())
     scale = np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0)
     energy, vectors = np.linalg.eigh(gram * np.outer(scale, scale))
@@ -126,7 +128,7 @@ def fine_weights(chips: Sequence[Chip]) -> np.ndarray:
     pixels = pixels - pixels.mean(axis=1, keepdims=True, dtype=float)
     pixels /= np.linalg.norm(pixels, axis=1, keepdims=True) + 1e-300
     coarse, fine = np.split(pixels, [-len(weights)])
-    return np.asarray(weights * np.square(fine @ coarse.T).max(axis=1))
+    return np.asarray(weights * np.square(matmul(fine, coarse.T)).max(axis=1))
 
 
 def band_runs(count: int) -> np.ndarray:

@@ -270,8 +270,7 @@ def _start(regression: Regression, chip: Chip) -> Start:
 def _denoised_pixels(scene: Scene, preparation: Preparation, progress: Progress) -> np.ndarray:
     """(band, count), of the HSI's agreeing ground, and never negative."""
     chips = each(preparation.destriping, scene.ground, progress)
-    agreeing = [chip.with_gaps(preparation.agreement.compare(chip).doubtful) for chip in chips]
-    pixels = pixels_of([chip.coarse for chip in agreeing])
+    pixels = pixels_of([preparation.agreement.agreeing(chip).coarse for chip in chips])
     if not pixels.size:
         pixels = pixels_of([chip.coarse for chip in chips])
     pixels = pixels[:, :: pixels.shape[1] // _SEARCHED_PIXELS + 1, None]

@@ -104,7 +104,7 @@ class Regression:
         near, inner = Pair(chip.fine, chip.coarse, chip.geometry).chip(window, shadows.REACH)
         near = replace(near, coarse=replace(near.coarse, data=near.coarse.filled()))
         around = Window(*near.corner, *near.fine.shape)
-        components, rare, faint = self._corrected(chip, around)
+        components, rare, faint = self._corrected(chip, around, progress)
         fused = np.empty((chip.coarse.band_count, *window.shape), np.float32)
         if fused.nbytes > _LARGE_TILE:
             release_freed_memory()
@@ -120,9 +120,12 @@ class Regression:
             fused[bands] = inner.cut(values)
         return fused
 
-    def _corrected(self, chip: Chip, window: Window) -> tuple[np.ndarray, Bands, Bands]:
+    def _corrected(
+        self, chip: Chip, window: Window, progress: Progress
+    ) -> tuple[np.ndarray, Bands, Bands]:
         """The final components on `window`, and the remainder's parts on the coarse grid."""
         estimate = self.estimate(chip)
+        progress.check()
         correction, noise = self.kriged(estimate)
         residual = estimate.residual(noise, self.preparation.subspace)
         return estimate.corrected(correction, window), *self.remainder.parts(residual)

@@ -74,10 +74,11 @@ class Preparation:
         # The subspace must also hold what only the coarse image shows, such as its clouds.
         subspace = Subspace.fit(pixels_of([chip.coarse for chip in samples]))
         progress.check()
-        agreeing = [chip.with_gaps(agreement.compare(chip).doubtful) for chip in ground]
+        agreeing = [agreement.agreeing(chip) for chip in ground]
         fine = [
             chip.fine for chip in (agreeing if trusted_count(agreeing) >= MIN_PIXELS else ground)
         ]
+        progress.check()
         denoiser = Denoiser.fit(fine, agreement.response, scene.native)
         progress.check()
         false_colour = None
