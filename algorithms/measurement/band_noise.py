@@ -58,7 +58,7 @@ def junk_bands(pixels: np.ndarray) -> np.ndarray:
     # Junk bands can seem quiet: they saturate on the same pixels, and so predict one another.
     saturated = (pixels == pixels.max(axis=1, keepdims=True)).mean(axis=1)
     quiet &= saturated <= np.median(saturated[quiet]) + _SATURATED
-    energy, axes = linalg.eigh(covariance[np.ix_(quiet, quiet)], driver="evd")
+    energy, axes = linalg.eigh(covariance[np.ix_(quiet, quiet)])
     leading = slice(-max(min(_PREDICTORS, count // _SUPPORT, quiet.sum() // _SUPPORT), 1), None)
     explained = np.square(covariance[:, quiet] @ axes[:, leading]) / (energy[leading] + 1e-300)
     left = np.sqrt(np.maximum(covariance.diagonal() - explained.sum(axis=1), noise**2))

@@ -57,7 +57,7 @@ def _likeness(detail: np.ndarray, down: int, across: int) -> float:
 def principal_directions(pixels: np.ndarray) -> np.ndarray:
     """(direction, band) of (band, count) `pixels` about zero, the weakest first."""
     pixels = pixels.astype(float, copy=False)
-    return np.asarray(linalg.eigh(matmul(pixels, pixels.T), driver="evd")[1].T)
+    return np.asarray(linalg.eigh(matmul(pixels, pixels.T))[1].T)
 
 
 def held_out_shrinkage(
