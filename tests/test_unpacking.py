@@ -30,7 +30,7 @@ FORMS = {
 
 @pytest.fixture(autouse=True)
 def _as_if_large(monkeypatch):
-    monkeypatch.setattr(pixels, "_CACHE_BYTES", -1)
+    monkeypatch.setattr(pixels, "_CACHE_BYTES", 0)
     monkeypatch.setattr(pixels, "_STRIP_BYTES", 2**18)
     monkeypatch.setattr(unpacking, "_LARGE_STRIP", 2**18)
 
