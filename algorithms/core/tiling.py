@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import ctypes
 import math
 import os
-import platform
 import sys
 import threading
 from collections import deque
@@ -149,12 +147,6 @@ def in_parallel(
         finally:
             for future in pending:
                 future.cancel()
-
-
-def release_memory() -> None:
-    """glibc keeps what threads have freed, which after a fit or a run is hundreds of megabytes."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 def on_one_core(work: Callable[[], Result]) -> Result:

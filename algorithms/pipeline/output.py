@@ -10,10 +10,11 @@ import numpy as np
 from ..core.errors import FusionError
 from ..core.grid import Geometry, Window
 from ..core.image import Image
+from ..core.memory import release_freed_memory
 from ..core.pair import Chip, Pair
 from ..core.progress import DEFAULT_PROGRESS, Progress, band_list
 from ..core.settings import PathLike
-from ..core.tiling import Tiling, blas_names, in_parallel, release_memory
+from ..core.tiling import Tiling, blas_names, in_parallel
 from ..files.encoding import Encoding
 from ..files.staging import Staging
 from ..files.writer import RasterFile, Tile
@@ -88,9 +89,9 @@ def write_tiles(
             "about 20 times slower than it could be (Debian and Ubuntu: install libopenblas0)."
         )
     windows = area.tiles(tiling.side)
-    release_memory()
+    release_freed_memory()
     with ExitStack() as stack:
-        stack.callback(release_memory)
+        stack.callback(release_freed_memory)
         for file in files:
             stack.enter_context(
                 file.opened(progress.stage(0.95, 1) if file is files[0] else progress.muted())
