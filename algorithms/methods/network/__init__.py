@@ -69,8 +69,8 @@ METHODS = [
         seconds_per_megapixel=seconds,
     )
     for name, title, seconds in (
-        ("dccnp", tr("DCCNP network (best)"), 4.0),
-        ("fast", tr("Fast network"), 0.14),
+        ("dccnp", tr("DCCNP network (best)"), 3.5),
+        ("fast", tr("Fast network"), 0.19),
     )
 ]
 MODELS = tuple(method.name for method in METHODS)
