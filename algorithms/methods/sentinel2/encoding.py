@@ -12,9 +12,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...core.grid import Window
+from ...core.image import per_band
 from ...core.pair import Chip
 from ...core.progress import Progress
 from ...core.resample import high_pass
+from ..classical.statistics import safe_divide
 from ..multiband.hypersharpening import Hypersharpening
 from ..multiband.prediction import detail_of, with_blur
 from .bands import BANDS, GUIDES, RED_EDGE, SWIR, Layout
@@ -102,21 +104,24 @@ class Encoding:
         chip = with_blur(chip, _SIGMA)
         injection = self.start.inject(chip, chip.whole)
         local = self.slopes.correction(chip, chip.whole, injection.missed)
-        guides, sources = self.layout.guides, self.layout.sources
         start = injection.fused + local
-        guide_detail = high_pass(chip.sharp, _DETAIL_SIGMA * RATIO)
-        band_detail = high_pass(start, _DETAIL_SIGMA * RATIO)
-        remainder = chip.resampler.cubic(high_pass(injection.remainder, _DETAIL_SIGMA))
-        misfit = chip.resampler.cubic(self._misfit(chip, start))
+        guides, sources = self.layout.guides, self.layout.sources
+        guide_scales = per_band(safe_divide(1, self.guide_units[guides]))
+        scales = per_band(safe_divide(1, self.band_units[sources]))
         channels = np.empty((INPUTS, *window.shape), np.float32)
-        planes = (
-            *((guide_detail[band], self.guide_units[band]) for band in guides),
-            *((band_detail[band], self.band_units[band]) for band in sources),
-            *((remainder[band], self.band_units[band] / _REMAINDER_GAIN) for band in sources),
-            *((misfit[band], self.band_units[band] / _MISFIT_GAIN) for band in sources),
+        of_guides, of_bands, enlarged = np.split(channels, [len(guides), INPUTS - 2 * len(BANDS)])
+        for image, bands, scale, out in (
+            (chip.sharp, guides, guide_scales, of_guides),
+            (start, sources, scales, of_bands),
+        ):
+            detail = high_pass(image, _DETAIL_SIGMA * RATIO)
+            for band, factor, channel in zip(bands, scale, out):
+                np.multiply(window.cut(detail[band]), factor, out=channel)
+        remainder = high_pass(injection.remainder, _DETAIL_SIGMA)[sources] * (
+            _REMAINDER_GAIN * scales
         )
-        for channel, (plane, unit) in zip(channels, planes):
-            np.multiply(window.cut(plane), np.float32(1 / unit if unit else 0), out=channel)
+        misfit = self._misfit(chip, start)[sources] * (_MISFIT_GAIN * scales)
+        enlarged[:] = chip.resampler.cubic(np.concatenate([remainder, misfit]), window)
         return View(window.cut(injection.fused), window.cut(local), channels)
 
     def _misfit(self, chip: Chip, start: np.ndarray) -> np.ndarray:

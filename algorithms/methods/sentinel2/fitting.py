@@ -25,7 +25,7 @@ from .reduction import Reduction
 _RATIO_TOLERANCE = 0.25  # reprojection changes pixel sizes a little
 _TRIAL_PIXELS = 60_000  # coarse
 _TRIAL_SIDE = 16
-_OWN_REACH = 3  # coarse pixels, beyond the start's
+_OWN_REACH = 1  # coarse pixels, beyond the start's; further ones move values by under 1e-4
 _PIECE = 288  # fine pixels a side; larger ones outgrow the cache, and smaller ones are much halo
 
 
