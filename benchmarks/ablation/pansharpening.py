@@ -90,14 +90,14 @@ def _texture(method: str, pair: str, _folder: Path) -> float:
 
 
 def _under_cloud(_folder: Path) -> float:
-    """The error in percent, if each band sees a bank of cloud half a coarse pixel further on."""
+    """The error in percent, if each band sees a bank of cloud a coarse pixel further on."""
     inputs, chip = _measured("landsat8_gppnn_5")
     case = _case(chip, FORMS["cubic"])
     truth, pair = case.truth.data, case.chip
     cloud = smooth(np.random.default_rng(0).standard_normal(truth.shape[1:], np.float32), 3)
     cloud = np.maximum(cloud, 0) * (3 * truth[0].std() / cloud.std())
     cloud *= np.clip(np.linspace(-5, 4, cloud.shape[1]), 0, 1)
-    seen = np.stack([np.roll(cloud, 2 * band, axis=0) for band in range(len(truth))])
+    seen = np.stack([np.roll(cloud, 4 * band, axis=0) for band in range(len(truth))])
     fine, coarse = pair.sharp + cloud, pair.coarse.data + pair.resampler.down(seen)
     clouded = replace(pair, fine=Image.of(fine), coarse=Image.of(coarse))
     inputs = replace(inputs, options=FusionOptions())
