@@ -345,22 +345,14 @@ def test_batch_mode(pair, qgis_iface, monkeypatch):
 
 @pytest.mark.conda
 def test_a_model_trained_in_the_toolbox_improves_unseen_ground(data, tmp_path):
-    pan, (ms,) = scenes.delivered(data)["worldview3_float"]
+    pan, (ms,) = scenes.delivered(data)["landsat8_pamplona"]
     upper, model, report = str(tmp_path / "upper.tif"), tmp_path / "mine.npz", tmp_path / "r.html"
-    gdal.Translate(upper, str(ms), srcWin=[0, 0, 144, 104])
-    run(
-        "train",
-        PAN=[str(pan)],
-        MS=[upper],
-        MODEL="fast",
-        STEPS=400,
-        MODEL_FILE=model,
-        REPORT=report,
-    )
-    reduced, errors = dict(zip(("PAN", "MS"), scenes.one_scale_down(pan, ms, 4, tmp_path))), []
-    for choice in ({"MODEL": "fast"}, {"MODEL_FILE": model}):
+    gdal.Translate(upper, str(ms), srcWin=[0, 0, 400, 232])
+    run("train", PAN=[str(pan)], MS=[upper], STEPS=100, MODEL_FILE=model, REPORT=report)
+    reduced, errors = dict(zip(("PAN", "MS"), scenes.one_scale_down(pan, ms, 2, tmp_path))), []
+    for choice in ({}, {"MODEL_FILE": model}):
         fused = read(run("dccnp", **reduced, **choice, OUTPUT=tmp_path / "o.tif")["OUTPUT"])
-        errors.append(ergas(read(ms)[:, 104:140], fused[:, 104:140]))
+        errors.append(ergas(read(ms)[:, 232:306], fused[:, 232:306]))
     assert errors[1] < 0.99 * errors[0] and "data:image/png" in report.read_text()
 
 
