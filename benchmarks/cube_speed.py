@@ -14,7 +14,7 @@ from bandfusion.algorithms.core.grid import Window
 from bandfusion.algorithms.workflows import FusionOptions
 
 from . import large
-from .timing import both_times, in_qgis, serial_share
+from .timing import both_times, in_qgis, seconds, serial_share
 
 Rows = Iterator[list[object]]
 
@@ -62,6 +62,35 @@ def scoring(folder: Path) -> Rows:
     for name, both in times.items():
         ratios = both / times["pansharpen"], both / times["gdal_pansharpen"]
         yield [name, *np.column_stack([both, *ratios]).ravel()]
+
+
+def scoring_peer(folder: Path) -> Rows:
+    import torch
+    from torchmetrics.functional import image
+
+    pan, ms = large.pan_and_ms(folder, 1024)
+    paths = [
+        workflows.pansharpen(pan, ms, folder / f"{method}.tif", method=method)
+        for method in ("gsa", "atwt")
+    ]
+
+    def theirs() -> None:
+        x, y = (
+            torch.tensor(gdal.Open(str(path)).ReadAsArray().astype("f")[None]) for path in paths
+        )
+        image.peak_signal_noise_ratio(x, y, data_range=float(y.max()))
+        for index in (
+            image.structural_similarity_index_measure,
+            image.universal_image_quality_index,
+            image.error_relative_global_dimensionless_synthesis,
+            image.spectral_angle_mapper,
+            image.spatial_correlation_coefficient,
+        ):
+            index(x, y)
+
+    yield ["1024 x 1024 x 4", "Seconds"]
+    yield ["quality, nine indices", seconds(lambda: workflows.quality(*paths, 4), 3)]
+    yield ["torchmetrics, six of them", seconds(theirs, 3)]
 
 
 def cube_memory(folder: Path) -> Rows:

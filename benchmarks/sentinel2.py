@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import csv
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +17,7 @@ from bandfusion.algorithms.core.resample import Resampler
 from scripts.checkout import data_folder
 
 from . import large
-from .timing import cpu_seconds, in_qgis, matmul_rate
+from .timing import in_qgis, matmul_rate
 
 Rows = Iterator[list[object]]
 
@@ -27,7 +25,7 @@ Rows = Iterator[list[object]]
 _GAINS = {"B02": 0.25, "B03": 0.28, "B04": 0.275, "B08": 0.24}
 _GAINS |= {"B05": 0.365, "B06": 0.33, "B07": 0.34, "B8A": 0.32, "B11": 0.205, "B12": 0.235}
 _BORDER = 6  # pixels that are not scored
-_SIDE = 4104  # of the timed scene, at 10 m
+_SIDE = 10_980  # of a tile, at 10 m
 
 
 @dataclass(frozen=True)
@@ -116,13 +114,12 @@ def sentinel2_hard(folder: Path) -> Rows:
 
 
 def sentinel2_speed(folder: Path) -> Rows:
-    """Processor time, so that it holds for any number of cores. The peak is that of all QGIS."""
-    files, output = large.sentinel2(folder, _SIDE), folder / "out.tif"
-    yield [f"12 bands, {_SIDE} x {_SIDE}", "Core-seconds", "kFLOP's time a pixel", "Peak MB"]
-    for method in ("hypersharpening", "auto"):
-        rate = matmul_rate(time.process_time)
-        seconds = cpu_seconds(partial(workflows.sharpen, files, output, method=method))
-        _, peak = in_qgis("sharpen", INPUT=files, OUTPUT=output, METHOD=method)
+    """A whole tile through QGIS, against the matrix-product rate of all cores."""
+    files = large.sentinel2(folder, _SIDE)
+    yield [f"12 bands, {_SIDE} x {_SIDE}", "Seconds", "kFLOP's time a pixel", "Peak MB"]
+    for method in ("auto", "hypersharpening"):
+        rate = matmul_rate()
+        seconds, peak = in_qgis("sharpen", INPUT=files, OUTPUT=folder / "out.tif", METHOD=method)
         yield [method, seconds, round(seconds * rate / _SIDE**2 / 1000), round(peak)]
 
 

@@ -22,7 +22,7 @@ from bandfusion.algorithms.workflows import FusionOptions, Progress
 
 from . import large
 from .conditions import cubes_small, no_blas, readers, small
-from .cube_speed import cube_memory, cube_serial, cubes, scoring
+from .cube_speed import cube_memory, cube_serial, cubes, scoring, scoring_peer
 from .scaling import memory, memory_16_cores, serial
 from .scenes import print_table
 from .sentinel2 import sentinel2_speed
@@ -138,7 +138,7 @@ def _fitting_time(run: Callable[..., object]) -> float:
 SECTIONS = (
     *(network, methods, methods_with_overviews, fit, sentinel2_speed),
     *(readers, no_blas, small, memory, memory_16_cores, serial),
-    *(cubes, scoring, cube_memory, cube_serial, cubes_small),
+    *(cubes, scoring, scoring_peer, cube_memory, cube_serial, cubes_small),
     *(preview, estimates, cancel),
 )
 
