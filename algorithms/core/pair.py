@@ -189,6 +189,10 @@ class Chip:
             return valid
         return np.asarray(valid & self.resampler.nearest(self.coarse.valid, window))
 
+    def near(self, window: Window, reach: float = 0) -> tuple[Chip, Window]:
+        """`Pair.chip` within this chip, from whose corner the result's is then counted."""
+        return Pair(self.fine, self.coarse, self.geometry).chip(window, reach)
+
     def pieces(
         self, window: Window, reach: float, side: int
     ) -> Iterator[tuple[Window, Chip, Window]]:
@@ -197,9 +201,9 @@ class Chip:
         Each is given as its place in the window, the chip within `reach` coarse pixels of it, and
         its place in that chip.
         """
-        pair, longest = Pair(self.fine, self.coarse, self.geometry), max(window.shape)
+        longest = max(window.shape)
         for piece in window.tiles(math.ceil(longest / math.ceil(longest / side))):
-            yield piece.within(window), *pair.chip(piece, reach)
+            yield piece.within(window), *self.near(piece, reach)
 
     def with_bands(self, indices: list[int]) -> Chip:
         """With only some of the coarse bands."""

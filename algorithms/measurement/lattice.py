@@ -52,10 +52,9 @@ class _Misfit:
         energy = smooth(np.square(slopes).sum(axis=0) + values * values, 1.0)
         return cls(values, slopes, erode(chip.trusted, 1) / (energy + np.float32(calm)))
 
-    @property
-    def evidence(self) -> np.ndarray:
-        """For each axis, the weighted displacement that each pixel suggests."""
-        return np.asarray(self.weights * self.values * self.slopes)
+    def evidence(self, axis: int) -> np.ndarray:
+        """The weighted displacement along an axis that each pixel suggests."""
+        return np.asarray(self.weights * self.values * self.slopes[axis])
 
     def sawtooth(self, axis: int, frequency: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The wave that fits around each pixel, and its height."""
@@ -63,7 +62,7 @@ class _Misfit:
             np.exp(2j * np.pi * number * np.arange(side)).astype(np.complex64)
             for number, side in zip(frequency, self.values.shape)
         )
-        carrier, evidence = np.outer(rows, cols), self.evidence[axis]
+        carrier, evidence = np.outer(rows, cols), self.evidence(axis)
         power = self.weights * self.slopes[axis] ** 2
         terms = np.stack([evidence * carrier.imag, evidence * carrier.real, power])
         sine, cosine, power = smooth(terms, _WINDOW)
@@ -137,7 +136,7 @@ class Lattice:
 def _wave(misfits: Sequence[_Misfit], axis: int) -> Wave | None:
     """The strongest in the evidence, if a sawtooth of its frequency explains enough."""
     shape = (_SPECTRUM_SIDE, _SPECTRUM_SIDE)
-    power = np.sum([np.abs(fft.rfft2(one.evidence[axis], shape)) ** 2 for one in misfits], axis=0)
+    power = np.sum([np.abs(fft.rfft2(one.evidence(axis), shape)) ** 2 for one in misfits], axis=0)
     grid = np.stack(np.meshgrid(fft.fftfreq(shape[0]), fft.rfftfreq(shape[1]), indexing="ij"))
     power[np.hypot(*grid) < _SLOWEST] = 0
     peak = grid.reshape(2, -1)[:, power.argmax()]

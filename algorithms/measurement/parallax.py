@@ -15,6 +15,7 @@ from scipy import fft, ndimage
 
 from ..core.pair import Chip
 from ..core.resample import high_pass, smooth
+from .registration import detail_of
 
 # Lengths are in coarse pixels.
 _MAX_LAG = 5
@@ -87,8 +88,7 @@ def _slope(band: np.ndarray, change: np.ndarray, pan: np.ndarray, valid: np.ndar
 
 def _correlations(chip: Chip) -> np.ndarray:
     """(layer, row lag, column lag): of each band's detail, and last the PAN's, with the PAN's."""
-    stack = np.concatenate(chip.level())
-    details = high_pass(stack - stack[:, :1, :1], _DETAIL) * chip.trusted
+    details = detail_of(np.concatenate(chip.level())) * chip.trusted
     details /= np.linalg.norm(details, axis=(1, 2), keepdims=True) + np.float32(1e-30)
     shape = [fft.next_fast_len(side + _MAX_LAG, True) for side in chip.coarse.shape]
     spectra = fft.rfft2(details, shape)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..core.grid import Window
-from ..core.pair import Chip, Pair
+from ..core.pair import Chip
 from ..core.progress import Progress, band_list
 from ..core.sensors import HYPERSPECTRAL_BANDS
 from ..core.settings import FusionOptions
@@ -74,9 +74,7 @@ class _Steadied:
         return self.fitted.bytes_per_pixel
 
     def __call__(self, chip: Chip, window: Window, progress: Progress) -> np.ndarray:
-        mended = self.steadying(chip)
-        pair = Pair(mended.fine, mended.coarse, mended.geometry)
-        near, inner = pair.chip(window, self.fitted.reach)
+        near, inner = self.steadying(chip).near(window, self.fitted.reach)
         # A network's cells are anchored on the whole image.
         corner = (chip.corner[0] + near.corner[0], chip.corner[1] + near.corner[1])
         return self.fitted(replace(near, corner=corner), inner, progress)

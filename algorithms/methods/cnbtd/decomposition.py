@@ -10,7 +10,7 @@ import numpy as np
 
 from ...core.grid import Window
 from ...core.image import mix_bands, per_band
-from ...core.pair import Chip, Pair
+from ...core.pair import Chip
 from ...core.progress import Progress
 from ..regression.preparation import Preparation
 from ..regression.subspace import Subspace
@@ -43,7 +43,7 @@ class Start:
         centre = trusted[len(trusted) // 2] if len(trusted) else np.zeros(2, int)
         corner = np.minimum(centre - side // 2, np.array(chip.fine.shape) - side).clip(0)
         window = Window(int(corner[0]), int(corner[1]), side, side).intersect(chip.whole)
-        part, _ = Pair(chip.fine, chip.coarse, chip.geometry).chip(window)
+        part, _ = chip.near(window)
         return Start(part, window.cut(self.components))
 
 

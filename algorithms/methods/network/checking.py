@@ -88,7 +88,8 @@ class Trial:
         """The start on one of the cases, and a network's correction of it."""
         encoding = self._encoding(checkpoint)
         inference = NumpyInference(checkpoint.conditioned(encoding.conditions))
-        view = self._view(checkpoint, case, case.chip.whole)
+        layers = self.start.layers(case.chip)
+        view = NetworkView.on(layers, encoding, checkpoint.architecture, case.chip.whole)
         correction = np.zeros_like(view.fused)
         view.add_correction(correction, encoding.decoder, inference, progress)
         return view.fused, correction
@@ -110,10 +111,6 @@ class Trial:
 
     def _encoding(self, checkpoint: Checkpoint) -> Encoding:
         return Encoding.of(self.start, self.ratio, checkpoint.architecture.outputs)
-
-    def _view(self, checkpoint: Checkpoint, case: Case, window: Window) -> NetworkView:
-        encoding = self._encoding(checkpoint)
-        return NetworkView.of(self.start, encoding, checkpoint.architecture, case.chip, window)
 
     def split(self) -> tuple[Trial, Trial]:
         """Two thirds of the ground to fit on and one third to hold out, in interleaved windows."""
@@ -140,7 +137,8 @@ class Trial:
         def normal_equations(case: Case) -> np.ndarray:
             height, width = (side - side % stride for side in case.truth.shape)
             window = Window(0, 0, height, width)
-            view = self._view(checkpoint, case, window)
+            layers = self.start.layers(case.chip)
+            view = NetworkView.on(layers, encoding, checkpoint.architecture, window)
             truth = case.truth.read(window)
             wanted = fold(encoding.encode(truth.data - view.fused), stride)
             valid = fold(truth.valid[None], stride).all(axis=0)

@@ -35,17 +35,6 @@ class NetworkView:
     frame: Frame
 
     @classmethod
-    def of(
-        cls,
-        start: Start,
-        encoding: Encoding,
-        architecture: Architecture,
-        chip: Chip,
-        window: Window,
-    ) -> NetworkView:
-        return cls.on(start.layers(chip), encoding, architecture, window)
-
-    @classmethod
     def on(
         cls, layers: Layers, encoding: Encoding, architecture: Architecture, window: Window
     ) -> NetworkView:

@@ -12,7 +12,7 @@ import numpy as np
 from ...core.grid import Window
 from ...core.image import Image
 from ...core.memory import release_freed_memory
-from ...core.pair import Chip, Pair
+from ...core.pair import Chip
 from ...core.progress import Progress
 from . import shadows
 from .brightness import Modulation
@@ -101,7 +101,7 @@ class Regression:
 
     def __call__(self, chip: Chip, window: Window, progress: Progress) -> np.ndarray:
         subspace = self.preparation.subspace
-        near, inner = Pair(chip.fine, chip.coarse, chip.geometry).chip(window, shadows.REACH)
+        near, inner = chip.near(window, shadows.REACH)
         near = replace(near, coarse=replace(near.coarse, data=near.coarse.filled()))
         around = Window(*near.corner, *near.fine.shape)
         components, rare, faint = self._corrected(chip, around, progress)

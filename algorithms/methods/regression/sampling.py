@@ -10,7 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from ...core.grid import Window
-from ...core.pair import Chip, Pair, trusted_count
+from ...core.pair import Chip, trusted_count
 from ...core.progress import Progress
 from ...core.resample import high_pass
 from ...core.tiling import core_count, in_parallel
@@ -41,7 +41,7 @@ def thinned(chips: Sequence[Chip]) -> Sequence[Chip]:
     for chip in chips:
         side = max(round(math.sqrt(share * chip.trusted.size)), _LEAST_SIDE)
         window = chip.geometry.fine_window(_most_detailed(chip, side), chip.fine.shape)
-        pieces.append(Pair(chip.fine, chip.coarse, chip.geometry).chip(window)[0])
+        pieces.append(chip.near(window)[0])
     return [piece for piece in pieces if piece.trusted.any()] or chips
 
 
