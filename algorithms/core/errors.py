@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
+from .redaction import redacted
+
 
 class FusionError(Exception):
     """A problem that the user can mend, in one sentence: the layer, the cause and the remedy.
@@ -13,7 +15,7 @@ class FusionError(Exception):
     """
 
     def __init__(self, message: str, parameter: str = "") -> None:
-        super().__init__(message)
+        super().__init__(redacted(message))
         self.parameter = parameter
 
 

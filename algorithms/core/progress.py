@@ -10,13 +10,22 @@ from itertools import count, groupby
 from pathlib import Path
 
 from .errors import CancelledError
+from .redaction import redacted
 
 _LOGGER = logging.getLogger("bandfusion")
 
 
 @dataclass(frozen=True)
+class _Redacting:
+    tell: Callable[[str], object]
+
+    def __call__(self, line: str) -> object:
+        return self.tell(redacted(line))
+
+
+@dataclass(frozen=True)
 class Progress:
-    """A run's callbacks.
+    """A run's callbacks. The lines that they receive hold no query string, password or key.
 
     Args:
         report: Receives the finished share, from 0 to 1.
@@ -33,6 +42,11 @@ class Progress:
     cancelled: Callable[[], bool] = lambda: False
     warn: Callable[[str], object] = _LOGGER.warning
     replace_file: Callable[[Path, Path], object] = lambda partial, path: os.replace(partial, path)
+
+    def __post_init__(self) -> None:
+        for name in ("log", "warn"):
+            if not isinstance(tell := getattr(self, name), _Redacting):
+                object.__setattr__(self, name, _Redacting(tell))
 
     def check(self) -> None:
         if self.cancelled():

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from ..core.errors import FusionError
+from ..core.redaction import display_name
 from .envi import parse_header, split_list
 
 MAX_BYTES = 20 * 2**20
@@ -100,7 +101,7 @@ def _counts(column: np.ndarray) -> bool:
 
 
 def _refusal(path: Path, parameter: str, reason: str) -> FusionError:
-    return FusionError(f"The table '{path.name}' {reason}.", parameter)
+    return FusionError(f"The table '{display_name(path)}' {reason}.", parameter)
 
 
 def _clean(cell: str) -> str:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import configparser
 import json
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from ..core.parameters import Settings
+from ..core.redaction import display_name
 from ..core.settings import Layer, Polygons
-from ..files.opening import display_name
 from .chain import Result
 from .measuring import facts
 
@@ -46,7 +45,7 @@ def _values(settings: Settings) -> dict[str, object]:
         if isinstance(value, Polygons):
             value = f"{len(value.shapes)} polygon(s)"
         elif value and parameter.names_a_file:
-            value = display_name(value.source if isinstance(value, Layer) else os.fspath(value))
+            value = display_name(value.source if isinstance(value, Layer) else value)
         if value is not None:
             values[parameter.keyword] = value
     return values
