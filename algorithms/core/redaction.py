@@ -54,3 +54,13 @@ def _without_query(match: re.Match[str]) -> str:
 def display_name(source: str | os.PathLike[str]) -> str:
     """The file name of a path or URL. A query can hold slashes, so it is removed first."""
     return Path(redacted(os.fspath(source)).rstrip('"')).name
+
+
+def layer_name(name: str, source: str) -> str:
+    """The name by which to call a project's layer.
+
+    QGIS names a new layer after all that follows the last slash of its source, which can be a
+    piece of a signature. So a layer whose source has secrets goes by its file's name.
+    """
+    is_secret = redacted(source) != re.sub(r"\|option:[^|]*", "", source)
+    return display_name(source) if is_secret else redacted(name)
