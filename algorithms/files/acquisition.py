@@ -24,8 +24,8 @@ _KEYS = {
     "sun_azimuth": ("mean_solar_azimuth_angle",),
     "sun_elevation": (),
 }
-# GDAL's time when it could not parse one, and ENVI's sensor when it knows none.
-_PLACEHOLDER = re.compile(r"1970-01-01.*|unknown", re.I)
+# What GDAL, ENVI and vendors write for a time, a sensor or an angle that they do not know.
+_PLACEHOLDER = re.compile(r"1970-01-01.*|unknown|nan|null|", re.I)
 _MAX_LENGTH = 200  # characters; the values come from outside, and go into outputs
 
 
@@ -36,7 +36,8 @@ def acquisition(**values: object) -> dict[str, str]:
     `sun_elevation` in degrees.
     """
     texts = {key: " ".join(str(value).split()) for key, value in values.items() if value}
-    return {key: text[:_MAX_LENGTH] for key, text in texts.items() if text}
+    known = {key: text for key, text in texts.items() if not _PLACEHOLDER.fullmatch(text)}
+    return {key: text[:_MAX_LENGTH] for key, text in known.items()}
 
 
 def read_acquisition(dataset: gdal.Dataset, header: Mapping[str, str]) -> dict[str, str]:

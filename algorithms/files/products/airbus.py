@@ -32,6 +32,8 @@ _BAND_NAMES = {
     "P": "PAN",
 }
 _CHANNELS = ("RED_CHANNEL", "GREEN_CHANNEL", "BLUE_CHANNEL", "ALPHA_CHANNEL")
+_RPC_AXES = ("LINE", "SAMP", "LAT", "LONG", "HEIGHT")
+_RPC_POLYNOMIALS = ("LINE_NUM_COEFF", "LINE_DEN_COEFF", "SAMP_NUM_COEFF", "SAMP_DEN_COEFF")
 
 
 def read(path: str) -> Product:
@@ -151,7 +153,8 @@ def _tiles(dim: Metadata, files: Metadata) -> tuple[Tile, ...]:
 def _place(dim: Metadata, found: Georeference) -> Georeference:
     if dim.text("RASTER_GEOMETRY") == "SENSOR":
         # Its world files count pixels, and say nothing of the ground.
-        return Georeference(rpc=found.rpc) if found.rpc else found
+        rpc = _rpc(dim) or found.rpc
+        return Georeference(rpc=rpc) if rpc else found
     if found.transform and found.crs:
         return found
     corner = dim.part("Geoposition_Insert")
@@ -159,3 +162,29 @@ def _place(dim: Metadata, found: Georeference) -> Georeference:
     transform = (left, corner.positive("XDIM"), 0, top, 0, -corner.positive("YDIM"))
     code = dim.part("PROJECTED_CRS_CODE", "GEODETIC_CRS_CODE").value.rpartition(":")[2]
     return Georeference(transform, epsg_crs(code, dim.path))
+
+
+def _rpc(dim: Metadata) -> dict[str, str]:
+    """From the RPC file that the DIM names, if it is there.
+
+    GDAL looks for that file by the image's name, and does not know all of Pleiades Neo's names.
+    """
+    named = dim.each("Rational_Function_Model/Component/COMPONENT_PATH")
+    path = named and paths.existing(dim.file(named[0].element.attributes.get("href", "")))
+    if not path:
+        return {}
+    model = Metadata.read(path).part("Global_RFM")
+    validity, terms = (
+        model.part("RFM_Validity"),
+        model.part("Inverse_Model", "GroundtoImage_Values"),
+    )
+    items = {f"{axis}_OFF": validity.number(f"{axis}_OFF") for axis in _RPC_AXES}
+    items.update({f"{axis}_SCALE": validity.positive(f"{axis}_SCALE") for axis in _RPC_AXES})
+    # GDAL and Pleiades Neo count pixels from 0, and the earlier satellites from 1.
+    if model.each("Inverse_Model"):
+        items["LINE_OFF"] -= 1
+        items["SAMP_OFF"] -= 1
+    rpc = {key: repr(value) for key, value in items.items()}
+    for key in _RPC_POLYNOMIALS:
+        rpc[key] = " ".join(terms.part(f"{key}_{number}").value for number in range(1, 21))
+    return rpc

@@ -1,4 +1,4 @@
-"""EnMAP Level 2A: one cube, whose wavelengths and gains are only in the metadata."""
+"""EnMAP Levels 1C and 2A: one cube, whose wavelengths and gains are only in the metadata."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from .product import Group, Product, StoredBand, Tile
 
 # The metadata names a .TIF also where the cube is delivered in another of these forms.
 _CUBE = r"SPECTRAL_IMAGE(_COG)?\.(TIFF?|BSQ|BIL|BIP|JP2)"
+_RADIANCE = "W/(m2 sr nm)"  # other vendors count by the micrometre
 
 
 def read(path: str) -> Product:
@@ -26,7 +27,9 @@ def read(path: str) -> Product:
         if re.fullmatch(f"{re.escape(name)}-{_CUBE}", paths.name(entry), re.I)
     ]
     tiles = (Tile(paths.existing(listed) or next(iter(delivered), listed)),)
-    bands = with_natural_colour([*map(_band, specific.each("bandCharacterisation/bandID"))])
+    unit = _RADIANCE if "L1C" in name.upper() else ""
+    entries = specific.each("bandCharacterisation/bandID")
+    bands = with_natural_colour([_band(entry, unit) for entry in entries])
     if not bands:
         raise damaged(path, "it lists no bands")
     stored = [StoredBand(band, tiles, number) for number, band in enumerate(bands, 1)]
@@ -45,11 +48,12 @@ def read(path: str) -> Product:
     )
 
 
-def _band(entry: Metadata) -> Band:
+def _band(entry: Metadata, unit: str) -> Band:
     return Band(
         f"Band {entry.index('number')}",
         entry.positive("GainOfBand"),
         entry.number("OffsetOfBand"),
+        unit,
         wavelength=entry.positive("wavelengthCenterOfBand"),
         fwhm=entry.positive("FWHMOfBand"),
         role=Role.SPECTRAL,

@@ -34,11 +34,14 @@ def read(path: str) -> Product:
     platform = mtl.text("SPACECRAFT_ID")
     # MSS numbers its bands otherwise than the TM on the same satellite.
     sensor = None if mtl.text("SENSOR_ID") == "MSS" else marked_sensor(f"{name} {platform}")
-    bands = [
-        _band(mtl, sensor, match[1], item.value)
+    files = {
+        match[1]: item.value
         for item in contents.children()
         if (match := _BAND_FILE.fullmatch(item.element.tag))
-    ]
+    }
+    # An MTL lists a file, and NULL factors, even for a band that the satellite did not record.
+    lost = [key for key in files if mtl.text(f"PRESENT_BAND_{key}") in ("M", "N")]
+    bands = [_band(mtl, sensor, key, file) for key, file in files.items() if key not in lost]
     groups = grouped(_TITLES, bands)
     if not groups:
         raise damaged(path, "it lists no bands")
@@ -56,6 +59,7 @@ def read(path: str) -> Product:
         ),
         groups,
         without_pan=_WITHOUT_PAN[level2],
+        unrecorded=[f"B{key}" for key in lost],
     )
 
 
@@ -63,8 +67,8 @@ def _band(mtl: Metadata, sensor: Sensor | None, key: str, file: str) -> StoredBa
     band = sensor_band(sensor, key if key.startswith("ST_") else f"B{key}")
     for prefix, unit in _QUANTITIES:
         if mtl.text(factor := f"{prefix}_MULT_BAND_{key}"):
-            # A band that was not calibrated has a factor of 0, and keeps its counts.
-            if scale := mtl.number(factor):
+            # A band that was not calibrated has a factor of 0 or NULL, and keeps its counts.
+            if mtl.text(factor) != "NULL" and (scale := mtl.number(factor)):
                 offset = mtl.number(f"{prefix}_ADD_BAND_{key}")
                 band = replace(band, scale=scale, offset=offset, unit=unit)
             break

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 
 from osgeo import gdal
@@ -19,6 +20,9 @@ from .product import RADIANCE, Group, Product, StoredBand, Tile
 
 # 18OCT01022604-M1BS-502541638020_01_P003: the time, the kind of image, its level and the order.
 _NAME = re.compile(r".*-(?P<kind>[PMSA])(?P<order>\d[A-Z]{2}-[^.]+)\.IMD", re.I)
+_TIME = re.compile(r"(\d\d)([A-Z]{3})(\d\d)(\d\d)(\d\d)(\d\d)-")
+_MONTHS = "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC"  # strptime's follow the user's locale
+_SAME_VIEW = 10  # seconds; a satellite needs longer to turn for the next view of a stereo order
 _FOLDERS = r".*_(PAN|MUL|PSH|SWR)"
 _BAND_NAMES = {
     "P": "PAN",
@@ -63,15 +67,36 @@ def _beside(path: str, suffix: str) -> str | None:
 
 
 def _partners(path: str) -> list[str]:
-    """The IMD files of the other kinds of image in the same part of the order."""
+    """The IMD files of the other kinds of image in the same part and view of the order.
+
+    The names of a stereo order's views differ only in their time.
+    """
     ours = _NAME.fullmatch(paths.name(path))
-    kinds = {
-        theirs["kind"]: entry
-        for entry in paths.siblings(path, _FOLDERS)
-        if ours and (theirs := _NAME.fullmatch(paths.name(entry)))
-        if theirs["order"] == ours["order"] and theirs["kind"] != ours["kind"]
-    }
-    return list(kinds.values())
+    delays = {entry: _seconds_apart(path, entry) for entry in paths.siblings(path, _FOLDERS)}
+    kinds: dict[str, str] = {}
+    for entry in sorted(delays, key=delays.__getitem__):
+        theirs = _NAME.fullmatch(paths.name(entry))
+        if ours and theirs and theirs["order"] == ours["order"] and delays[entry] <= _SAME_VIEW:
+            kinds.setdefault(theirs["kind"], entry)
+    return [entry for kind, entry in kinds.items() if ours and kind != ours["kind"]]
+
+
+def _seconds_apart(first: str, second: str) -> float:
+    """By the times in two files' names. Names without one count as of the same moment."""
+    ours, theirs = _time(first), _time(second)
+    return abs((ours - theirs).total_seconds()) if ours and theirs else 0
+
+
+def _time(path: str) -> datetime | None:
+    match = _TIME.search(paths.name(path).upper())
+    if not match:
+        return None
+    year, month, day, hour, minute, second = match.groups()
+    try:
+        date = 2000 + int(year), _MONTHS.split().index(month) + 1, int(day)
+        return datetime(*date, int(hour), int(minute), int(second))
+    except ValueError:
+        return None
 
 
 def _group(imd: Metadata) -> Group:

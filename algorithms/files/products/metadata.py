@@ -103,6 +103,13 @@ class Metadata:
     def number(self, query: str) -> float:
         return self.numbers(query)[0]
 
+    def optional_number(self, query: str) -> float | None:
+        """None where there is no number, for a fact that the pixels' values do not depend on."""
+        try:
+            return self.number(query)
+        except ProductError:
+            return None
+
     def positive(self, query: str) -> float:
         if (value := self.number(query)) <= 0:
             raise damaged(self.path, f"its {query} is {value:g}")

@@ -9,17 +9,19 @@ from dataclasses import replace
 from itertools import groupby
 
 from ...core.errors import FusionError
+from ...core.grid import Window
 from ...core.progress import Progress
+from ...core.redaction import display_name
 from ...core.sensors import short_name
 from ...core.settings import Layer, LayerLike
 from ..bands import Band, Role
+from ..georeference import Georeference
 from ..naming import with_role
-from ..opening import display_name
 from ..reader import Raster, layer_label, open_raster
 from . import paths
 from .images import ImageFile, described, open_group, with_nodata
 from .metadata import ProductError
-from .product import Group, Product
+from .product import Group, Product, Tile
 from .vendors import VENDORS, Found, find_metadata, metadata_near
 
 _TAKE_ALL = ("input", "guide")
@@ -44,6 +46,7 @@ def open_any(
     """
     if not isinstance(layer, Layer):
         layer = Layer(os.fspath(layer))
+    paths.forget_if_changed(layer.source)
     found = find_metadata(layer.source)
     try:
         if found:
@@ -84,6 +87,11 @@ def _open_groups(
     progress: Progress,
     nodata: float | None,
 ) -> list[Raster]:
+    label = layer_label(parameter, product.name)
+    if product.unrecorded:
+        progress.warn(
+            f"{label} has no {', '.join(product.unrecorded)}, which its metadata lists as missing."
+        )
     rasters = []
     for group in groups:
         part = replace(layer, name=f"{product.name} ({group.title})")
@@ -94,7 +102,6 @@ def _open_groups(
                 raise
             # Landsat's bands can be downloaded singly, and these are often left behind.
             cause = str(error).partition("; ")[0]
-            label = layer_label(parameter, product.name)
             progress.warn(f"{label} {cause}, so its thermal bands are left out.")
             continue
         files = [*product.files, *raster.files]
@@ -222,4 +229,21 @@ def _image_of_product(
             described(own, band, converted=file.is_converted) for own, band in zip(bands, stated)
         ],
     )
-    return replace(raster, acquisition=product.acquisition, files=[*raster.files, metadata])
+    tile = next(tile for tile in held[0][1].tiles if tile.path.casefold() == source.casefold())
+    return replace(
+        raster,
+        georeference=_with_rpcs(raster, group, tile),
+        acquisition=product.acquisition,
+        files=[*raster.files, metadata],
+    )
+
+
+def _with_rpcs(raster: Raster, group: Group, tile: Tile) -> Georeference:
+    """A raw tile's RPCs, from its product if the file has none. Any other place is kept."""
+    own = raster.georeference
+    if own.crs or own.rpc:
+        return own
+    placed = group.place(Georeference())
+    if placed.transform or not placed.rpc:
+        return own
+    return placed.of_window(Window(tile.row, tile.col, *raster.shape))

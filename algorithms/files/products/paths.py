@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import gzip
 import os
 import posixpath
 import re
+import threading
 from contextlib import suppress
 from itertools import takewhile
 
@@ -15,6 +17,7 @@ from ..calls import checked
 
 ARCHIVES = {".zip": "/vsizip/", ".tar": "/vsitar/", ".tar.gz": "/vsitar/", ".tgz": "/vsitar/"}
 _ARCHIVE_PREFIX = re.compile(r"(/vsi(zip|tar)/\{?)+")
+_VERSIONS: dict[str, tuple[int, int]] = {}  # the time and size of each file when it was last opened
 
 
 def normalised(source: str) -> str:
@@ -50,6 +53,26 @@ def on_disk(path: str) -> str | None:
             return None
         path = parent(path)
     return path
+
+
+def forget_if_changed(path: str) -> None:
+    """Makes GDAL read a gzipped file afresh if it has been replaced, as by a second download.
+
+    GDAL remembers the length and the index of the last one by its name alone, until it opens
+    another. That is worth keeping otherwise, as it takes a whole unpacking to make.
+    """
+    file = on_disk(normalised(path))
+    if not file or not os.path.isfile(file):
+        return
+    status = os.stat(file)
+    version = status.st_mtime_ns, status.st_size
+    if _VERSIONS.get(file) != version:
+        _VERSIONS[file] = version
+        other = f"/vsimem/bandfusion-{threading.get_ident()}.gz"
+        with suppress(FusionError), checked(FusionError):
+            gdal.FileFromMemBuffer(other, gzip.compress(b"-"))
+            gdal.VSIFCloseL(gdal.VSIFOpenL(f"/vsigzip/{other}", "rb"))
+            gdal.Unlink(other)
 
 
 def inside(path: str) -> str:

@@ -51,7 +51,7 @@ def read(path: str) -> Product:
     coloured = with_natural_colour([bands[number - 1] for number in numbers])
     cube = [StoredBand(band, tiles, number) for band, number in zip(coloured, numbers)]
     pan = StoredBand(_scaled(_PAN_BAND, attributes, "Pan"), tiles)
-    zenith = attributes.text("Sun_zenith_angle") and attributes.number("Sun_zenith_angle")
+    zenith = attributes.optional_number("Sun_zenith_angle")
     return Product(
         paths.stem(path),
         [path],
@@ -60,7 +60,7 @@ def read(path: str) -> Product:
             platform="PRISMA",
             product_id=paths.stem(path),
             sun_azimuth=attributes.text("Sun_azimuth_angle"),
-            sun_elevation=f"{90 - zenith:.4f}" if isinstance(zenith, float) else None,
+            sun_elevation=None if zenith is None else f"{90 - zenith:.4f}",
         ),
         [
             Group("PAN", [pan], pixels=partial(_open, attributes, [_PAN], 1)),

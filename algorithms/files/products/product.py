@@ -87,6 +87,7 @@ class Product:
         copies: Groups that are recognised when a file of theirs is given, but not opened with
             the product, such as bands that the vendor has resampled.
         without_pan: Why it has no PAN, if it has none, and the remedy.
+        unrecorded: The names of the sensor's bands that the metadata reports as missing.
     """
 
     name: str
@@ -95,6 +96,7 @@ class Product:
     groups: Sequence[Group]
     copies: Sequence[Group] = ()
     without_pan: str = "has no panchromatic image; choose a bundle that has one"
+    unrecorded: Sequence[str] = ()
 
     @property
     def files(self) -> list[str]:

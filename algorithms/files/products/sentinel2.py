@@ -97,8 +97,9 @@ def _sun(tiles: Sequence[Tile]) -> dict[str, str]:
     granule = tiles[0].path.rpartition("/IMG_DATA/")[0]
     path = paths.existing(posixpath.join(granule, "MTD_TL.xml")) if granule else None
     for angles in Metadata.read(path).each("Mean_Sun_Angle") if path else ():
+        zenith = angles.optional_number("ZENITH_ANGLE")
         return {
             "sun_azimuth": angles.text("AZIMUTH_ANGLE"),
-            "sun_elevation": f"{90 - angles.number('ZENITH_ANGLE'):.6f}",
+            "sun_elevation": "" if zenith is None else f"{90 - zenith:.6f}",
         }
     return {}

@@ -43,7 +43,9 @@ VENDORS = (
     Vendor("sentinel2", "Sentinel-2", "MTD_MSIL*.xml", r"MTD_MSIL(1C|2A)\.xml", r".*_B\w+\.jp2", 4),
     Vendor("airbus", "Airbus", "DIM_*.XML VOL_*.XML", r"DIM_(PHR|PNEO|SPOT[67]).*\.XML", "IMG_.*"),
     Vendor("maxar", "Maxar", "*.TIL *.IMD", r".*\.(TIL|IMD)", r".*-[PMSA]\d[A-Z]{2}[-_].*"),
-    Vendor("enmap", "EnMAP", "ENMAP*.XML", r"ENMAP.*L2A.*METADATA\.XML", "ENMAP.*SPECTRAL_IMAGE.*"),
+    Vendor(
+        "enmap", "EnMAP", "ENMAP*.XML", r"ENMAP.*L(1C|2A).*METADATA\.XML", "ENMAP.*SPECTRAL_IMAGE.*"
+    ),
     Vendor("prisma", "PRISMA", "PRS_L2D*.he5", r"PRS_L2D.*\.he5"),
 )
 
