@@ -20,6 +20,7 @@ from ..files.bands import Band
 from ..files.masking import Mask
 from ..files.reader import Raster
 from ..files.writer import block_side
+from .following import moved_like_the_coarse, reach_of_moving, shifted_like_the_coarse
 from .grouping import Group, naming
 from .inputs import Inputs
 from .margins import SharedMargins
@@ -60,6 +61,7 @@ class Chain:
         files: What no output may replace.
         names: Those of all the layers.
         mask: The polygons that the output is cut to.
+        found: Every group of the layers, with those that are left out.
     """
 
     guide: Raster
@@ -70,6 +72,7 @@ class Chain:
     files: Sequence[PathLike | None]
     names: Sequence[str]
     mask: Mask | None = None
+    found: Sequence[Group] = ()
 
     @property
     def main(self) -> int:
@@ -112,48 +115,75 @@ class Chain:
     def writes(self, group: Group) -> bool:
         return not set(group.places).isdisjoint(self.written)
 
+    @property
+    def lead(self) -> int:
+        """The step that lines the input up with the guide: the first of the input's own."""
+        given = [step.group.raster.parameter for step in self.steps]
+        return next(
+            (n for n, parameter in enumerate(given) if parameter != self.guide.parameter), 0
+        )
+
     def fit(self, progress: Progress, kept: Kept = NOTHING_KEPT) -> Result:
         guide: Source = _Remembered(self.guide.source) if self._is_compound else self.guide.source
         fusions: list[Fusion] = []
         sources: list[Source] = []
+        guiding: list[Source] = []  # the same, moved along with the guide
         for number, step in enumerate(self.steps):
             line = f"{step.label}: sharpened {step.ratio:.3g} times by {step.plan.method.name}"
             progress.log(f"{line}, as {step.reason}." if step.reason else f"{line}.")
             fine = step.plan.inputs.fine
-            parts = [guide, *(sources[earlier] for earlier in step.guides)]
+            parts = [guide, *(guiding[earlier] for earlier in step.guides)]
             joined = Completed(parts, fine.usable, "", progress.muted()) if step.guides else guide
             inputs = replace(step.plan.inputs, fine=replace(fine, source=joined))
-            if fusions:
-                # The first group has settled whose positions the result keeps.
+            if number != self.lead:
+                # The lead alone settles whose positions the result keeps.
                 inputs = replace(inputs, options=replace(inputs.options, align_to="fine"))
+            if number > self.lead and self._follows_the_lead(step.group):
+                inputs = shifted_like_the_coarse(inputs, fusions[self.lead].inputs, progress)
             share = progress.stage(number / len(self.steps), (number + 1) / len(self.steps))
-            # It has also shown that the layers match, which a thermal or cirrus band cannot.
-            fusion = replace(step.plan, inputs=inputs).fit(share, must_match=not fusions, kept=kept)
+            # It also shows that the layers match, which a thermal or cirrus band cannot.
+            must_match = number in (0, self.lead)
+            fusion = replace(step.plan, inputs=inputs).fit(share, must_match=must_match, kept=kept)
             kept = kept.then("next", step.plan.method.name, step.plan.settings)
             fusions.append(fusion)
-            guide = moved_like_the_fine(guide, fusion.inputs)
+            guide, *guiding = (moved_like_the_fine(one, fusion.inputs) for one in (guide, *guiding))
             source = _Covering(step.plan.inputs, partial(fusion.tile, progress=progress))
             sources.append(_Remembered(source) if self._is_compound else source)
+            guiding.append(sources[-1])
+        lead = fusions[self.lead].inputs
         for group in self.kept:
-            own = moved_like_the_fine(group.raster.source, fusions[0].inputs)
-            sources.append(guide if group.raster is self.guide else own)
+            # A layer that was given as both input and guide lies where the guide does.
+            is_apart = set(group.raster.files).isdisjoint(self.guide.files)
+            follows = is_apart and self._follows_the_lead(group)
+            move = moved_like_the_coarse if follows else moved_like_the_fine
+            sources.append(guide if group.raster is self.guide else move(group.raster.source, lead))
         for _, inputs in self.classes:
-            sources.append(_Covering(inputs, self._placed_like_a_step(inputs, fusions).enlarged))
+            placed = self._placed_like_a_step(inputs, fusions, progress)
+            sources.append(_Covering(inputs, placed.enlarged))
         return Result(self, fusions, sources)
 
     @property
     def _is_compound(self) -> bool:
         return len(self.groups) > 1
 
-    def _placed_like_a_step(self, inputs: Inputs, fusions: Sequence[Fusion]) -> Inputs:
-        """A class band moves with the bands on its grid."""
+    def _follows_the_lead(self, group: Group) -> bool:
+        """Whether it was given with the lead's bands, and apart from the guide."""
+        return group.raster.parameter != self.guide.parameter
+
+    def _placed_like_a_step(
+        self, inputs: Inputs, fusions: Sequence[Fusion], progress: Progress
+    ) -> Inputs:
+        """A class band moves with the bands on its grid, or else with the lead."""
         for step, fusion in zip(self.steps, fusions):
             if (
                 step.plan.inputs.geometry == inputs.geometry
                 and fusion.inputs.geometry.step == inputs.geometry.step
             ):
-                return classes_moved_like_the_coarse(inputs, fusion.inputs)
-        return inputs
+                start = (fusion.inputs.unmoved or fusion.inputs).geometry
+                return classes_moved_like_the_coarse(replace(inputs, geometry=start), fusion.inputs)
+        if inputs.coarse.parameter == self.guide.parameter:
+            return inputs
+        return shifted_like_the_coarse(inputs, fusions[self.lead].inputs, progress.muted())
 
 
 @dataclass(frozen=True)
@@ -202,6 +232,8 @@ class Result:
             if margins[number] or self.chain.writes(step.group):
                 for earlier in step.guides:
                     further = margins[number] + self.fusions[number].margin
+                    if earlier < self.chain.lead <= number:
+                        further += reach_of_moving(self.fusions[self.chain.lead].inputs)
                     margins[earlier] = max(margins[earlier], further)
         return margins
 
