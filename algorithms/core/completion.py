@@ -26,7 +26,7 @@ _SPECK_SHARE = 0.1  # of a pixel's bands
 
 
 class Completed:
-    """The bands of `parts` side by side, in which a pixel is valid if any usable band has data.
+    """The bands of `parts` side by side, valid where any part is, unless only in unusable bands.
 
     What a pixel lacks is estimated, and stays listed in `Image.band_gaps`, with two exceptions. A
     speck that lacks few bands, such as a dead detector leaves, is mended for good. And the ragged
@@ -37,13 +37,23 @@ class Completed:
         usable: The bands that are neither bad nor empty, counted through all the parts.
         label: Names the image in warnings.
         progress: Is warned, once, when a read first meets such pixels.
+        mends: Whether specks are mended for good.
     """
 
     def __init__(
-        self, parts: Sequence[Source], usable: Sequence[int], label: str, progress: Progress
+        self,
+        parts: Sequence[Source],
+        usable: Sequence[int],
+        label: str,
+        progress: Progress,
+        *,
+        mends: bool = True,
     ) -> None:
+        self._mends = mends
         self._parts = parts
         self._usable = list(usable)
+        firsts = np.cumsum([0, *(part.band_count for part in parts)]).tolist()
+        self._are_usable = [set(range(a, b)) <= set(usable) for a, b in zip(firsts, firsts[1:])]
         self._label = label
         self._warn_of_gaps = once(progress.warn)
         self._warn_of_fringe = once(progress.warn)
@@ -75,7 +85,9 @@ class Completed:
             return image
         valid = image.valid
         if self._usable and all(band in image.band_gaps for band in self._usable):
-            valid = valid & ~self._missing(image).all(axis=0)
+            # A part can vouch for a pixel that all its bands lack, such as a saturated one.
+            vouched = [one.valid for one, whole in zip(images, self._are_usable) if whole]
+            valid = valid & np.logical_or.reduce([~self._missing(image).all(axis=0), *vouched])
         gaps = {band: gap & valid for band, gap in image.band_gaps.items()}
         usable = set(self._usable)
         gaps = {band: gap for band, gap in gaps.items() if band not in usable or gap.any()}
@@ -106,7 +118,7 @@ class Completed:
             data[self._usable] = self._fitted().fill(
                 data[self._usable], missing, whole, support, wanted
             )
-        speck = (support > 0.5) & (lacking <= _SPECK_SHARE * len(self._usable))
+        speck = self._mends & (support > 0.5) & (lacking <= _SPECK_SHARE * len(self._usable))
         left = missing & (wanted & ~speck)
         gapped = {band: gap for band, gap in zip(self._usable, left) if gap.any()}
         if gapped:

@@ -15,6 +15,7 @@ from ..core.errors import FusionError
 from ..core.grid import Geometry, Shape, Window
 from ..core.image import Image, without_ringing_negatives
 from ..core.progress import Progress
+from ..core.redaction import display_name
 from .bands import Role
 from .calls import checked
 from .georeference import Georeference, spatial_reference
@@ -36,6 +37,12 @@ def align(
 
     `dem` gives the ground's height, for layers that are placed through their RPCs.
     """
+    for swath, other in ((fine, coarse), (coarse, fine)):
+        if swath.georeference.is_swath and other.georeference.transform and other.georeference.crs:
+            raise swath.refusal(
+                f"is a swath with geolocation arrays, and {lower_label(other)} is on a map; warp "
+                "the swath to that map first (Raster > Projections > Warp, or gdalwarp -geoloc)"
+            )
     if are_placed_by_rpcs(fine, coarse):
         if (found := placed_by_rpcs(fine, coarse, dem, progress)) is None:
             raise no_overlap(fine, coarse)
@@ -190,7 +197,7 @@ def stack(rasters: Sequence[Raster], progress: Progress) -> Raster:
     finest = rasters[int(np.argmin(np.round(ratios, 3)))]
     parts = [on_grid_of(finest, raster, progress) for raster in rasters]
     bands = [
-        replace(band, name=band.name or (Path(part.files[0]).stem if len(part.bands) == 1 else ""))
+        replace(band, name=band.name or _lone_band_name(part))
         for part in parts
         for band in part.bands
     ]
@@ -206,6 +213,10 @@ def stack(rasters: Sequence[Raster], progress: Progress) -> Raster:
         may_have_gaps=any(part.may_have_gaps for part in parts),
         files=[file for part in parts for file in part.files],
     )
+
+
+def _lone_band_name(raster: Raster) -> str:
+    return Path(display_name(raster.files[0])).stem if len(raster.bands) == 1 else ""
 
 
 def grid_offset(geometry: Geometry, shape: Shape) -> float:

@@ -12,6 +12,7 @@ from ..core.errors import FusionError
 from ..core.grid import Geometry, Shape, Window
 from .calls import checked
 from .rpc import Rpc
+from .swath import control_points
 
 _METRES_PER_DEGREE = 111_195  # on a sphere, which is right to half a percent
 _IDENTITY = (0.0, 1.0, 0.0, 0.0, 0.0, 1.0)
@@ -26,12 +27,16 @@ def spatial_reference(wkt: str) -> osr.SpatialReference:
 
 @dataclass(frozen=True)
 class Georeference:
-    """`transform` is GDAL's geotransform, `crs` is WKT, and a GCP is (x, y, z, column, row)."""
+    """`transform` is GDAL's geotransform, `crs` is WKT, and a GCP is (x, y, z, column, row).
+
+    With `is_swath`, the file is placed by geolocation arrays, for which the GCPs stand in.
+    """
 
     transform: tuple[float, ...] | None = None
     crs: str = ""
     rpc: dict[str, str] = field(default_factory=dict)
     gcps: tuple[tuple[float, ...], ...] = ()
+    is_swath: bool = False
 
     @classmethod
     def of(cls, dataset: gdal.Dataset, crs: str = "") -> Georeference:
@@ -44,7 +49,10 @@ class Georeference:
         ):
             return cls(tuple(transform), crs or dataset.GetProjection(), rpc)
         gcps = tuple((p.GCPX, p.GCPY, p.GCPZ, p.GCPPixel, p.GCPLine) for p in dataset.GetGCPs())
-        return cls(None, dataset.GetGCPProjection() if gcps else "", rpc, gcps)
+        arrays = {} if rpc else dataset.GetMetadata("GEOLOCATION")
+        if arrays and not gcps and (points := control_points(dataset)):
+            return cls(None, arrays.get("SRS") or DEGREES.crs, rpc, points, is_swath=True)
+        return cls(None, dataset.GetGCPProjection() if gcps else "", rpc, gcps, bool(arrays))
 
     def write(self, dataset: gdal.Dataset) -> None:
         if self.transform:

@@ -21,8 +21,11 @@ from ..core.sources import BandSubset
 from ..files.alignment import align, lower_label, no_overlap, stack
 from ..files.georeference import Georeference
 from ..files.naming import identified
+from ..files.products import is_product
 from ..files.products.opening import open_any
+from ..files.products.saturation import without_saturated
 from ..files.reader import Raster, open_raster
+from ..files.repeats import each_band_once, require_one_scene
 from ..measurement.measurement import Measurement
 
 Layers = Union[LayerLike, Sequence[LayerLike]]
@@ -68,15 +71,24 @@ def open_each(
         raise FusionError(f"No layer was given as `{parameter}`; choose one.", parameter)
     further = parameter if parameter in _LISTS else f"{parameter}_extra"
     roles = [parameter] + [further] * (len(layers) - 1)
-    rasters = [
-        raster
+    opened = [
+        open_any(layer, role, progress, nodata, as_spectrum=True, mixed=mixed)
         for layer, role in zip(layers, roles)
-        for raster in open_any(layer, role, progress, nodata, as_spectrum=True, mixed=mixed)
     ]
+    sources = (layer.source if isinstance(layer, Layer) else layer for layer in layers)
+    rasters = each_band_once(opened, [*map(is_product, sources)], progress)
     for raster in rasters:
         if not raster.usable and (len(rasters) == 1 or raster.bands[0].empty):
             raise raster.refusal("has no valid pixels; check its nodata value and bad-band list")
-    return identified(rasters, sensor)
+        if raster.georeference.is_swath:
+            kept = "only control points are" if raster.georeference.gcps else "nothing is"
+            progress.warn(
+                f"{raster.label} is placed by geolocation arrays, of which {kept} kept; for exact "
+                "positions, warp it to a map first (gdalwarp -geoloc)."
+            )
+    rasters = identified(rasters, sensor)
+    require_one_scene(rasters, progress)
+    return [without_saturated(raster, progress) for raster in rasters]
 
 
 @dataclass(frozen=True)
@@ -163,7 +175,7 @@ class Inputs:
     def georeference(self) -> Georeference:
         """Of the output. A fine image that has none borrows the coarse one's."""
         ours, theirs = self.fine.georeference, self.coarse.georeference
-        if not ours.transform and theirs.transform:
+        if not ours.transform and (theirs.transform or (theirs.gcps and not ours.gcps)):
             step, origin = self.geometry.step, self.geometry.origin
             inverse = Geometry(
                 (1 / step[0], 1 / step[1]), (-origin[0] / step[0], -origin[1] / step[1])

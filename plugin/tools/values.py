@@ -24,6 +24,7 @@ from qgis.core import (
 
 from ...algorithms.core import parameters as declared
 from ...algorithms.core.errors import FusionError, require_choice
+from ...algorithms.core.redaction import layer_name
 from ...algorithms.core.settings import Layer, Polygons
 from ...algorithms.files.opening import SERVICE_REFUSAL
 
@@ -31,18 +32,21 @@ SomeSettings = TypeVar("SomeSettings", bound=declared.Settings)
 
 
 def _from_uri(uri: str, name: str = "") -> Layer:
-    """QGIS appends open options to a source, where GDAL would take them for part of its name."""
+    """QGIS appends options and credentials to a source; GDAL would take them for its name."""
     registry = QgsProviderRegistry.instance()
     parts = registry.decodeUri("gdal", uri)
     options = tuple(parts.pop("openOptions", ()))
-    return Layer(registry.encodeUri("gdal", parts) if options else uri, name, open_options=options)
+    credentials = parts.pop("credentialOptions", None)
+    source = registry.encodeUri("gdal", parts) if options or credentials else uri
+    return Layer(source, name, open_options=options)
 
 
 def plain_layer(layer: QgsRasterLayer, parameter: str) -> Layer:
+    name = layer_name(layer.name(), layer.source())
     if layer.providerType() != "gdal":
-        raise FusionError(f"The {parameter} layer '{layer.name()}' {SERVICE_REFUSAL}.", parameter)
+        raise FusionError(f"The {parameter} layer '{name}' {SERVICE_REFUSAL}.", parameter)
     provider = layer.dataProvider()
-    plain = _from_uri(layer.source(), layer.name())
+    plain = _from_uri(layer.source(), name)
     if provider is None or not layer.isValid():
         return plain
     bands = range(1, layer.bandCount() + 1)

@@ -48,5 +48,7 @@ def open_rasters(
     """
     from ..naming import identified
     from .opening import open_any
+    from .saturation import without_saturated
 
-    return identified(open_any(layer, parameter, progress, nodata))
+    rasters = identified(open_any(layer, parameter, progress, nodata))
+    return [without_saturated(raster, progress) for raster in rasters]
