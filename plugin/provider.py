@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from qgis.core import QgsApplication, QgsProcessingModelAlgorithm, QgsProcessingProvider
 from qgis.PyQt.QtGui import QIcon
 
@@ -12,6 +14,7 @@ from .tools.degrade import DegradeTool
 from .tools.pansharpening import DccnpTool, PansharpenTool
 from .tools.scores import QnrTool, QualityTool
 from .tools.sharpen import SharpenTool
+from .tools.sources import RasterSource
 from .tools.train import TrainTool
 
 TOOLS = (
@@ -28,9 +31,23 @@ TOOLS = (
 
 
 class _ExampleModel(QgsProcessingModelAlgorithm):
-    """A model's name is also its id, which a command line wants without spaces."""
+    """A saved model, whose raster inputs also take products."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self._path = path
+        self.is_read = self.fromFile(str(path))
+        for saved in [one.toVariantMap() for one in self.parameterDefinitions()]:
+            if saved["parameter_type"] == RasterSource.typeName():
+                source = RasterSource(saved["name"])
+                source.fromVariantMap(saved)
+                self.updateModelParameter(source)
+
+    def createInstance(self) -> _ExampleModel:
+        return _ExampleModel(self._path)
 
     def displayName(self) -> str:
+        """A model's name is also its id, which a command line wants without spaces."""
         return str(self.name()).replace("_", " ").capitalize()
 
 
@@ -63,6 +80,5 @@ class Provider(QgsProcessingProvider):
             self.addAlgorithm(tool())
         if QgsApplication.processingRegistry().providerById(self.id()) is not None:
             for path in sorted((RESOURCES / "models").glob("*.model3")):
-                model = _ExampleModel()
-                if model.fromFile(str(path)):
+                if (model := _ExampleModel(path)).is_read:
                     self.addAlgorithm(model)

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
-from typing import Any
 
 from qgis.core import (
     QgsProcessing,
@@ -14,10 +12,8 @@ from qgis.core import (
     QgsProcessingParameterFeatureSource,
     QgsProcessingParameterFile,
     QgsProcessingParameterFileDestination,
-    QgsProcessingParameterMultipleLayers,
     QgsProcessingParameterNumber,
     QgsProcessingParameterRasterDestination,
-    QgsProcessingParameterRasterLayer,
     QgsProcessingParameterString,
 )
 from qgis.core import QgsProcessingParameterDefinition as Parameter
@@ -27,40 +23,7 @@ from ...algorithms.core.sensors import SENSOR_CHOICES
 from ...algorithms.core.settings import FusionOptions, SpectralTables
 from ...algorithms.methods.regression import RegressionSettings
 from ..resources import tr
-
-
-def _is_source(value: object) -> bool:
-    return isinstance(value, str) and bool(value)
-
-
-class _Raster(QgsProcessingParameterRasterLayer):
-    """Accepts any path. QGIS would reject an ENVI header, or a corrupt file without saying why."""
-
-    def checkValueIsAcceptable(self, value: Any, context: Any = None) -> bool:
-        return _is_source(value) or bool(super().checkValueIsAcceptable(value, context))
-
-
-class _Rasters(QgsProcessingParameterMultipleLayers):
-    """The same. For the history too, a product's path must not be tried as every kind of layer."""
-
-    def checkValueIsAcceptable(self, value: Any, context: Any = None) -> bool:
-        return _are_sources(value) or bool(super().checkValueIsAcceptable(value, context))
-
-    def valueAsPythonString(self, value: Any, context: Any) -> str:
-        if _are_files(value):
-            return repr(value)
-        return str(super().valueAsPythonString(value, context))
-
-    def valueAsJsonObject(self, value: Any, context: Any) -> Any:
-        return value if _are_files(value) else super().valueAsJsonObject(value, context)
-
-
-def _are_sources(value: object) -> bool:
-    return all(map(_is_source, value if isinstance(value, list) and value else [value]))
-
-
-def _are_files(value: Any) -> bool:
-    return isinstance(value, list) and _are_sources(value) and all(map(os.path.exists, value))
+from .sources import RasterSource, RasterSources
 
 
 def described(parameter: Parameter, text: str) -> Parameter:
@@ -81,13 +44,11 @@ def omissible(parameter: Parameter) -> Parameter:
 
 
 def raster(name: str, label: str, text: str, *, optional: bool = False) -> Parameter:
-    return described(_Raster(name, label, optional=optional), text)
+    return described(RasterSource(name, label, optional=optional), text)
 
 
 def rasters(name: str, label: str, text: str, *, optional: bool = False) -> Parameter:
-    return described(
-        _Rasters(name, label, QgsProcessing.SourceType.TypeRaster, optional=optional), text
-    )
+    return described(RasterSources(name, label, optional=optional), text)
 
 
 def extra_bands(name: str) -> Parameter:
