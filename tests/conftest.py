@@ -3,6 +3,7 @@ import os
 import sys
 from contextlib import nullcontext
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -13,8 +14,10 @@ import scripts.checkout  # noqa: F401  (registers this checkout as `bandfusion`)
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
+HAS_QGIS = find_spec("qgis") is not None
 
-@pytest.fixture(scope="session", autouse=True)
+
+@pytest.fixture(scope="session", autouse=HAS_QGIS)
 def datasets_close_before_qgis(qgis_app):
     """Caught errors hold datasets through their tracebacks, and closing one later would crash."""
     yield
@@ -55,10 +58,16 @@ def cube(tmp_path):
 
 
 def pytest_collection_modifyitems(config, items):
-    """Tests that need conda-forge's QGIS and torch are not part of the run on a system QGIS."""
-    if not Path(sys.prefix, "conda-meta").is_dir():
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("conda")])
-        items[:] = [item for item in items if not item.get_closest_marker("conda")]
+    """Each environment runs the tests that it has the software for."""
+    has_conda_qgis = HAS_QGIS and Path(sys.prefix, "conda-meta").is_dir()
+
+    def can_run(item):
+        if item.get_closest_marker("conda"):
+            return has_conda_qgis
+        return HAS_QGIS or not {"plugin", "qgis_app"} & set(item.fixturenames)
+
+    config.hook.pytest_deselected(items=[item for item in items if not can_run(item)])
+    items[:] = filter(can_run, items)
 
 
 def pytest_configure(config):

@@ -7,7 +7,6 @@ from functools import cache
 import numpy as np
 import pytest
 from osgeo import gdal, gdal_array, osr
-from qgis.PyQt.QtCore import QCoreApplication
 from scipy import ndimage
 
 from bandfusion.algorithms.workflows import FusionError, Progress
@@ -197,6 +196,8 @@ def leftovers(folder):
 
 def wait_until(condition):
     """Runs Qt's event loop until the condition holds."""
+    from qgis.PyQt.QtCore import QCoreApplication
+
     deadline = time.monotonic() + 120
     while not condition():
         assert time.monotonic() < deadline, "gave up waiting"

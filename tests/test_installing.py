@@ -18,6 +18,7 @@ from support import Log, read
 
 from bandfusion.algorithms import workflows
 from bandfusion.algorithms.core import tiling
+from bandfusion.algorithms.pipeline import output
 from scripts import build_zip
 from scripts.checkout import ROOT
 
@@ -253,21 +254,11 @@ def test_the_conda_environment_borrows_only_the_c_library_from_the_host():
     assert borrowed and not [name for name in borrowed if not re.match(c_library, name)]
 
 
-def test_an_old_threadpoolctl_that_is_already_installed(archive, scene, tmp_path):
-    shutil.unpack_archive(archive, tmp_path)
-    old = tmp_path / "old"
-    call(sys.executable, "-m", "pip", "install", "--target", old, "threadpoolctl==2.1.0", cwd="/")
-    path = os.pathsep.join([str(old), os.environ.get("PYTHONPATH", "")])
-    code = f"import threadpoolctl; assert threadpoolctl.__version__ == '2.1.0'\n{IN_QGIS}"
-    arguments = tmp_path, "bandfusion", "", *scene[:2], tmp_path
-    call(sys.executable, "-c", code, *arguments, cwd="/", PYTHONPATH=path)
-    assert scene[2](tmp_path / "dccnp.tif")
-
-
 @pytest.mark.parametrize(("platform", "is_told"), [("darwin", False), ("linux", True)])
 def test_only_a_missing_blas_is_called_slow(pair, monkeypatch, platform, is_told):
     """threadpoolctl sees no BLAS with Apple's Accelerate, as it sees none with the reference."""
     monkeypatch.setattr(threadpoolctl, "threadpool_info", list)
+    monkeypatch.setattr(output, "blas_names", tiling.blas_names.__wrapped__)
     monkeypatch.setattr(tiling, "sys", SimpleNamespace(platform=platform))
     log = Log()
     workflows.pansharpen(pair.pan, pair.ms, pair.out, progress=log.progress)

@@ -1,5 +1,11 @@
 """The plan of tiles and threads."""
 
+import json
+import os
+import subprocess
+import sys
+import threading
+
 import numpy as np
 import pytest
 
@@ -9,6 +15,7 @@ from bandfusion.algorithms.core.image import Image
 from bandfusion.algorithms.core.pair import Pair, trusted_count
 from bandfusion.algorithms.core.progress import Progress
 from bandfusion.algorithms.core.tiling import Tiling
+from scripts.checkout import ROOT
 
 SCENE = Window(0, 0, 16384, 16384)
 
@@ -32,3 +39,43 @@ def test_a_sample_of_many_guides_is_smaller_unless_it_is_the_whole_scene():
     assert sampled(10, 240) == 240**2
     assert 30_000 < sampled(10, 300) < 40_000
     assert sampled(4, 300) == 300**2
+
+
+# Two runs overlap, and the one that began first ends first. Prints the threads of each BLAS
+# library as the callers see them before and after, and as their workers do.
+OVERLAPPING_RUNS = """
+import json, scripts, scipy.linalg, threadpoolctl
+from concurrent.futures import ThreadPoolExecutor
+from bandfusion.algorithms.core.progress import Progress
+from bandfusion.algorithms.core.tiling import in_parallel
+
+def threads(_=None):
+    libraries = threadpoolctl.threadpool_info()
+    return [one["num_threads"] for one in libraries if one["user_api"] == "blas"]
+
+callers = [ThreadPoolExecutor(1), ThreadPoolExecutor(1)]
+runs = [in_parallel(threads, [0], Progress(), 1) for _ in callers]
+before = [caller.submit(threads).result() for caller in callers]
+during = [caller.submit(next, run).result() for caller, run in zip(callers, runs)]
+for caller, run in zip(callers, runs):
+    caller.submit(run.close).result()
+print(json.dumps([before, during, [caller.submit(threads).result() for caller in callers]]))
+"""
+
+
+def test_overlapping_runs_give_blas_its_threads_back():
+    environment = {**os.environ, "OMP_NUM_THREADS": "2"}
+    command = [sys.executable, "-c", OVERLAPPING_RUNS]
+    before, during, after = json.loads(subprocess.check_output(command, cwd=ROOT, env=environment))
+    assert np.all(np.equal(during, 1)) and after == before
+
+
+def test_workers_never_search_the_loaded_libraries():
+    """With threadpoolctl 2, threads that do so at the same time can wait for each other forever."""
+    calls = set()
+    threading.setprofile(lambda frame, *_: calls.add((threading.get_ident(), frame.f_code.co_name)))
+    try:
+        worker = tiling.on_one_core(threading.get_ident)
+    finally:
+        threading.setprofile(None)
+    assert not {(worker, "_load_modules"), (worker, "_load_libraries")} & calls

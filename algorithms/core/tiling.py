@@ -5,18 +5,18 @@ from __future__ import annotations
 import math
 import os
 import sys
-import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from .dependencies import require
 from .grid import Window
 from .progress import Progress
+from .sharing import SharedContext
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -75,50 +75,43 @@ class Tiling:
         return cls(side, max(1, min(cores, int(budget / memory()))))
 
 
-class _BlasLimit:
-    """Holds BLAS to one thread in our workers.
-
-    OpenBLAS's limit is the whole process's, so it is put back only after the last concurrent run.
-    MKL's is each thread's own, so every worker sets it.
-    """
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._runs = 0
-        self._original = ExitStack()
-
-    @cached_property
-    def _limit(self) -> Callable[..., Any]:
-        threadpoolctl = _threadpoolctl()
-        if hasattr(threadpoolctl, "ThreadpoolController"):
-            return threadpoolctl.ThreadpoolController().select(user_api="blas").limit
-        # Before version 3, which the older macOS bundle lacks, each call searches the libraries.
-        return partial(threadpoolctl.threadpool_limits, user_api="blas")
-
-    @contextmanager
-    def held(self) -> Iterator[Callable[[], object]]:
-        """Yields what each worker must call first."""
-        with self._lock:
-            if self._runs == 0:
-                self._original.enter_context(self._limit(limits=1))
-            self._runs += 1
-        try:
-            yield partial(self._limit, limits=1)
-        finally:
-            with self._lock:
-                self._runs -= 1
-                if self._runs == 0:
-                    self._original.close()
-
-
 def _threadpoolctl() -> Any:
     require("scipy.linalg")  # SciPy may bring a BLAS of its own
     return require("threadpoolctl")
 
 
-_BLAS_LIMIT = _BlasLimit()
+@contextmanager
+def _blas_on_one_thread() -> Iterator[None]:
+    """Sets the limits that are the whole process's, such as OpenBLAS's.
+
+    threadpoolctl lets only the thread that set such a limit lift it. The last run to end need not
+    be the first that began, so a thread of our own does both.
+    """
+    limited = ExitStack()
+    with ThreadPoolExecutor(1, "bandfusion") as owner:
+        owner.submit(lambda: limited.enter_context(_limiters()[0]())).result()
+        try:
+            yield
+        finally:
+            owner.submit(limited.close).result()
 
 
+_BLAS_ON_ONE_THREAD = SharedContext(_blas_on_one_thread)
+
+
+@cache
+def _limiters() -> tuple[Callable[[], Any], Callable[[], Any] | None]:
+    """What limits BLAS for the process, and for a worker: MKL's limit is each thread's own."""
+    threadpoolctl = _threadpoolctl()
+    if hasattr(threadpoolctl, "ThreadpoolController"):
+        limit = partial(threadpoolctl.ThreadpoolController().select(user_api="blas").limit, limits=1)
+        return limit, limit
+    # Version 2, which QGIS's macOS installer has, sets only limits of the whole process. Each of
+    # its calls searches the loaded libraries, and two threads that do so at once can deadlock.
+    return partial(threadpoolctl.threadpool_limits, 1, "blas"), None
+
+
+@cache
 def blas_names() -> list[str]:
     """The tuned BLAS libraries that are loaded."""
     found = [info for info in _threadpoolctl().threadpool_info() if info["user_api"] == "blas"]
@@ -136,7 +129,7 @@ def in_parallel(
     """The results in the order of `items`. Only one more item than threads is ever pending."""
     threads = threads or core_count()
     pending: deque[Future[Result]] = deque()
-    with _BLAS_LIMIT.held() as limit, ThreadPoolExecutor(threads, "bandfusion", limit) as pool:
+    with _BLAS_ON_ONE_THREAD, ThreadPoolExecutor(threads, "bandfusion", _limiters()[1]) as pool:
         try:
             for done in range(len(items)):
                 upcoming = items[done + len(pending) : done + threads + 1]

@@ -1,33 +1,42 @@
-"""Calling GDAL without touching its process-wide settings, which belong to QGIS."""
+"""Calling GDAL without disturbing QGIS, which shares its settings and error handlers."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from osgeo import gdal
 
 from ..core.errors import FusionError
+from ..core.sharing import SharedContext
 
-_THREAD_OPTIONS = {
-    # Otherwise, reading gzip ENVI or a .tar.gz leaves a file beside the input.
-    "CPL_VSIL_GZIP_WRITE_PROPERTIES": "NO",
-    # Otherwise, a truncated JPEG reads as grey.
-    "GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE",
-}
+_GZIP_NOTES = "CPL_VSIL_GZIP_WRITE_PROPERTIES"
+# GDAL starts a message with what follows the last slash of a source. If that is no file name, it
+# can be a piece of a signature.
+_SOURCE_TAIL = re.compile(r"^(?![\w.-]+\.\w{2,4}[,:])[^\s/]+(, band \d+)?: ")
 
 
 @contextmanager
-def configured() -> Iterator[None]:
-    """Sets our options for this thread's calls."""
-    before = {key: gdal.GetThreadLocalConfigOption(key, None) for key in _THREAD_OPTIONS}
-    for key, value in _THREAD_OPTIONS.items():
-        gdal.SetThreadLocalConfigOption(key, value)
+def _without_gzip_notes() -> Iterator[None]:
+    before = gdal.GetConfigOption(_GZIP_NOTES)
+    gdal.SetConfigOption(_GZIP_NOTES, "NO")
     try:
         yield
     finally:
-        for key, value in before.items():
-            gdal.SetThreadLocalConfigOption(key, value)
+        gdal.SetConfigOption(_GZIP_NOTES, before)
+
+
+_CONFIGURED = SharedContext(_without_gzip_notes)
+
+
+def configured() -> AbstractContextManager[None]:
+    """Keeps GDAL from leaving a note of its size beside a gzipped input.
+
+    GDAL 3.3 cannot set an option for one thread from Python, so it holds for all until the last of
+    our calls returns. It changes nothing that QGIS reads.
+    """
+    return _CONFIGURED
 
 
 @contextmanager
@@ -36,7 +45,8 @@ def checked(explain: Callable[[str], FusionError]) -> Iterator[None]:
     failures: list[str] = []
 
     def collect(level: int, _number: int, message: str) -> None:
-        if level >= gdal.CE_Failure:
+        # libjpeg only warns of a truncated file, and reads the rest as grey.
+        if level >= gdal.CE_Failure or message.startswith("libjpeg:"):
             failures.append(message)
 
     gdal.PushErrorHandler(collect)
@@ -52,4 +62,4 @@ def checked(explain: Callable[[str], FusionError]) -> Iterator[None]:
     finally:
         gdal.PopErrorHandler()
     if failures:
-        raise explain(" ".join(failures[0].split()).rstrip("."))
+        raise explain(_SOURCE_TAIL.sub("", " ".join(failures[0].split())).rstrip("."))

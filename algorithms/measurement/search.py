@@ -119,7 +119,7 @@ def _correlated(
 def _scores(piece: np.ndarray, area: np.ndarray, reach: int) -> np.ndarray:
     """The squared correlation with all components, over what chance gives; on a log scale, so
     that no one piece decides. The last band of `area` is the energy of the others."""
-    shape = [fft.next_fast_len(side, real=True) for side in area.shape[1:]]
+    shape = [fft.next_fast_len(side, True) for side in area.shape[1:]]
     kernels = fft.rfft2(np.array([piece, piece * piece]), shape).conj()
     spectra = fft.rfft2(area, shape)
     spectra[:-1] *= kernels[0]
