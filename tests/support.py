@@ -2,6 +2,7 @@
 
 import re
 import time
+from contextlib import contextmanager
 from functools import cache
 
 import numpy as np
@@ -188,6 +189,18 @@ def refusal(call, *words):
     assert all(word in message for word in words), message
     assert "; " in message and message.endswith(".") and "\n" not in message, message
     return caught.value
+
+
+@contextmanager
+def file_size_limit(size):
+    """Stands in for a disk that fills. The test is skipped on Windows, which has no such limit."""
+    resource = pytest.importorskip("resource")
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 def leftovers(folder):

@@ -1,7 +1,6 @@
 """Refusals, and what a failed, cancelled or killed run leaves behind."""
 
 import os
-import resource
 import shutil
 import signal
 import subprocess
@@ -13,7 +12,7 @@ import numpy as np
 import pytest
 import threadpoolctl
 from osgeo import gdal
-from support import PanScene, grid, leftovers, read, refusal, write
+from support import PanScene, file_size_limit, grid, leftovers, read, refusal, write
 
 from bandfusion.algorithms import workflows
 from bandfusion.algorithms.workflows import (
@@ -155,14 +154,12 @@ def test_too_little_disk(earlier, monkeypatch):
 
 
 @pytest.mark.parametrize("limit", [100, 100_000, 200_000])
-def test_a_disk_that_fills(earlier, limit):
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, before[1]))
-    try:
-        message = str(refused(earlier, "out.tif", "cannot be written"))
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
-    assert ".part" not in message
+@pytest.mark.parametrize(("name", "cog"), [("out.tif", False), ("out.tif", True), ("o.img", False)])
+def test_a_disk_that_fills_is_named_as_the_cause(earlier, limit, name, cog):
+    out = earlier.folder / name
+    with file_size_limit(limit):
+        error = refused(earlier, name, "its disk has no room", out=out, cloud_optimized=cog)
+    assert ".part" not in str(error) and "scanline" not in str(error)
 
 
 def test_a_failing_second_output_keeps_the_first_from_appearing(earlier, cube):
@@ -195,6 +192,7 @@ def test_cancel(earlier, share):
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("bandfusion")]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
 def test_a_killed_run_leaves_the_earlier_output_and_is_tidied_up_later(pair):
     pair.out.write_bytes(b"earlier")
     code = (

@@ -1,6 +1,7 @@
 """What is written: chosen bands, masks, pictures, ENVI, and how the file was made."""
 
 import json
+import struct
 
 import numpy as np
 import pytest
@@ -163,3 +164,40 @@ def test_a_file_records_how_it_was_made(cube, cog):
         "Displacement" in items["BANDFUSION_MEASUREMENTS"] and "bad" in items["BANDFUSION_WARNINGS"]
     )
     assert cube.folder.name not in str(items)
+
+
+def tiff_tags(path):
+    """The first value of each tag, as readers other than GDAL see it."""
+    content = path.read_bytes()
+    (start,) = struct.unpack_from("<I", content, 4)
+    (count,) = struct.unpack_from("<H", content, start)
+    return dict(struct.iter_unpack("<H6xH2x", content[start + 2 :][: 12 * count]))
+
+
+@pytest.mark.parametrize("cog", [False, True])
+@pytest.mark.parametrize("names", ["blue green red nir", "red green blue nir", "a b c d"])
+def test_the_fourth_8_bit_band_is_not_tagged_as_alpha(pair, names, cog):
+    values = (pair.ms_values / 8).astype("u1")
+    ms = pair.other_ms(values, options=["PHOTOMETRIC=MINISBLACK"], Description=names.split())
+    tags = tiff_tags(fuse(pair, ms, cloud_optimized=cog))
+    photometric, extra_samples, grey, rgb, unspecified = 262, 338, 1, 2, 0
+    # A grey image has three extra samples, and only an RGB one can take the fourth for alpha.
+    expected = {photometric: rgb, extra_samples: unspecified}
+    assert tags.items() >= (expected if names.startswith("red") else {photometric: grey}).items()
+
+
+def test_the_header_of_a_replaced_envi_file_goes_with_it(pair):
+    output = pair.folder / "out.img"
+    gdal.Translate(str(output), str(pair.ms), format="ENVI")
+    assert (pair.folder / "out.hdr").exists()
+    fuse(pair, output=output)
+    assert [path.name for path in pair.folder.glob("*.hdr")] == ["out.img.hdr"]
+
+
+@pytest.mark.parametrize("other", ["out.bsq", "out.raw"])
+@pytest.mark.parametrize("output", ["out.img", "out.tif"])
+def test_the_header_of_another_file_stays(pair, other, output):
+    gdal.Translate(str(pair.folder / other), str(pair.ms), format="ENVI")
+    for _ in range(2):
+        fuse(pair, output=pair.folder / output)
+    assert (read(pair.folder / other) == read(pair.ms)).all()

@@ -16,11 +16,11 @@ from bandfusion.algorithms.files.writer import RasterFile
 from bandfusion.algorithms.pipeline.output import write_tiles
 
 
-def written(path, values, dtype, side):
+def written(path, values, dtype, side, **options):
     image = Image.of(values)
     encoding = Encoding.choose([Band()] * len(values), np.dtype(dtype), None, gaps=False)
     with Staging() as staging:
-        file = RasterFile(staging, path, "output", image.shape, Georeference(), encoding)
+        file = RasterFile(staging, path, "output", image.shape, Georeference(), encoding, **options)
         area = Window.whole(image.shape)
         write_tiles([file], area, Tiling(side, 2), lambda one: [image.read(one)], Progress())
     return gdal.Open(str(path))
@@ -49,3 +49,16 @@ def test_tiles_of_any_size_cover_the_overview(tmp_path):
     dataset = written(tmp_path / "out.tif", ramp, "float32", 127)
     small = dataset.GetRasterBand(1).GetOverview(0).ReadAsArray()
     assert np.abs(small - (4 * np.arange(513) + 2.5)).max() < 2
+
+
+@pytest.mark.parametrize("side", [600, 2100])
+def test_a_cog_has_its_overviews_first_and_with_nodata(tmp_path, side):
+    values = np.ones((2, 64, side), "f")
+    values[:, :, -40:] = np.nan
+    dataset = written(tmp_path / "out.tif", values, "uint16", 256, cloud_optimized=True)
+    band = dataset.GetRasterBand(1)
+    levels = [band, *map(band.GetOverview, range(band.GetOverviewCount()))]
+    starts = [int(level.GetMetadataItem("BLOCK_OFFSET_0_0", "TIFF")) for level in levels]
+    assert dataset.GetMetadataItem("LAYOUT", "IMAGE_STRUCTURE") == "COG"
+    assert starts == sorted(starts, reverse=True) and levels[-1].XSize <= 512
+    assert {level.GetNoDataValue() for level in levels} == {0}

@@ -1,13 +1,13 @@
 """Files whose windows are dear are decoded once. Reads are counted in bytes, by the system."""
 
 import gzip
-import resource
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from osgeo import gdal, gdal_array
-from support import refusal
+from support import file_size_limit, refusal
 
 from bandfusion.algorithms.core.errors import CancelledError
 from bandfusion.algorithms.core.grid import Window
@@ -50,6 +50,8 @@ def saved(path, values, options=()):
 
 
 def bytes_read():
+    if sys.platform != "linux":
+        pytest.skip("needs Linux's count of the bytes read")
     return int(Path("/proc/self/io").read_text().split()[1])
 
 
@@ -109,13 +111,7 @@ def test_a_full_temporary_folder_and_a_cancel_stop_the_unpacking(tmp_path):
     path, corner = saved(tmp_path / "image.png", noise(1, "uint8")), Window(0, 0, 8, 8)
     with pytest.raises(CancelledError):
         open_raster(path, "ms", Progress(cancelled=lambda: True)).source.read(corner)
-    source, before = (
-        open_raster(path, "ms", Progress()).source,
-        resource.getrlimit(resource.RLIMIT_FSIZE),
-    )
-    resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, before[1]))
-    try:
+    source = open_raster(path, "ms", Progress()).source
+    with file_size_limit(300_000):
         refusal(lambda: source.read(corner), "image.png", "cannot be unpacked")
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
     assert source.read(corner).data.all()

@@ -104,7 +104,9 @@ def _limiters() -> tuple[Callable[[], Any], Callable[[], Any] | None]:
     """What limits BLAS for the process, and for a worker: MKL's limit is each thread's own."""
     threadpoolctl = _threadpoolctl()
     if hasattr(threadpoolctl, "ThreadpoolController"):
-        limit = partial(threadpoolctl.ThreadpoolController().select(user_api="blas").limit, limits=1)
+        limit = partial(
+            threadpoolctl.ThreadpoolController().select(user_api="blas").limit, limits=1
+        )
         return limit, limit
     # Version 2, which QGIS's macOS installer has, sets only limits of the whole process. Each of
     # its calls searches the loaded libraries, and two threads that do so at once can deadlock.

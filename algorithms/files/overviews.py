@@ -16,14 +16,14 @@ from ..core.progress import Progress
 
 OVERVIEWS_FROM = 2048  # pixels a side; a smaller image fits a screen, and draws at once
 FIRST_LEVEL = 4  # a level of 2 would cost a quarter of the file, and QGIS draws well without it
-_LAST_LEVEL_SIDE = 512  # pixels; a thumbnail
+LAST_LEVEL_SIDE = 512  # pixels; a thumbnail
 _PIECE = 2048  # pixels a side; half of it is still whole blocks
 
 
 def factors(shape: Shape) -> list[int]:
     """Of the levels that an image of this shape gets."""
     found = [FIRST_LEVEL]
-    while max(shape) / found[-1] > _LAST_LEVEL_SIDE:
+    while max(shape) / found[-1] > LAST_LEVEL_SIDE:
         found.append(2 * found[-1])
     return found
 
@@ -55,10 +55,10 @@ def averaged(values: np.ndarray, window: Window, factor: int, nodata: float | No
 
 def scratch_level(path: Path, dataset: gdal.Dataset) -> gdal.Dataset:
     """An uncompressed stand-in for the first overview, whose blocks can be written in parts."""
-    level = dataset.GetRasterBand(1).GetOverview(0)
+    width, height = (-(-side // FIRST_LEVEL) for side in (dataset.RasterXSize, dataset.RasterYSize))
     options = ["TILED=YES", "BLOCKXSIZE=64", "BLOCKYSIZE=64", "INTERLEAVE=BAND", "SPARSE_OK=YES"]
     return gdal.GetDriverByName("GTiff").Create(
-        str(path), level.XSize, level.YSize, dataset.RasterCount, level.DataType, options
+        str(path), width, height, dataset.RasterCount, dataset.GetRasterBand(1).DataType, options
     )
 
 

@@ -20,6 +20,7 @@ from ..core.errors import FusionError
 from ..core.progress import DEFAULT_PROGRESS, Progress
 from ..core.settings import PathLike
 from .calls import checked
+from .envi import data_file, header_beside
 from .envi_output import HEADER
 
 METADATA_SIDECAR = ".aux.xml"  # where GDAL puts what a GeoTIFF cannot hold, such as some CRSs
@@ -28,9 +29,19 @@ _WRITTEN_SIDECARS = (METADATA_SIDECAR, HEADER)
 _SIDECARS = (*_WRITTEN_SIDECARS, ".ovr", ".ovr.aux.xml", ".msk", ".msk.ovr")
 _ABANDONED_AFTER = 24 * 3600  # seconds; far longer than any run goes without writing
 _PARTIAL = re.compile(r"\.bandfusion-[0-9a-f]{32}\.part(\.aux\.xml|\.hdr)?")
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_FIND_ROOM = "free some space, or choose another disk or a smaller extent"
 
 
-def write_failure(path: Path, cause: str, parameter: str = "output") -> FusionError:
+def write_failure(path: Path, cause: str | OSError, parameter: str = "output") -> FusionError:
+    if isinstance(cause, OSError):
+        if cause.errno in _NO_ROOM:
+            return FusionError(
+                f"The output '{path}' cannot be written, as its disk has no room for it "
+                f"({cause.strerror}); {_FIND_ROOM}.",
+                parameter,
+            )
+        cause = cause.strerror or str(cause)
     return FusionError(
         f"The output '{path}' cannot be written ({cause}); choose a folder that you can write to "
         "and that has room, and close any program that holds the file.",
@@ -72,12 +83,11 @@ class Staging:
                     f"The name of the output '{output}' is too long; choose a shorter one.",
                     parameter,
                 ) from error
-            raise write_failure(final, error.strerror or str(error), parameter) from error
+            raise write_failure(final, error, parameter) from error
         if free < size:
             raise FusionError(
                 f"The output '{output}' needs up to {size / 2**20:,.0f} MB, but its disk has "
-                f"{free / 2**20:,.0f} MB free; free some space, or choose another disk or a "
-                "smaller extent.",
+                f"{free / 2**20:,.0f} MB free; {_FIND_ROOM}.",
                 parameter,
             )
         self._outputs[partial] = Path(output)
@@ -137,10 +147,13 @@ class Staging:
                     with suppress(OSError):
                         os.remove(f"{path}{suffix}")
         if isinstance(error, OSError) and output is not None:
-            raise write_failure(output, error.strerror or str(error)) from error
+            raise write_failure(output, error) from error
 
     def _publish(self, partial: Path, output: Path) -> None:
         final = _target(output)
+        # GDAL looks for sidecars under the name that it is given, which may be a link's.
+        names = {final, _target(output.parent) / output.name}
+        earlier_headers = [header for name in names for header in _envi_headers(name)]
         try:
             self._progress.replace_file(partial, final)
         except OSError as error:
@@ -152,9 +165,8 @@ class Staging:
             if kept == partial:
                 return
             output = final = kept
-        # GDAL looks for sidecars under the name that it is given, which may be a link's.
-        for name in {final, _target(output.parent) / output.name}:
-            self._remove_sidecars(name)
+            names, earlier_headers = {kept}, []
+        self._remove([*earlier_headers, *(path for name in names for path in _sidecars(name))])
         for suffix in _WRITTEN_SIDECARS:
             if os.path.exists(f"{partial}{suffix}"):
                 os.rename(f"{partial}{suffix}", f"{final}{suffix}")
@@ -172,10 +184,9 @@ class Staging:
         self._scratch.remove(partial)
         return partial
 
-    def _remove_sidecars(self, raster: Path) -> None:
-        """Statistics and overviews of an earlier output would describe the wrong pixels."""
-        sidecars = [Path(f"{raster}{suffix}") for suffix in _SIDECARS]
-        for path in filter(os.path.lexists, [*sidecars, *_erdas_pyramids(raster)]):
+    def _remove(self, sidecars: Iterable[Path]) -> None:
+        """Headers, statistics and overviews of an earlier output describe the wrong pixels."""
+        for path in filter(os.path.lexists, sidecars):
             try:
                 path.unlink()
             except OSError as error:
@@ -187,6 +198,22 @@ class Staging:
 
 def _target(path: PathLike) -> Path:
     return Path(os.path.realpath(path))
+
+
+def _sidecars(raster: Path) -> list[Path]:
+    return [*(Path(f"{raster}{suffix}") for suffix in _SIDECARS), *_erdas_pyramids(raster)]
+
+
+def _envi_headers(raster: Path) -> list[Path]:
+    """NAME.hdr can belong to any file called NAME, so the raster is asked whether it is its own."""
+    if not (raster.is_file() and any(raster.with_suffix(s).exists() for s in (".hdr", ".HDR"))):
+        return []
+    with suppress(FusionError), checked(FusionError):
+        dataset = gdal.Open(str(raster))
+        files = filter(None, [*dataset.GetFileList(), header_beside(dataset)])
+        headers = [name for name in files if name.lower().endswith(HEADER)]
+        return [Path(name) for name in headers if Path(data_file(name)) == raster]
+    return []
 
 
 def _erdas_pyramids(raster: Path) -> Iterator[Path]:

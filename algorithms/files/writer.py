@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -24,6 +25,9 @@ from .calls import checked
 from .encoding import Encoding
 from .georeference import Georeference
 from .staging import METADATA_SIDECAR, Staging, write_failure
+
+_CUT_SHORT = "it was cut short, as by a full disk"
+_ROOM = 4 * 2**20  # bytes; more than the empty overviews of the largest output take
 
 
 def block_side(band_count: int) -> int:
@@ -90,7 +94,10 @@ class RasterFile:
         size = shape[0] * shape[1] * len(encoding.bands) * encoding.dtype.itemsize
         self._final = staging.reserve(path, parameter, size * (2 if cloud_optimized else 1))
         self._working = staging.scratch(self._final) if cloud_optimized else self._final
-        self._overviews = (overviews or cloud_optimized) and max(shape) >= pyramid.OVERVIEWS_FROM
+        side = max(shape)
+        self._overviews = (overviews and side >= pyramid.OVERVIEWS_FROM) or (
+            cloud_optimized and side > pyramid.LAST_LEVEL_SIDE
+        )
         self._level_path = staging.scratch(self._final) if self._overviews else None
         self._dataset: gdal.Dataset = None
         self._first_level: gdal.Dataset = None
@@ -98,12 +105,17 @@ class RasterFile:
         self._with_zeros: list[Window] = []  # written without gaps, under a provisional nodata of 0
 
     def _writing(self) -> AbstractContextManager[None]:
+        return checked(self._failure)
+
+    def _failure(self, message: str = _CUT_SHORT) -> FusionError:
+        """libtiff does not say why a write failed, so the system is asked."""
+        try:
+            _require_room(self._working)
+        except OSError as error:
+            return write_failure(self._path, error, self._parameter)
         # GDAL's message ends with the cause; before it come source lines and our hidden file.
-        return checked(
-            lambda cause: write_failure(
-                self._path, cause.rpartition(":")[2].strip(), self._parameter
-            )
-        )
+        cause = _CUT_SHORT if "scanline" in message else message.rpartition(":")[2].strip()
+        return write_failure(self._path, cause, self._parameter)
 
     @contextmanager
     def opened(self, progress: Progress) -> Iterator[None]:
@@ -116,9 +128,10 @@ class RasterFile:
             if self._has_nodata and self.encoding.provisional:
                 self._reserve_nodata()
             with self._writing():
-                if self._overviews:
-                    pyramid.fill(self._dataset, self._first_level, progress.stage(0, 0.9))
                 self._describe()
+            if self._overviews:
+                self._add_overviews(progress.stage(0, 0.9))
+            with self._writing():
                 if self._working != self._final:
                     self._copy_as_cog(progress)
                 self._close()
@@ -149,45 +162,56 @@ class RasterFile:
         if self._is_envi:
             envi_output.describe(self._dataset, self.encoding.bands, self.shown, items)
 
-    def _options(self) -> list[str]:
-        return ["COMPRESS=DEFLATE", "BIGTIFF=IF_SAFER", f"NUM_THREADS={core_count()}"]
-
-    def _create(self) -> None:
-        bands, dtype = self.encoding.bands, self.encoding.dtype
+    def _tiff_options(self, interleave: str) -> list[str]:
+        bands = self.encoding.bands
         side = block_side(len(bands))
         colours = [band.colour for band in bands[:3]]
         is_rgb = colours == [gdal.GCI_RedBand, gdal.GCI_GreenBand, gdal.GCI_BlueBand]
-        options = [
-            *self._options(),
-            *("TILED=YES", f"BLOCKXSIZE={side}", f"BLOCKYSIZE={side}", "INTERLEAVE=BAND"),
-            *("ZLEVEL=1", f"PREDICTOR={3 if dtype.kind == 'f' else 2}"),
+        return [
+            *("TILED=YES", f"BLOCKXSIZE={side}", f"BLOCKYSIZE={side}", f"INTERLEAVE={interleave}"),
+            *("COMPRESS=DEFLATE", "ZLEVEL=1", "BIGTIFF=IF_SAFER", f"NUM_THREADS={core_count()}"),
+            f"PREDICTOR={3 if self.encoding.dtype.kind == 'f' else 2}",
             # Stated, because GDAL would otherwise take a fourth 8-bit band for alpha.
             f"PHOTOMETRIC={'RGB' if is_rgb else 'MINISBLACK'}",
         ]
+
+    def _create(self) -> None:
+        bands, options = self.encoding.bands, self._tiff_options("BAND")
         if self._is_envi:
-            options = envi_output.OPTIONS
-            bands = envi_output.named_for_envi(bands)
-        code = gdal_array.NumericTypeCodeToGDALTypeCode(dtype.type)
+            bands, options = envi_output.named_for_envi(bands), envi_output.OPTIONS
+        code = gdal_array.NumericTypeCodeToGDALTypeCode(self.encoding.dtype.type)
         with self._writing():
             self._dataset = gdal.GetDriverByName("ENVI" if self._is_envi else "GTiff").Create(
                 str(self._working), self._shape[1], self._shape[0], len(bands), code, options
             )
+            if self._dataset is None:  # the ENVI driver fails without a word on a full disk
+                raise self._failure()
             self._georeference.write(self._dataset)
             write_bands(self._dataset, bands)
             self._set_nodata()
-        if self._level_path:
-            # Now, while the disk is known to have room: GDAL can crash here on a full one.
-            with self._writing():
-                self._dataset.BuildOverviews("NONE", pyramid.factors(self._shape))
+            if self._level_path:
                 self._first_level = pyramid.scratch_level(self._level_path, self._dataset)
 
     def _set_nodata(self) -> None:
         if self._has_nodata and self.encoding.nodata is not None:
             for number in range(1, self._dataset.RasterCount + 1):
-                band = self._dataset.GetRasterBand(number)
-                # Overviews that exist already do not inherit it.
-                for level in (band, *map(band.GetOverview, range(band.GetOverviewCount()))):
-                    level.SetNoDataValue(float(self.encoding.nodata))
+                self._dataset.GetRasterBand(number).SetNoDataValue(float(self.encoding.nodata))
+
+    def _add_overviews(self, progress: Progress) -> None:
+        """Only once the nodata value is settled, which overviews inherit when they are made.
+
+        Setting it on them later corrupts the file in GDAL 3.3 and 3.4.
+        """
+        with self._writing():
+            self._dataset.FlushCache()
+        try:
+            _require_room(self._working)  # GDAL can crash here on a full disk
+        except OSError as error:
+            raise write_failure(self._path, error, self._parameter) from error
+        with self._writing():
+            self._dataset.BuildOverviews("NONE", pyramid.factors(self._shape))
+        with self._writing():
+            pyramid.fill(self._dataset, self._first_level, progress)
 
     def encoded(self, window: Window, image: Image) -> Tile:
         """The part of writing that any thread can do. It overwrites the image's data."""
@@ -237,12 +261,12 @@ class RasterFile:
         except FusionError:
             complete = False
         if not complete:
-            raise write_failure(self._path, "it was cut short, as by a full disk", self._parameter)
+            raise self._failure()
 
     def _finish_envi(self) -> None:
         size = math.prod(self._shape) * len(self.encoding.bands) * self.encoding.dtype.itemsize
         if self._final.stat().st_size < size or not envi_output.finish(self._final):
-            raise write_failure(self._path, "it was cut short, as by a full disk", self._parameter)
+            raise self._failure()
 
     def _copy_as_cog(self, progress: Progress) -> None:
         self._close()
@@ -255,17 +279,21 @@ class RasterFile:
                 self._dataset.FlushCache()
             return int(not progress.cancelled())
 
-        side = block_side(len(self.encoding.bands))
-        options = [
-            *self._options(),
-            "LEVEL=1",
-            "PREDICTOR=YES",
-            f"BLOCKSIZE={side}",
-            "RESAMPLING=AVERAGE",
-        ]
-        gdal.GetDriverByName("COG").CreateCopy(
+        # This is what GDAL's COG driver calls, but that cannot be told that a band is not alpha.
+        options = [*self._tiff_options("PIXEL"), "COPY_SRC_OVERVIEWS=YES"]
+        gdal.GetDriverByName("GTiff").CreateCopy(
             str(self._final), self._dataset, options=options, callback=keep_going
         )
+
+
+def _require_room(path: Path) -> None:
+    """Raises the system's `OSError` if the file cannot grow."""
+    size = path.stat().st_size
+    try:
+        with path.open("ab") as file:
+            file.write(os.urandom(_ROOM))  # zeros would take no room on a disk that compresses
+    finally:
+        os.truncate(path, size)
 
 
 def _put(dataset: gdal.Dataset, bands: np.ndarray, row: int, col: int) -> None:
