@@ -74,7 +74,9 @@ class FusionTool(Tool):
         def run(progress: Progress) -> Mapping[str, object]:
             keywords = {name.lower(): path or None for name, path in further.items()}
             saved = request.fuse(output, progress=progress, **keywords)
-            self._style = str(saved), look, natural_look(str(saved))
+            # QGIS knows a layer to load by the very string that it gave, which `Path` respells.
+            loaded = output if saved == Path(output) else str(saved)
+            self._style = loaded, look, natural_look(str(saved))
             return {"OUTPUT": output, "DIAGNOSTICS": options.diagnostics or "", **further}
 
         return run
