@@ -115,3 +115,18 @@ def test_a_full_temporary_folder_and_a_cancel_stop_the_unpacking(tmp_path):
     with file_size_limit(300_000):
         refusal(lambda: source.read(corner), "image.png", "cannot be unpacked")
     assert source.read(corner).data.all()
+
+
+def test_a_truncated_jpeg_is_refused_and_not_read_as_grey(tmp_path):
+    path = tmp_path / "image.jpg"
+    gdal.Translate(str(path), gdal_array.OpenArray(noise(1, "uint8")))
+    path.write_bytes(path.read_bytes()[:-5000])
+    corner = Window(0, 0, 8, 8)
+    refusal(lambda: open_raster(path, "ms", Progress()).source.read(corner), "corrupt")
+
+
+def test_a_gzipped_file_is_read_without_a_note_being_left_beside_it(tmp_path):
+    path = saved(tmp_path / "image.bsq", noise(1, "uint8"))
+    before = set(tmp_path.iterdir())
+    open_raster(path, "ms", Progress()).source.read(Window(0, 0, 8, 8))
+    assert set(tmp_path.iterdir()) == before

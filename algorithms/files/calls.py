@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 
 from osgeo import gdal
 
@@ -19,6 +19,11 @@ _SOURCE_TAIL = re.compile(r"^(?![\w.-]+\.\w{2,4}[,:])[^\s/]+(, band \d+)?: ")
 
 @contextmanager
 def _without_gzip_notes() -> Iterator[None]:
+    """Keeps GDAL from leaving a note of its size beside a gzipped input.
+
+    GDAL 3.3 cannot set an option for one thread from Python, so it holds for all until the last of
+    our calls returns. It changes nothing that QGIS reads.
+    """
     before = gdal.GetConfigOption(_GZIP_NOTES)
     gdal.SetConfigOption(_GZIP_NOTES, "NO")
     try:
@@ -27,16 +32,23 @@ def _without_gzip_notes() -> Iterator[None]:
         gdal.SetConfigOption(_GZIP_NOTES, before)
 
 
-_CONFIGURED = SharedContext(_without_gzip_notes)
+_WITHOUT_GZIP_NOTES = SharedContext(_without_gzip_notes)
 
 
-def configured() -> AbstractContextManager[None]:
-    """Keeps GDAL from leaving a note of its size beside a gzipped input.
+@contextmanager
+def configured() -> Iterator[None]:
+    """For calls whose failures do not matter. GDAL prints nothing, since it would quote secrets."""
+    with _WITHOUT_GZIP_NOTES, _handled_by(lambda *_: None):
+        yield
 
-    GDAL 3.3 cannot set an option for one thread from Python, so it holds for all until the last of
-    our calls returns. It changes nothing that QGIS reads.
-    """
-    return _CONFIGURED
+
+@contextmanager
+def _handled_by(handler: Callable[[int, int, str], None]) -> Iterator[None]:
+    gdal.PushErrorHandler(handler)
+    try:
+        yield
+    finally:
+        gdal.PopErrorHandler()
 
 
 @contextmanager
@@ -49,9 +61,8 @@ def checked(explain: Callable[[str], FusionError]) -> Iterator[None]:
         if level >= gdal.CE_Failure or message.startswith("libjpeg:"):
             failures.append(message)
 
-    gdal.PushErrorHandler(collect)
     try:
-        with configured():
+        with _WITHOUT_GZIP_NOTES, _handled_by(collect):
             yield
     except RuntimeError as error:
         failures.append(str(error))
@@ -59,7 +70,5 @@ def checked(explain: Callable[[str], FusionError]) -> Iterator[None]:
         # With exceptions off, a failed call returns None, and the next line trips over it.
         if not failures:
             raise
-    finally:
-        gdal.PopErrorHandler()
     if failures:
         raise explain(_SOURCE_TAIL.sub("", " ".join(failures[0].split())).rstrip("."))
