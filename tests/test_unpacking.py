@@ -126,7 +126,7 @@ def test_a_truncated_jpeg_is_refused_and_not_read_as_grey(tmp_path):
 
 
 def test_a_gzipped_file_is_read_without_a_note_being_left_beside_it(tmp_path):
-    path = saved(tmp_path / "image.bsq", noise(1, "uint8"))
+    path = saved(tmp_path / "image.img", noise(1, "uint8"))
     before = set(tmp_path.iterdir())
     open_raster(path, "ms", Progress()).source.read(Window(0, 0, 8, 8))
     assert set(tmp_path.iterdir()) == before

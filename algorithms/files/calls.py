@@ -71,4 +71,7 @@ def checked(explain: Callable[[str], FusionError]) -> Iterator[None]:
         if not failures:
             raise
     if failures:
-        raise explain(_SOURCE_TAIL.sub("", " ".join(failures[0].split())).rstrip("."))
+        # An exception lists the earlier errors after its own, so the first of them comes last.
+        first = " ".join(failures[0].rpartition("May be caused by:")[2].split())
+        # Without GDAL's own exception, which a traceback would show with its secrets.
+        raise explain(_SOURCE_TAIL.sub("", first).rstrip(".")) from None
