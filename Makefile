@@ -1,13 +1,22 @@
-# Each target installs what it needs; see scripts/in-qgis.
+# Each target installs what it needs; see scripts/in-qgis, in-old-stack and in-wine.
 PYTHON = scripts/in-qgis python
+# The quick tests that need no QGIS: a run of each method, reading, writing and failing.
+PORTABLE = $(patsubst %,tests/test_%.py,every_method blas tiling unpacking tables outputs overviews \
+	failures)
 
-.PHONY: demo test lint zip bench bench-quality bench-alignment bench-sweeps checkpoints
+.PHONY: demo test test-old-stack test-windows lint zip bench bench-quality bench-alignment bench-sweeps checkpoints
 
 demo:
 	$(PYTHON) -m scripts.demo build/demo
 
 test:
 	$(PYTHON) -m pytest
+
+test-old-stack:
+	scripts/in-old-stack python -m pytest $(PORTABLE) tests/test_grids.py tests/test_products.py
+
+test-windows:
+	scripts/in-wine -m pytest $(PORTABLE)
 
 lint:
 	BANDFUSION_QGIS=conda scripts/in-qgis scripts/lint

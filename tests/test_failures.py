@@ -137,7 +137,8 @@ def test_absurd_headers(earlier, side, bands):
 def test_bad_output_paths(earlier):
     before = earlier.ms.read_bytes()
     link, vrt = earlier.folder / "link.tif", earlier.folder / "ms.vrt"
-    link.symlink_to(earlier.ms)
+    # Windows lets few users make a symbolic link.
+    (os.link if sys.platform == "win32" else os.symlink)(earlier.ms, link)
     gdal.Translate(str(vrt), str(earlier.ms))
     for ms, out in ((earlier.ms, earlier.ms), (earlier.ms, link), (vrt, earlier.ms)):
         refused(earlier, "also an input", ms=ms, out=out)
