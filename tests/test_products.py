@@ -41,7 +41,10 @@ def names(raster):
 
 def pixels(raster):
     image = raster.source.read(Window.whole(raster.shape))
-    return np.where(image.valid, image.data, np.nan)
+    values = np.where(image.valid, image.data, np.nan)
+    for band, gap in image.band_gaps.items():
+        values[band, gap] = np.nan
+    return values
 
 
 def counts(values):

@@ -284,6 +284,14 @@ def test_only_sentinel2_has_the_flag_and_its_stacks_keep_it(tmp_path):
         assert image.valid.all() and (image.data.max() < 2000) == bool(gaps)
 
 
+def test_a_saturated_pixel_near_the_collar_keeps_its_other_bands(tmp_path):
+    values = counts(ground(48, 10))
+    values[:, :, :4], values[9, 5, 7] = 0, 65535
+    path = write(tmp_path / "stack.tif", values, grid(20), nodata=0, Description=SENTINEL2)
+    image = opened(path)[0].source.read(Window(0, 4, 48, 44))
+    assert image.valid.all() and image.band_gaps[9].sum() == 1
+
+
 def test_unknown_sun_angles_are_left_out(tmp_path):
     facts = opened(sentinel2(tmp_path / "a", sun="NaN"))[0].acquisition
     assert set(facts) == {"acquisition_time", "product_id"}

@@ -103,7 +103,8 @@ class Completed:
         whole = image.valid & (lacking == 0)
         valid = image.valid
         if len(self._usable) < HYPERSPECTRAL_BANDS:
-            valid = valid & (whole | ~ndimage.maximum_filter(~valid, 2 * _FRINGE + 1))
+            # Only what adjoins the edge is ragged; a saturated pixel near it is not.
+            valid = ~ndimage.binary_dilation(~valid, np.ones((3, 3), bool), _FRINGE, ~whole)
             if inner.cut(valid != image.valid).any():
                 self._warn_of_fringe(
                     f"{self._label} has bands that end at different places; its edges are cut "
