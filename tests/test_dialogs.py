@@ -291,6 +291,33 @@ def test_sentinel_2_band_files_are_all_written(gui, pair):
     assert dialog.preview.after.band_count == 3
 
 
+def band_rows(dialog):
+    table = dialog.bands
+    rows = map(table.topLevelItem, range(table.topLevelItemCount()))
+    return [(row.text(1), table.itemWidget(row, 2).currentText(), row.text(3)) for row in rows]
+
+
+def test_a_role_is_overruled_in_the_band_table_even_after_a_refusal(gui, pair):
+    def choose(item, role):
+        dialog.bands.itemWidget(item, 2).setCurrentText(role)
+        wait_until(lambda: not dialog.busy)
+
+    _, _, other = add(pair.pan, pair.ms, pair.other_ms(pair.ms_values, name="second.tif"))
+    dialog = opened(gui, "sharpen")
+    choose(dialog.bands.topLevelItem(1), "Quality")
+    assert problems(dialog) and band_rows(dialog) == [("1 m", "PAN", ""), ("4 m", "Quality", "")]
+    choose(dialog.bands.topLevelItem(1), "Spectral")
+    dialog.bands.topLevelItem(1).setExpanded(True)
+    choose(dialog.bands.topLevelItem(1).child(3), "Ancillary")
+    assert dialog.form.fields["ROLES"].get() == "1-4=spectral; 4=ancillary"
+    assert band_rows(dialog)[1:] == [("4 m", "Spectral", "Sharpened"), ("4 m", "Ancillary", "Kept")]
+    click(dialog.run_button)
+    wait_until(results)
+    assert (read(results()[0].source())[3, ::4, ::4] == pair.ms_values[3]).all()
+    change(dialog, INPUT=other)
+    assert not dialog.form.fields["ROLES"].get()
+
+
 def test_a_dropped_product_lists_its_bands_and_times_and_runs(gui, pair, data):
     add(pair.pan, pair.ms)
     dialog = opened(gui, "sharpen")
@@ -299,11 +326,9 @@ def test_a_dropped_product_lists_its_bands_and_times_and_runs(gui, pair, data):
     copy, left = Qt.DropAction.CopyAction, Qt.MouseButton.LeftButton
     dialog.dropEvent(QDropEvent(QPointF(9, 9), copy, dropped, left, Qt.KeyboardModifier.NoModifier))
     wait_until(lambda: dialog.preview is not before)
-    rows = [dialog.bands.topLevelItem(row) for row in range(dialog.bands.topLevelItemCount())]
-    assert [(row.text(1), row.text(2)) for row in rows] == [
-        ("15 m", "Guide"),
-        ("30 m", "Sharpened"),
-    ]
+    rows = band_rows(dialog)
+    assert rows[:2] == [("15 m", "PAN", "Guide"), ("30 m", "Spectral", "Sharpened")]
+    assert {row[1:] for row in rows[2:]} == {("Thermal", "Left out")}
     methods = dialog.form.fields["METHOD"].widget
     assert "about" in methods.itemText(methods.findData("dccnp"))
     click(dialog.run_button)

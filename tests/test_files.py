@@ -1,7 +1,6 @@
 """Headers, sidecars and sources behind a file, and outputs that are hard to put in place."""
 
 import os
-import resource
 
 import numpy as np
 import pytest
@@ -133,6 +132,7 @@ def test_a_disk_that_fills_at_any_point_keeps_the_earlier_output(tmp_path, form)
         values = values[:1, :8, :8]
     save(path, values, place, cloud_optimized=form == "cog")
     files = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    resource = pytest.importorskip("resource")
     size, before = max(map(len, files.values())), resource.getrlimit(resource.RLIMIT_FSIZE)
     for limit in (*range(size // 4, size, size // 20), size - 10, size - 2):
         resource.setrlimit(resource.RLIMIT_FSIZE, (limit, before[1]))

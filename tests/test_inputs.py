@@ -359,7 +359,7 @@ def test_other_formats_give_the_same_result(pair, kind):
     assert sorted(folder.iterdir()) == before
 
 
-def test_hdf_subdatasets_are_read_and_a_container_is_refused(pair):
+def test_hdf_subdatasets_are_read_one_by_one_or_as_one_layer(pair):
     source, path = str(pair.other_ms(pair.ms_values.astype("int16"))), pair.folder / "ms.nc"
     gdal.Translate(str(path), source, creationOptions=["FORMAT=NC4", "WRITE_BOTTOMUP=NO"])
     fused = read(
@@ -368,4 +368,4 @@ def test_hdf_subdatasets_are_read_and_a_container_is_refused(pair):
         )
     )
     assert (fused == read(workflows.pansharpen(pair.pan, source, pair.out))).all()
-    refusal(lambda: workflows.pansharpen(pair.pan, path, pair.out), "ms.nc", "subdatasets", "Band1")
+    assert (fused == read(workflows.pansharpen(pair.pan, path, pair.out))).all()

@@ -35,7 +35,11 @@ def wavelengths(*rasters):
     [
         ("T32UMU_20200101T102421_B8A_20m.jp2", "B8A", 864.5, Role.SPECTRAL),
         ("T32UMU_20200101T102421_B11.jp2", "B11", 1613.5, Role.SPECTRAL),
-        ("B02.tif", "B2", 492, Role.SPECTRAL),
+        ("B02_10m.tif", "B2", 492, Role.SPECTRAL),
+        ("2023-06-01_Sentinel-2_L2A_B05_(Raw).tiff", "B5", 704.5, Role.SPECTRAL),
+        ("B02.tif", "", None, None),
+        ("msk_B04.tif", "", None, None),
+        ("ortho_red_edge.tif", "", None, Role.SPECTRAL),
         ("LC08_L1TP_195025_20130707_20170503_01_T1_B4.TIF", "B4", 654.5, Role.SPECTRAL),
         ("LE07_L1TP_195025_20010730_20170204_01_T1_B4.TIF", "B4", 835, Role.SPECTRAL),
         ("LC08_L1TP_195025_20130707_20170503_01_T1_B8.TIF", "PAN", 589.5, Role.PAN),
@@ -63,14 +67,24 @@ def test_a_band_file_is_known_by_its_name(layer, name, band, wavelength, role):
     [
         ("B2 B3 B4 B8", [None] * 4),
         ("B1 B2 B3 B4 B5 B6 B7 B8 B9 B10 B11 B12", [None] * 12),
-        ("B11 B12", [1613.5, 2199.5]),
-        ("B04 B08 SCL", [664.5, 835, None]),
+        ("B3 B11 B12", [560, 1613.5, 2199.5]),
+        ("B03 B04 B08 SCL", [560, 664.5, 835, None]),
+        # HLS's Landsat bands, and ASTER's.
+        ("B02 B03 B04 B05 B06 B07", [None] * 6),
+        ("B02 B04", [None] * 2),
+        ("B01 B02 B3N B04 B08", [None] * 5),
+        ("B04 B05 B06 B07 B08 B09", [None] * 6),
+        ("B11 B12", [None] * 2),
+        # STAC's common names: Sentinel-2's, any Landsat's, and a drone's.
+        ("red nir nir08 swir16", [664.5, 835, 864.5, 1613.5]),
+        ("red nir08 swir16", [None] * 3),
+        ("red rededge1 nir", [None] * 3),
         ("SR_B4 SR_B5", [None] * 2),
         ("SR_B4 SR_B6 QA_PIXEL", [654.5, 1609, None]),
         ("B02 B03 B40", [None] * 3),
     ],
 )
-def test_bare_numbers_must_settle_the_sensor(layer, bands, expected):
+def test_names_must_settle_the_sensor(layer, bands, expected):
     assert wavelengths(identified(layer(bands=bands))) == expected
 
 
@@ -103,6 +117,15 @@ def test_roles_from_names_and_units(layer):
     assert [band.role for band in identified(mixed).bands] == [*[Role.THERMAL] * 4, Role.PAN, None]
 
 
+def test_indices_angles_and_heights_are_ancillary(layer):
+    added = "NDVI mndwi NBR EVI2 sun_zenith view_azimuth_mean SZA DEM elevation VV"
+    roles = [band.role for band in identified(layer(bands=f"x y {added}")).bands]
+    assert roles == [None, None, *[Role.ANCILLARY] * 10]
+    # In a known sensor's stack, so is any name that is no band's.
+    assert identified(layer(bands="B4 B8 B8A nd")).bands[3].role is Role.ANCILLARY
+    assert identified(layer(bands="red green blue nd")).bands[3].role is None
+
+
 def test_a_preset_is_never_matched_by_count_against_the_layer(layer):
     def matched(sensor, **settings):
         return " ".join(band.name for band in preset_bands(layer(**settings), sensor))
@@ -128,7 +151,8 @@ def test_a_preset_describes_only_what_fits_it(layer):
     assert wavelengths(*identified(files, "landsat8")) == [482.5, 561.5, 654.5, 864.5]
     assert wavelengths(identified(files[0], "landsat8")) == [None]
     assert wavelengths(identified(layer(count=5), "landsat8")) == [None] * 5
-    assert wavelengths(identified(layer(bands="B05 B06"), "landsat8")) == [704.5, 740.5]
+    assert wavelengths(identified(layer(bands="B05 B8A"), "landsat8")) == [704.5, 864.5]
+    assert wavelengths(identified(layer(bands="B05 B06"), "landsat8")) == [864.5, 1609]
     with_heat = identified(layer(count=4, UnitType=["", "", "", "K"]), "landsat8")
     assert wavelengths(with_heat) == [None] * 4
     # GDAL tags any three bands of 8 bits as red, green and blue.

@@ -187,8 +187,9 @@ def test_a_class_band_enters_no_fit(tile):
     plain = write(tile.folder / "plain.tif", tile.values[20], grid(20))
     log = Log()
     fused = read(workflows.sharpen([tile.stacks[0], mixed], tile.out, progress=log.progress))
-    assert (fused == read(workflows.sharpen([tile.stacks[0], plain], tile.out))).all()
-    assert log.warned("Band 11: class or quality")
+    assert (fused[:10] == read(workflows.sharpen([tile.stacks[0], plain], tile.out))).all()
+    assert (fused[10] == enlarged(classes, 2, "near")).all()
+    assert log.warned("'mixed.tif' seems to hold classes in band 7.*`roles`")
     workflows.cnbtd(mixed, tile.stacks[0], tile.out)
     assert (read(tile.out)[6] == enlarged(classes, 2, "near")).all()
 

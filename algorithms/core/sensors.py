@@ -15,6 +15,7 @@ TYPICAL_GAIN = 0.3
 TYPICAL_PAN_GAIN = 0.15
 
 # What the common names mean, in nm: (usual centre, how far from it a band's centre may lie).
+# Those that end in a wavelength, such as nir08 and swir16, are STAC's.
 _COMMON = {
     "coastal": (435, 15),
     "blue": (480, 25),
@@ -24,6 +25,11 @@ _COMMON = {
     "rededge2": (740, 8),
     "rededge3": (783, 5),
     "nir": (835, 40),
+    "nir08": (865, 40),
+    "nir09": (945, 40),
+    "cirrus": (1375, 20),
+    "swir16": (1620, 60),
+    "swir22": (2200, 50),
     "swir1": (1620, 60),
     "swir2": (2200, 50),
 }
@@ -35,7 +41,16 @@ _SYNONYMS = {
     "n": "nir",
     "nearinfrared": "nir",
     "broadnir": "nir",
+    "narrownir": "nir08",
+    "nirnarrow": "nir08",
+    "watervapor": "nir09",
+    "watervapour": "nir09",
+    "coastalaerosol": "coastal",
+    "rededge071": "rededge1",
+    "rededge075": "rededge2",
+    "rededge078": "rededge3",
     "p": "pan",
+    "panchro": "pan",
     "panchromatic": "pan",
 }
 # Tables of a narrow band's centre differ by up to this, in nm: 2,186 to 2,202 for Sentinel-2's B12.
@@ -75,6 +90,7 @@ class Sensor:
         thermal: The thermal bands.
         aliases: The vendor's numbers for bands that are listed under a word.
         marks: A regular expression for the words by which files and metadata name the sensor.
+        resolutions: Each band's pixel size in metres, for a sensor whose stacks mix several.
     """
 
     title: str
@@ -83,6 +99,7 @@ class Sensor:
     thermal: Mapping[str, SensorBand]
     aliases: Mapping[str, str]
     marks: str
+    resolutions: Mapping[str, float]
 
     @property
     def typical_gain(self) -> float:
@@ -160,6 +177,11 @@ def is_numbered(name: str) -> bool:
     return bool(re.fullmatch(r"b\d+[ap]?", short_name(name)))
 
 
+def is_common_name(name: str) -> bool:
+    """Whether it names a part of the spectrum, as 'NIR' and 'swir16' do."""
+    return short_name(name) in (*_COMMON, "rededge", "yellow", "swir")
+
+
 def is_mere_numbering(names: Sequence[str]) -> bool:
     """Whether the names are B1, B2, B3 and so on, as programs call the bands of any image."""
     return len(names) > 1 and all(
@@ -197,6 +219,11 @@ def _load() -> dict[str, Sensor]:
             bands(entry.get("thermal", {})),
             entry.get("aliases", {}),
             entry.get("marks", ""),
+            {
+                name: float(metres)
+                for metres, names in entry.get("resolutions", {}).items()
+                for name in names.split()
+            },
         )
         for key, entry in json.loads(path.read_text(encoding="utf-8")).items()
     }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Union
 
@@ -30,6 +30,13 @@ TABLES = tr("Tables (*.csv *.txt *.tsv);;All files (*)")
 BLURS = ("mtf", "gaussian")
 DELIVERIES = ("clean", "cubic", "nearest", "sharpened", "random")
 RECIPE_NAMES = ("standard", "paper")
+ROLES = {
+    "spectral": tr("Spectral"),
+    "panchromatic": tr("PAN"),
+    "thermal": tr("Thermal"),
+    "ancillary": tr("Ancillary"),
+    "quality": tr("Quality"),
+}
 
 MAX_RATIO = 64
 MAX_SEED = 2**31 - 1
@@ -197,6 +204,19 @@ class FusionOptions(Settings):
             tr("Map of the alignment"),
             tr("A GeoTIFF on the coarse layer's grid of where the layers lay apart or differ."),
             advanced=True,
+        ),
+    )
+    roles: str | Mapping[int | str, str] | None = declared(
+        None,
+        Text(
+            tr("Bands' roles"),
+            tr(
+                "Overrules what was found of some bands. After their numbers or names and =, give "
+                "a role (spectral, panchromatic, thermal, ancillary or quality), their true pixel "
+                "size in m or px, or both."
+            ),
+            advanced=True,
+            example=tr("Such as 11=ancillary, 5-7=20 m"),
         ),
     )
 

@@ -16,7 +16,6 @@ from ..core.grid import Geometry, Shape, Window
 from ..core.image import Image, without_ringing_negatives
 from ..core.progress import Progress
 from ..core.redaction import display_name
-from .bands import Role
 from .calls import checked
 from .georeference import Georeference, spatial_reference
 from .reader import Raster
@@ -162,7 +161,7 @@ class _Warped:
             if needed.area and window.area:
                 image = self.raster.source.read(needed)
                 filled = image.filled()
-                classes = all(band.role is Role.QUALITY for band in self.raster.bands)
+                classes = not any(band.is_image for band in self.raster.bands)
                 self._resample(filled, needed, data, window, "near" if classes else "lanczos")
                 gapped = list(image.band_gaps)
                 masks = np.zeros((1 + len(gapped), *window.shape), np.uint8)

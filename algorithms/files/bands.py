@@ -12,6 +12,7 @@ from osgeo import gdal
 from ..core.progress import band_list
 from .dialects import spectral_items
 from .envi import as_text, normalised, split_list
+from .variables import variable_name
 
 _NAMES_LISTED = 12
 _NANOMETRES = {
@@ -40,7 +41,8 @@ class Role(Enum):
     SPECTRAL = "spectral"
     PAN = "panchromatic"
     THERMAL = "thermal"
-    QUALITY = "class or quality"  # also masks, angles and retrieved maps: anything but an image
+    QUALITY = "quality"  # a product's flags, masks and classes, which `sharpen` leaves out
+    ANCILLARY = "ancillary"  # an index, an angle or a height, which is carried along as it is
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,8 @@ class Band:
     """A pixel's value is `scale * stored + offset`. `wavelength` and `fwhm` are in nm.
 
     A `bad` band is flagged as unusable; an `empty` one has no data in a wide sample of the scene.
-    `role` and `mtf` (at Nyquist) are None where nothing tells them.
+    `role`, `mtf` (at Nyquist) and `resolution` are None where nothing tells them. `resolution` is
+    the size of the band's true pixels in metres, or 0 if they are known to be the stored ones.
     """
 
     name: str = ""
@@ -62,6 +65,12 @@ class Band:
     empty: bool = False
     role: Role | None = None
     mtf: float | None = None
+    resolution: float | None = None
+
+    @property
+    def is_image(self) -> bool:
+        """Whether it may guide a fusion, or be sharpened by one."""
+        return self.role not in (Role.QUALITY, Role.ANCILLARY)
 
     @property
     def usable(self) -> bool:
@@ -98,6 +107,7 @@ def read_bands(
         for key in _LISTS
         if len(values := split_list(shared.get(key, ""))) == dataset.RasterCount
     }
+    variable = variable_name(dataset.GetDescription()) if dataset.RasterCount == 1 else ""
     bands = []
     for number in numbers:
         band = dataset.GetRasterBand(number)
@@ -109,7 +119,7 @@ def read_bands(
         bands.append(
             Band(
                 # GDAL's ENVI driver appends the wavelength to a band's name.
-                name=listed.get("band_names") or as_text(band.GetDescription()),
+                name=listed.get("band_names") or as_text(band.GetDescription()) or variable,
                 scale=scale,
                 offset=offset,
                 unit=as_text(band.GetUnitType() or ""),
@@ -119,6 +129,8 @@ def read_bands(
                 wavelength=wavelength,
                 fwhm=fwhm,
                 bad=first_number(items.get("bbl")) == 0,
+                # Our own results keep a sensor's band names, but not its resolutions.
+                resolution=0 if "bandfusion_version" in shared else None,
             )
         )
     return bands

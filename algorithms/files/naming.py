@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,6 +11,8 @@ from typing import TYPE_CHECKING, overload
 from osgeo import gdal
 
 from ..core.errors import FusionError
+from ..core.grid import SAME_GRID_RATIO
+from ..core.redaction import display_name
 from ..core.sensors import (
     SENSORS,
     TYPICAL_GAIN,
@@ -18,13 +21,13 @@ from ..core.sensors import (
     Sensor,
     SensorBand,
     common_band,
+    is_common_name,
     is_mere_numbering,
     is_numbered,
     marked_sensor,
     short_name,
 )
 from .bands import Band, Role
-from .opening import display_name
 
 if TYPE_CHECKING:
     from .reader import Raster
@@ -34,22 +37,36 @@ _EMITTED_FROM = 3000  # nm; beyond it, the ground's own heat outweighs the sunli
 
 # Vendors' codes end the name of a band or of its file. Plain words must be a band's whole name.
 _QUALITY_CODE = re.compile(
-    r"(?:^|[_.-])(SCL|CLD|SNW|AOT|WVP|TCI_[RGB]|MSK_\w+|B?QA\d*(?:_[A-Z]+)?|[SV][AZ]A"
+    r"(?:^|[_.-])(SCL|CLD|SNW|AOT|WVP|TCI_[RGB]|B?QA\d*(?:_[A-Z]+)?"
+    r"|MSK_(?:CLDPRB|SNWPRB|CLASSI|CLOUDS|DETFOO|QUALIT|DEFECT|NODATA|SATURA|TECQUA)\w*"
     r"|ST_(?:ATRAN|CDIST|DRAD|EMIS|EMSD|TRAD|URAD)|SR_ATMOS_OPACITY|FMASK|UDM2?|QAI)(?:_\d+m)?$",
     re.I,
 )
 _QUALITY_WORD = re.compile(
     r"\w*mask|\w*class(es|ification)?|\w*quality|\w*flags?|cloud(s|prob\w*)?"
 )
+_ANCILLARY_CODE = re.compile(
+    r"(?:^|[_. -])([A-Z]?ND[A-Z]{1,2}I|NDRE|D?NBR2?|EVI2?|[MO]?SAVI2?|[AG]RVI|VARI|BSI|LAI|FAPAR"
+    r"|DEM|DSM|DTM|CHM|SRTM|elevation|altitude|height|slope|aspect|hillshade|V[VH]|H[HV]"
+    r"|[SV][AZ]A|lat(?:itude)?|lon(?:gitude)?)(?:_\d+m)?$",
+    re.I,
+)
+_ANCILLARY_WORD = re.compile(r"\w*(zenith|azimuth|angle|index|elevation)\w*")
 _THERMAL_CODE = re.compile(r"(?:^|[_.-])(ST_B\d+|B6_VCID_[12]|LWIR\d*|TIRS?\d?|LST)$", re.I)
 _THERMAL_WORD = re.compile(r"thermal\w*|\w*temperature")
 _THERMAL_UNIT = re.compile(r"k|kelvin|(°|deg(rees?)?[ _]?)[ck]|(degrees?[ _])?celsius", re.I)
-_PAN_CODE = re.compile(r"(?:^|[_.-])(PAN)$", re.I)
+_PAN_CODE = re.compile(r"(?:^|[_.-])(PAN|PANCHRO|PANCHROMATIC)$", re.I)
 
 # The sensors whose bands go by bare numbers. Landsat 9's differ from Landsat 8's by under 2 nm.
 _NUMBERED_SENSORS: tuple[str, ...] = ("sentinel2", "landsat8", "landsat7", "landsat5")
-_SENTINEL2_NAME = re.compile(r"B0\d(_\d0m)?|(.*_)?B8A(_.*)?|.*, central wavelength \d+ nm")
+_SENTINEL2_NAME = re.compile(r"B\d\d_[126]0m|.*, central wavelength \d+ nm")
+_PADDED_NAME = re.compile(r"B0\d")  # Landsat's own products never have the zero
 _LANDSAT_NAME = re.compile(r"S[RT]_B\d+")
+# HLS's Landsat bands, and ASTER's, whose third is B3N, are numbered just as Sentinel-2's are.
+_LOOKALIKES = [{f"b{n}" for n in range(1, end + 1) if n != gap} for end, gap in ((11, 8), (14, 3))]
+# An image with pixels this many times finer than its sensor's has been through more than a warp.
+_MOST_OVERSAMPLED = 4
+_FEWEST_NAMED = 3  # bands, for a stack to count as one whose bands go by their sensor's names
 
 
 @overload
@@ -59,7 +76,8 @@ def identified(rasters: Sequence[Raster], sensor: str = ...) -> list[Raster]: ..
 def identified(rasters: Raster | Sequence[Raster], sensor: str = "auto") -> Raster | list[Raster]:
     """The rasters, with what can be told for certain of their bands.
 
-    A band gains the role, name, wavelength, width and MTF that it lacks, and its colour tag.
+    A band gains the role, name, wavelength, width, MTF and resolution that it lacks, and its colour
+    tag.
 
     Args:
         rasters: One raster, or all that were given together: 'B4' alone could be Landsat's or
@@ -70,8 +88,9 @@ def identified(rasters: Raster | Sequence[Raster], sensor: str = "auto") -> Rast
     if not isinstance(rasters, Sequence):
         return identified([rasters], sensor)[0]
     result = [_by_its_own_marks(_with_roles(raster)) for raster in rasters]
+    result = _with_something_to_fuse(result)
     unknown = [index for index, raster in enumerate(result) if not _is_known(raster)]
-    for index, raster in zip(unknown, _by_band_numbers([result[index] for index in unknown])):
+    for index, raster in zip(unknown, _by_band_names([result[index] for index in unknown])):
         result[index] = raster
     for indices in _files_of_one_image(result) if sensor in SENSORS else ():
         files = [result[index] for index in indices]
@@ -79,11 +98,11 @@ def identified(rasters: Raster | Sequence[Raster], sensor: str = "auto") -> Rast
         by_count = len(_clues(files)) > 1
         for index, raster in zip(indices, _as_bands_of(SENSORS[sensor], files, by_count=by_count)):
             result[index] = raster
-    return _with_named_colours(result)
+    return _with_named_colours([_with_resolutions(_with_spectral(r), result) for r in result])
 
 
 def with_role(band: Band, file_stem: str = "") -> Band:
-    """Marks a class, quality, thermal or PAN band by its name, unit or wavelength.
+    """Marks a quality, ancillary, thermal or PAN band by its name, unit or wavelength.
 
     Args:
         band: It is returned as it is if it has a role, or nothing tells one.
@@ -96,6 +115,8 @@ def with_role(band: Band, file_stem: str = "") -> Band:
     word = short_name(band.name)
     if _QUALITY_CODE.search(name) or _QUALITY_WORD.fullmatch(word):
         return replace(band, role=Role.QUALITY, wavelength=None, fwhm=None)
+    if not band.wavelength and (_ANCILLARY_CODE.search(name) or _ANCILLARY_WORD.fullmatch(word)):
+        return replace(band, role=Role.ANCILLARY)
     if (
         _THERMAL_CODE.search(name)
         or _THERMAL_WORD.fullmatch(word)
@@ -125,11 +146,11 @@ def with_natural_colour(bands: Sequence[Band]) -> list[Band]:
 
 
 def preset_bands(raster: Raster, sensor: str) -> list[SensorBand | None]:
-    """The band of the preset `sensor` for each of the raster's; None for a quality band."""
+    """The band of the preset `sensor` for each of the raster's; None for one that is no image."""
     preset, clues = SENSORS[sensor], _clues([raster])
     matched = preset.match(clues, by_count=True)
     if matched is not None:
-        return [None if band.role is Role.QUALITY else matched.pop(0) for band in raster.bands]
+        return [matched.pop(0) if band.is_image else None for band in raster.bands]
     counts = sorted(map(len, preset.products))
     reason = (
         f"has bands whose names, wavelengths or colour tags do not fit the {preset.title} preset"
@@ -166,6 +187,51 @@ def _with_roles(raster: Raster) -> Raster:
     return replace(raster, bands=[with_role(band, stem) for band in raster.bands])
 
 
+def _with_something_to_fuse(rasters: Sequence[Raster]) -> list[Raster]:
+    """An index or a DEM that comes without a stack is itself the guide, or the thing to sharpen."""
+    if len(_clues(rasters)) > 1:
+        return list(rasters)
+    return [
+        replace(
+            raster,
+            bands=[replace(b, role=None) if b.role is Role.ANCILLARY else b for b in raster.bands],
+        )
+        for raster in rasters
+    ]
+
+
+def _spectral_name(name: str) -> str:
+    """The end of a name such as 'ortho_red_edge', if that is a common name; else all of it."""
+    words = re.split(r"[_. -]", name)
+    endings = ("_".join(words[-count:]) for count in (3, 2, 1))
+    return next((end for end in endings if len(end) > 2 and is_common_name(end)), name)
+
+
+def _with_spectral(raster: Raster) -> Raster:
+    """A band called 'nir' is neither a PAN nor a map of classes, whichever sensor took it."""
+
+    def told(band: Band) -> Band:
+        named = is_common_name(_spectral_name(band.name or _lone_band_stem(raster)))
+        return replace(band, role=Role.SPECTRAL) if named and not band.role else band
+
+    return replace(raster, bands=[*map(told, raster.bands)])
+
+
+def _with_resolutions(raster: Raster, given: Sequence[Raster]) -> Raster:
+    """Keeps a sensor's resolution only for the bands that were enlarged to join finer ones."""
+    beside = [band for other in given if other.shape == raster.shape for band in other.bands]
+    stated = {band.resolution for band in beside if band.resolution}
+    pixel = raster.pixel_metres if len(stated) > 1 else None
+    least = math.inf
+    if pixel is not None and min(stated) < _MOST_OVERSAMPLED * pixel.max():
+        least = SAME_GRID_RATIO * max(min(stated), pixel.max())
+    bands = [
+        replace(band, resolution=None) if band.resolution and band.resolution < least else band
+        for band in raster.bands
+    ]
+    return replace(raster, bands=bands)
+
+
 def _with_named_colours(rasters: Sequence[Raster]) -> list[Raster]:
     """Names such as R, G and B give colour tags, if the bands have all three."""
 
@@ -185,17 +251,19 @@ def _is_known(raster: Raster) -> bool:
 
 
 def _clues(rasters: Sequence[Raster]) -> list[Clue]:
-    """One for each band but the quality bands."""
+    """One for each band that is an image."""
     tags = {colour: name for name, colour in _COLOURS.items()}
     return [
         Clue(
-            "PAN" if band.role is Role.PAN else band.name or _lone_band_stem(raster),
+            "PAN"
+            if band.role is Role.PAN
+            else band.name or _spectral_name(_lone_band_stem(raster)),
             band.wavelength,
             tags.get(band.colour, ""),
         )
         for raster in rasters
         for band in raster.bands
-        if band.role is not Role.QUALITY
+        if band.is_image
     ]
 
 
@@ -205,41 +273,73 @@ def _by_its_own_marks(raster: Raster) -> Raster:
     platform = raster.acquisition.get("platform", "")
     marks = [platform, _file_stem(raster), *(band.name for band in raster.bands)]
     sensor = marked_sensor(" ".join(marks))
-    clues = _clues([raster])
+    known = _without_strangers(raster)
+    clues = _clues([known])
     # A tag alone is no certainty: GDAL calls the first three bands of any 8-bit TIFF red, green
     # and blue.
     untagged = [replace(clue, colour="") for clue in clues]
     if not sensor or is_mere_numbering([clue.name for clue in clues]):
         return raster
-    return _as_bands_of(sensor, [raster])[0] if sensor.match(untagged, by_count=False) else raster
+    return _as_bands_of(sensor, [known])[0] if sensor.match(untagged, by_count=False) else raster
 
 
-def _by_band_numbers(rasters: Sequence[Raster]) -> list[Raster]:
-    """By the numbers that all the bands have together; else by those of each file on its own."""
-    numbered = [r for r in rasters if all(is_numbered(clue.name) for clue in _clues([r]))]
-    names = [short_name(clue.name) for clue in _clues(numbered)]
+def _is_band_name(name: str) -> bool:
+    return is_numbered(name) or is_common_name(name) or any(s.named(name) for s in SENSORS.values())
+
+
+def _without_strangers(raster: Raster) -> Raster:
+    """For a stack of a known sensor: a band with a name that no sensor uses was added to it."""
+    if sum(_is_band_name(band.name) for band in raster.bands) < _FEWEST_NAMED:
+        return raster
+    bands = [
+        replace(band, role=Role.ANCILLARY)
+        if band.name and not (band.role or band.wavelength or _is_band_name(band.name))
+        else band
+        for band in raster.bands
+    ]
+    return replace(raster, bands=bands)
+
+
+def _by_band_names(rasters: Sequence[Raster]) -> list[Raster]:
+    """By the names that all the bands have together; else by those of each file on its own."""
+    stacks = [*map(_without_strangers, rasters)]
+    named = [one for one in stacks if all(_is_band_name(clue.name) for clue in _clues([one]))]
+    names = [short_name(clue.name) for clue in _clues(named)]
     one_image = len(set(names)) == len(names)
-    shared = _sensor_numbering(_clues(numbered)) if one_image else None
+    shared = _sensor_named(_clues(named)) if one_image else None
     result = []
-    for raster in rasters:
-        sensor = shared if any(raster is other for other in numbered) else None
+    for raster, stack in zip(rasters, stacks):
+        sensor = shared if any(stack is other for other in named) else None
         if not sensor and (len(raster.bands) > 1 or not one_image):
-            sensor = _sensor_numbering(_clues([raster]))
-        result.append(_as_bands_of(sensor, [raster])[0] if sensor else raster)
+            sensor = _sensor_named(_clues([stack]))
+        result.append(_as_bands_of(sensor, [stack])[0] if sensor else raster)
     return result
 
 
-def _sensor_numbering(clues: Sequence[Clue]) -> Sensor | None:
-    """The only sensor that has bands with these numbers, at these wavelengths."""
+def _sensor_named(clues: Sequence[Clue]) -> Sensor | None:
+    """The only sensor that has bands with these names, at these wavelengths."""
     names = [clue.name for clue in clues]
-    if not names or is_mere_numbering(names) or not all(map(is_numbered, names)):
+    if not names or is_mere_numbering(names) or not all(map(_is_band_name, names)):
         return None
+    short = {*map(short_name, names)}
     keys = _NUMBERED_SENSORS
     if any(map(_SENTINEL2_NAME.fullmatch, names)):
         keys = keys[:1]
     elif any(map(_LANDSAT_NAME.fullmatch, names)):
         keys = keys[1:]
-    fitting = [SENSORS[key] for key in keys if all(_has(SENSORS[key], clue) for clue in clues)]
+    elif not all(map(is_numbered, names)):
+        # Many cameras have bands up to the near infrared, but few go on to the shortwave.
+        keys = keys if any(name.startswith("swir") for name in short) else ()
+    elif any(short <= other for other in _LOOKALIKES) and not all(c.wavelength for c in clues):
+        keys = ()
+    elif any(map(_PADDED_NAME.fullmatch, names)):
+        keys = keys[:1]
+    fitting = [
+        sensor
+        for sensor in (SENSORS[key] for key in keys)
+        if all(_has(sensor, clue) for clue in clues)
+        and len({*map(sensor.named, names)}) == len(names)
+    ]
     return fitting[0] if len(fitting) == 1 else None
 
 
@@ -266,7 +366,7 @@ def _as_bands_of(
     sensor: Sensor, rasters: Sequence[Raster], *, by_count: bool = False
 ) -> list[Raster]:
     matched = sensor.match(_clues(rasters), by_count=by_count)
-    roles = [b.role for raster in rasters for b in raster.bands if b.role is not Role.QUALITY]
+    roles = [b.role for raster in rasters for b in raster.bands if b.is_image]
     if matched is None or any(
         role is Role.THERMAL and band.name not in sensor.thermal
         for role, band in zip(roles, matched)
@@ -276,7 +376,7 @@ def _as_bands_of(
         replace(
             raster,
             bands=[
-                band if band.role is Role.QUALITY else _completed(band, sensor, matched.pop(0))
+                _completed(band, sensor, matched.pop(0)) if band.is_image else band
                 for band in raster.bands
             ],
         )
@@ -296,4 +396,5 @@ def _completed(band: Band, sensor: Sensor, preset: SensorBand) -> Band:
         role=Role.THERMAL if thermal else Role.PAN if preset.name == "PAN" else Role.SPECTRAL,
         # Thermal bands come enlarged, so the sensor's gain is not that of their pixels.
         mtf=None if thermal else preset.gain,
+        resolution=0 if band.resolution == 0 else sensor.resolutions.get(preset.name),
     )

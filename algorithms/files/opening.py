@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from osgeo import gdal
 
 from ..core.errors import FusionError
+from . import variables
 from .calls import checked, configured
 from .envi import data_file, header_beside, is_cut_short
 
@@ -26,7 +26,7 @@ SERVICE_REFUSAL = (
 
 
 def open_dataset(
-    source: str, label: str, parameter: str, options: Sequence[str] = ()
+    source: str, label: str, parameter: str, options: Sequence[str], warn: Callable[[str], object]
 ) -> tuple[gdal.Dataset, list[str]]:
     """The dataset, and every file that reading it depends on.
 
@@ -35,6 +35,7 @@ def open_dataset(
         label: Names the layer in a refusal.
         parameter: The keyword of the argument that gave the layer.
         options: GDAL's open options, as "KEY=VALUE".
+        warn: Hears of a container's variables that are left out.
     """
 
     def refuse(reason: str) -> FusionError:
@@ -49,12 +50,24 @@ def open_dataset(
         )
     if dataset is None:
         raise unreadable("GDAL does not know its format")
+    files = [source]
+    if dataset.RasterCount == 0 and dataset.GetDriver().ShortName in variables.DRIVERS:
+        with checked(unreadable):
+            files += dataset.GetFileList() or []
+            dataset, others = variables.joined(dataset, MIN_SIDE) or (dataset, [])
+        if others:
+            warn(
+                f"{label} has variables that lie elsewhere, and are left out: {', '.join(others)}."
+            )
     width, height, count = dataset.RasterXSize, dataset.RasterYSize, dataset.RasterCount
     if dataset.GetDriver().ShortName in _SERVICES:
         raise refuse(SERVICE_REFUSAL)
     if count == 0:
         names = ", ".join(name for name, _ in dataset.GetSubDatasets()[:3]) or "none found"
-        raise refuse(f"is a container without bands; choose one of its subdatasets ({names})")
+        raise refuse(
+            "is a container with no image, or with variables of several bands or dates; choose "
+            f"one of its subdatasets ({names})"
+        )
     if max(width, height) > MAX_SIDE or count > MAX_BANDS or width * height * count > MAX_VALUES:
         raise refuse(
             f"claims {width:,} x {height:,} pixels in {count:,} bands, past the limits of "
@@ -71,7 +84,6 @@ def open_dataset(
         raise refuse("is paletted, so its values are colour numbers; use the original imagery")
     if gdal.DataTypeIsComplex(first.DataType):
         raise refuse("holds complex numbers; convert it to amplitudes first")
-    files = [source]
     for part in _with_its_sources(dataset, set()):
         with configured():
             files += [*(part.GetFileList() or []), *filter(None, [header_beside(part)])]
@@ -112,7 +124,3 @@ def _is_short_envi(dataset: gdal.Dataset) -> bool:
             return is_cut_short(dataset)
     except FusionError:  # a gzip stream that breaks off
         return True
-
-
-def display_name(source: str) -> str:
-    return Path(os.fspath(source).rstrip('"')).name

@@ -15,14 +15,15 @@ from ..core.errors import FusionError
 from ..core.grid import Shape, Window
 from ..core.image import Image, Source, per_band, scattered_windows
 from ..core.progress import Progress, band_list, once
+from ..core.redaction import display_name, redacted
 from ..core.settings import Layer, LayerLike
 from .acquisition import read_acquisition
-from .bands import Band, Role, first_number, read_bands
-from .calls import checked
+from .bands import Band, first_number, read_bands
+from .calls import checked, configured
 from .envi import header_items
 from .georeference import Georeference
 from .masks import is_alpha, mask_bands
-from .opening import display_name, open_dataset
+from .opening import open_dataset
 from .pixels import Pixels, corrupt
 from .unpacking import packing_of
 from .zero_fill import ZeroFill
@@ -61,6 +62,12 @@ class Raster:
     def usable(self) -> list[int]:
         return [index for index, band in enumerate(self.bands) if band.usable]
 
+    @property
+    def pixel_metres(self) -> np.ndarray | None:
+        """A stored pixel's height and width on the ground, if the georeferencing says."""
+        axes = self.georeference.ground_axes(self.shape)
+        return None if axes is None else np.asarray(np.linalg.norm(axes, axis=1))
+
     def refusal(self, reason: str) -> FusionError:
         return FusionError(f"{self.label} {reason}.", self.parameter)
 
@@ -73,6 +80,7 @@ def layer_label(parameter: str, name: str) -> str:
     )
 
 
+@configured()
 def open_raster(
     layer: LayerLike,
     parameter: str,
@@ -94,21 +102,20 @@ def open_raster(
     """
     if not isinstance(layer, Layer):
         layer = Layer(os.fspath(layer))
-    name = layer.name or display_name(layer.source)
+    name = redacted(layer.name) or display_name(layer.source)
     label = layer_label(parameter, name)
-    dataset, files = open_dataset(layer.source, label, parameter, layer.open_options)
+    dataset, files = open_dataset(layer.source, label, parameter, layer.open_options, progress.warn)
     reader = _Reader(dataset, files, layer, nodata, label, parameter, progress)
     reader.bands = describe(reader.bands)
     if zero_fill and layer.use_file_nodata and not reader.declares_gaps:
         reader.look_for_zero_fill(progress)
     if reader.may_have_gaps:
         reader.flag_empty_bands(progress)
-    usable = [i for i, b in enumerate(reader.bands) if b.usable and b.role is not Role.QUALITY]
     return Raster(
         name,
         label,
         parameter,
-        Completed([reader], usable, label, progress),
+        Completed([reader], _main_bands(reader.bands), label, progress),
         Georeference.of(dataset, layer.crs),
         reader.bands,
         reader.dtype,
@@ -166,8 +173,8 @@ class _Reader:
         self.may_have_gaps = self.declares_gaps or self._floating
 
     def look_for_zero_fill(self, progress: Progress) -> None:
-        good = [i for i, band in enumerate(self.bands) if band.usable] or range(self.band_count)
-        judges = good[:: -(-len(good) // _FILL_BANDS)]
+        images = _main_bands(self.bands) or range(self.band_count)
+        judges = images[:: -(-len(images) // _FILL_BANDS)]
         self._zero_fill = ZeroFill(partial(self._pixels.read, planes=judges), self.shape)
         self._warn_of_fill = once(progress.warn)
 
@@ -233,6 +240,12 @@ class _Reader:
         for bands, plane in self._masks:
             missing[bands] |= self._pixels.read(window, [plane]) == 0
         return missing
+
+
+def _main_bands(bands: Sequence[Band]) -> list[int]:
+    """Those whose gaps are the layer's. An angle or an index beside them has gaps of its own."""
+    usable = [index for index, band in enumerate(bands) if band.usable]
+    return [index for index in usable if bands[index].is_image] or usable
 
 
 def _tagged_ranges(

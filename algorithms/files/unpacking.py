@@ -45,7 +45,7 @@ def packing_of(dataset: gdal.Dataset, files: Sequence[str]) -> Packing | None:
     driver = dataset.GetDriver().ShortName
     if driver in ("VRT", "SENTINEL2"):
         source = _first_image(files)
-        if source is None:
+        if source is None or not source.RasterCount:
             return None
         found = packing_of(source, [])
         # The small parts of a mosaic are cheap to start again.

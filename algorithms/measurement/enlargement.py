@@ -11,8 +11,10 @@ import numpy as np
 from ..core.degradation import simulate
 from ..core.displacement import Displacement
 from ..core.grid import Geometry
+from ..core.image import Source
 from ..core.pair import Chip, Pair
 from ..core.progress import Progress
+from ..core.settings import MAX_RATIO
 from ..core.sources import Reduced
 from .cells import Cells
 from .consensus import without_disagreements
@@ -26,6 +28,10 @@ _PROBE_SIGMAS = (0.2, 3.0)
 _SHRINKING_SIGMA = 0.2  # enough to hide the blocks of a nearest-neighbour enlargement
 _RESAMPLED_CAUTION = 0.03  # ten times the usual, as two resamplings leave errors near Nyquist
 _MIN_SIDE = 4  # pixels that shrinking must leave
+# A warp leaves true pixels at no fixed phase, so a grid of their own size would alias them. On six
+# reprojected Sentinel-2 scenes, 1.3 to 1.6 times that size gives a quarter less error.
+_SLACK = 1.4
+_REDUCING_SIGMA = 0.3
 
 
 def enlargement_blur(samples: Sequence[Chip], progress: Progress) -> float | None:
@@ -67,3 +73,14 @@ def shrunk(pair: Pair, factor: int) -> Pair:
         Reduced(pair.coarse, shrinking, (height, width)),
         replace(pair.geometry, step=step, caution=_RESAMPLED_CAUTION),
     )
+
+
+def reduction(source: Source, steps: tuple[float, float]) -> Reduced:
+    """An enlarged image on a grid that it can fill. `steps` (row, column) are its true pixel's."""
+    height, width = (
+        max(round(side / min(_SLACK * step, MAX_RATIO - 1)), _MIN_SIDE)
+        for side, step in zip(source.shape, steps)
+    )
+    # A whole number of pixels covers the image, so that no edge is lost.
+    step = (source.shape[0] / height, source.shape[1] / width)
+    return Reduced(source, Geometry(step, sigma=_REDUCING_SIGMA), (height, width))

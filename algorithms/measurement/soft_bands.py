@@ -19,12 +19,17 @@ from ..core.resample import high_pass, smooth
 from ..core.sources import Derived
 from ..core.spectra import frequencies, power_spectrum
 
-_SIGMAS = (1.0, 1.15, 1.3, 1.5, 1.8, 2.2, 2.8, 3.5, 4.5)  # pixels
-_NATIVE_FINENESS = 0.02  # a band at its own resolution has about this much, and a noisy one more
-_SOFT_SHARE = 0.1  # of the sharpest band's fineness
-_BLOCKY = 1.5  # repeats of a column; enlarging by nearest neighbour gives 2 or more
+_SIGMAS = (1.0, 1.15, 1.3, 1.5, 1.8, 2.2, 2.8, 3.5, 4.5, 5.6, 7.0, 8.8)  # pixels
 _FINEST_RING = 0.7  # of Nyquist, and above
-_MIDDLE_RING = (0.15, 0.35)
+# What the finest ring is compared with. A band enlarged many times is empty in the first ring too.
+_LOWER_RINGS = ((0.15, 0.35), (0.03, 0.08))
+# For each ring. A band at its own resolution has about this much, and a noisy one more.
+_NATIVE_FINENESS = np.array([0.02, 0.0001])
+_SOFT_SHARE = 0.1  # of the sharpest band's fineness
+# How often a change of value follows another, over how often it would by chance. Real bands give 1
+# or more, however dark, and blocks of two or more pixels about 0.3 or less.
+_BLOCKY = 0.6
+_LEAST_CHANGES = 1 / 64  # of the pixels; a flatter band shows no blocks
 _DETAIL_SIGMA = 2.0  # pixels; the scale below which a soft band and the sharp ones are matched
 _LEAST_EXPLAINED = 0.1  # of a soft band's detail; less is chance, and it then gets none
 _RIDGE = 0.003  # keeps the weights of sharp bands that are nearly alike from cancelling
@@ -40,16 +45,21 @@ class SoftBand:
     sigma: float
     weights: np.ndarray
 
+    @property
+    def own_sigma(self) -> float:
+        """The blur that it has before `smoothing`."""
+        return math.sqrt(max(self.sigma**2 - self.smoothing**2, 0))
+
 
 def find_soft_bands(images: Sequence[Image], usable: Sequence[int]) -> list[SoftBand]:
     """From a sample of the MSI."""
     filled = [image.filled() for image in images]
     repeats = np.median([_repeats(data) for data in filled], axis=0)
     fineness = _fineness(filled)
-    varying = [index for index in usable if np.isfinite(fineness[index])]
-    unblocked = [index for index in varying if repeats[index] < _BLOCKY]
-    least = _SOFT_SHARE * min(max(fineness[unblocked], default=0), _NATIVE_FINENESS)
-    sharp = [index for index in unblocked if fineness[index] >= least]
+    varying = [index for index in usable if np.isfinite(fineness[index, 0])]
+    unblocked = [index for index in varying if repeats[index] == 1]
+    least = _SOFT_SHARE * np.minimum(fineness[unblocked].max(axis=0, initial=0), _NATIVE_FINENESS)
+    sharp = [index for index in unblocked if not (fineness[index] < least).any()]
     soft = [index for index in varying if index not in sharp]
     if not (sharp and soft):
         return []
@@ -73,22 +83,26 @@ def find_soft_bands(images: Sequence[Image], usable: Sequence[int]) -> list[Soft
 
 
 def _repeats(data: np.ndarray) -> np.ndarray:
-    """For each band, how many columns in a row are the same."""
-    changes = np.diff(data).any(axis=1).sum(axis=1)
-    # A nearly flat band changes seldom too, but no sensor's bands differ eightfold.
-    return np.where(changes * 8 < data.shape[2], 1, data.shape[2] / (1 + changes))
+    """For each band, the side of the blocks that nearest neighbour left, on any grid; else 1."""
+    rates, paired = np.zeros((2, 2, len(data)))
+    for axis, lines in enumerate((data, data.swapaxes(1, 2))):
+        changes = np.diff(lines) != 0
+        rates[axis] = changes.mean(axis=(1, 2))
+        paired[axis] = (changes[..., 1:] & changes[..., :-1]).mean(axis=(1, 2))
+    is_blocky = ((paired < _BLOCKY * rates**2) & (rates > _LEAST_CHANGES)).all(axis=0)
+    return np.asarray(1 / np.where(is_blocky, rates.mean(axis=0), 1))
 
 
 def _fineness(images: Sequence[np.ndarray]) -> np.ndarray:
-    """For each band, the power near Nyquist over that an octave or two below; NaN if it is flat."""
-    powers = np.zeros((2, len(images[0])))
+    """(band, lower ring): the power near Nyquist over that in the ring; NaN if it has none."""
+    powers = np.zeros((1 + len(_LOWER_RINGS), len(images[0])))
     for data in images:
         power = power_spectrum(data)
         frequency = np.maximum(*frequencies(data.shape[1:]))
-        middle = (frequency > _MIDDLE_RING[0]) & (frequency < _MIDDLE_RING[1])
-        for total, ring in zip(powers, (frequency > _FINEST_RING, middle)):
+        lower = [(frequency > low) & (frequency < high) for low, high in _LOWER_RINGS]
+        for total, ring in zip(powers, (frequency > _FINEST_RING, *lower)):
             total += power[:, ring].sum(axis=1) / max(ring.sum(), 1)
-    return np.asarray(powers[0] / np.where(powers[1] > 0, powers[1], np.nan))
+    return np.asarray(powers[0] / np.where(powers[1:] > 0, powers[1:], np.nan)).T
 
 
 def _best_match(wanted: np.ndarray, offers: dict[float, np.ndarray]) -> tuple[float, np.ndarray]:

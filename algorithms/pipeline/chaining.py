@@ -11,6 +11,7 @@ from ..core.parameters import Settings
 from ..core.progress import Progress
 from ..core.sensors import HYPERSPECTRAL_BANDS
 from ..core.settings import (
+    MAX_RATIO,
     NO_TABLES,
     FusionOptions,
     Layer,
@@ -29,6 +30,8 @@ from .chain import Chain, Step
 from .grouping import Group, naming
 from .inputs import Inputs
 from .road import Plan
+
+NO_IMAGE = "has only quality or ancillary bands; choose an image, or call them spectral in `roles`"
 
 
 @dataclass(frozen=True)
@@ -79,10 +82,10 @@ def chain_of(
         request: The method and the options.
         progress: Hears of groups that are not sharpened.
     """
-    classes = [group for group in groups if group.role is Role.QUALITY]
-    images = [group for group in groups if group.role is not Role.QUALITY]
+    maps = [group for group in groups if not group.is_image]
+    images = [group for group in groups if group.is_image]
     if not images:
-        raise classes[0].raster.refusal("has only class or quality bands; choose an image")
+        raise maps[0].raster.refusal(NO_IMAGE)
     coarse = [group for group in images if group.is_coarser_than(size)]
     # With none that is plainly coarser, measuring the pair has the last word.
     coarse = coarse or [group for group in images if group.raster is not guide]
@@ -110,9 +113,13 @@ def chain_of(
             f"the {len(guide.usable)} of {lower_label(guide)}; set it to auto.",
             "method",
         )
-    if classes:
-        progress.log(f"{naming(*classes)}: class or quality values, enlarged as they are.")
-    placed = [(g, Inputs.align(guide, g.raster, request.options, progress)) for g in classes]
+    placed = []
+    for group in maps:
+        progress.log(f"{naming(group)}: in no fit, and carried along by nearest neighbour.")
+        if group.is_coarser_than(size) and group.size <= MAX_RATIO * size:
+            placed.append((group, Inputs.align(guide, group.raster, request.options, progress)))
+        else:
+            kept.append(replace(group, raster=on_grid_of(guide, group.raster, progress)))
     options = request.options
     files = [*(file for raster in given for file in raster.files), *vars(request.tables).values()]
     files.append(options.dem.source if isinstance(options.dem, Layer) else options.dem)

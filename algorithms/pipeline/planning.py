@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -11,6 +12,8 @@ from typing import NamedTuple
 from ..core.errors import FusionError
 from ..core.keeping import NOTHING_KEPT, Kept
 from ..core.progress import Progress
+from ..core.redaction import display_name
+from ..core.sensors import is_numbered
 from ..core.settings import (
     PICTURE,
     FusionOptions,
@@ -26,9 +29,10 @@ from ..files.reader import Raster
 from ..files.spectral import with_wavelengths
 from ..report.display import colour_bands
 from .chain import Chain
-from .chaining import Request, chain_of
-from .grouping import Group, grouped, naming
+from .chaining import NO_IMAGE, Request, chain_of
+from .grouping import FEWEST_UNDER_A_PAN, Group, GroupsError, grouped, naming
 from .inputs import Layers, listed, open_each, open_layers, require_one_band
+from .overruling import overruled
 from .selection import selected
 
 _NARROWEST_PAN = 150  # nm; Landsat 8's is 170 wide, and no visible or near-infrared band is
@@ -64,7 +68,7 @@ def plan_hyperspectral(
     def opened(progress: Progress) -> _Opened:
         rasters = open_each(hsi, "hsi", progress, options.nodata)
         guide = open_layers(msi, "msi", progress, options.nodata, sensor=options.sensor)
-        return _grouped_under(_without_classes(guide), rasters, request, progress)
+        return _grouped_under(guide, rasters, request, progress)
 
     return _with_given_guide(_once(opened, request, progress, kept), request, progress)
 
@@ -76,7 +80,7 @@ def plan_sharpening(
     progress: Progress,
     kept: Kept = NOTHING_KEPT,
 ) -> Chain:
-    """The spectral bands of `layers` are written. Without a `guide`, their finest bands guide."""
+    """All but the PAN and quality bands are written. Without a `guide`, the finest bands guide."""
 
     def opened(progress: Progress) -> _Opened:
         nodata, sensor = request.options.nodata, request.options.sensor
@@ -85,26 +89,38 @@ def plan_sharpening(
         if sum(len(raster.bands) for raster in guides) > 1:
             sensor = "auto"
         rasters = _prepared(open_each(layers, "input", progress, nodata, sensor=sensor), request)
+        told = overruled([*rasters, *guides], request.options.roles)
+        rasters, guides = told[: len(rasters)], told[len(rasters) :]
         return _Opened(rasters, guides, grouped(rasters, guides, [*guides, *rasters][0], progress))
 
-    rasters, guides, groups = _once(opened, request, progress, kept)
+    found = _once(opened, request, progress, kept)
+    try:
+        return replace(_with_finest_guide(found, layers, request, progress), found=found.groups)
+    except FusionError as error:
+        raise GroupsError(error, found.groups) from error
+
+
+def _with_finest_guide(
+    opened: _Opened, layers: Layers, request: Request, progress: Progress
+) -> Chain:
+    rasters, guides, groups = opened
     count = sum(len(raster.bands) for raster in rasters)
-    if classes := [g for g in groups if g.role is Role.QUALITY and g.places[0] < count]:
-        progress.warn(f"{naming(*classes)}: class or quality values, which are left out.")
-    groups = [group for group in groups if group.role is not Role.QUALITY]
-    own = [group for group in groups if group.places[0] < count]
+    images = [group for group in groups if group.is_image]
+    own = [group for group in images if group.places[0] < count]
     if not own:
-        raise rasters[0].refusal("has only class or quality bands; choose an image")
-    if guides and len(own) == len(groups):
-        raise guides[0].refusal("has only class or quality bands; choose an image")
-    candidates = [group for group in groups if group.places[0] >= count] or own
+        raise rasters[0].refusal(NO_IMAGE)
+    if guides and len(own) == len(images):
+        raise guides[0].refusal(NO_IMAGE)
+    candidates = [group for group in images if group.places[0] >= count] or own
     finest = [group for group in candidates if not group.is_coarser_than(candidates[0].size)]
     sharpest = next((group for group in finest if group.role is Role.PAN), finest[0])
-    spectral = [
-        group
-        for group in own
-        if group.role is not Role.PAN and not (group is sharpest and _looks_panchromatic(group))
-    ]
+    spectral = [group for group in own if group.role is not Role.PAN]
+    if not guides and _passes_for_a_pan(sharpest, spectral):
+        progress.warn(
+            f"{naming(sharpest)}: taken for a PAN, and left out of the result; to keep it, call it "
+            "spectral in `roles`."
+        )
+        spectral = [group for group in spectral if group is not sharpest]
     own = spectral or own[:1]
     # A product's thermal bands have other units, and are written only on request.
     products = [layer for layer in listed(layers) if is_product(_source(layer))]
@@ -114,18 +130,26 @@ def plan_sharpening(
             _say_why_there_is_no_pan(products[0], progress)
         raise rasters[0].refusal(
             "has no band that is sharper than its others; add a sharper layer, such as a "
-            "panchromatic band, to `input` or as `guide`"
+            "panchromatic band, to `input` or as `guide`, or say what the bands are in `roles`"
         )
     # The guide's own coarser bands are sharpened first, where they can then help.
     helpers = [
         group
-        for group in groups
+        for group in images
         if group.places[0] >= count
         and group.role in (None, Role.SPECTRAL)
         and group.is_coarser_than(sharpest.size)
         and any(other.is_coarser_than(group.size) for other in own)
     ]
-    written = _written(own, (place for g in usual for place in g.places), request.options)
+    maps = [group for group in groups if not group.is_image and group.places[0] < count]
+    usual += [group for group in maps if group.role is Role.ANCILLARY]
+    written = _written([*own, *maps], (p for g in usual for p in g.places), request.options)
+    own += [group for group in maps if not set(group.places).isdisjoint(written)]
+    if not request.options.bands and (flags := [g for g in maps if g.role is Role.QUALITY]):
+        progress.warn(
+            f"{naming(*flags)}: class or quality values, which are left out; to keep them, call "
+            "them ancillary in `roles`."
+        )
     given = [*rasters, *guides]
     return chain_of(sharpest.raster, sharpest.size, own, helpers, written, given, request, progress)
 
@@ -150,16 +174,20 @@ def _written(groups: Sequence[Group], usual: Iterable[int], options: FusionOptio
     return places
 
 
-def _looks_panchromatic(group: Group) -> bool:
-    band, *others = group.raster.bands
+def _passes_for_a_pan(sharpest: Group, groups: Sequence[Group]) -> bool:
+    """Whether it is one band, of which nothing is known, over a whole multispectral image."""
+    band, *others = sharpest.raster.bands
     is_broad = not band.wavelength or (band.fwhm or 0) > _NARROWEST_PAN
-    return not others and band.role is None and is_broad
+    # Of the bands that go by a number, only Landsat's B8 is a PAN.
+    may_be = not is_numbered(band.name) or bool(re.search(r"(?<![^\W_])B8$", band.name, re.I))
+    under = sum(len(group.places) for group in groups if group is not sharpest)
+    return not others and not band.role and is_broad and may_be and under >= FEWEST_UNDER_A_PAN
 
 
-def _without_classes(raster: Raster) -> Raster:
-    images = [index for index, band in enumerate(raster.bands) if band.role is not Role.QUALITY]
+def _images_of(raster: Raster) -> Raster:
+    images = [index for index, band in enumerate(raster.bands) if band.is_image]
     if not images:
-        raise raster.refusal("has only class or quality bands; choose an image")
+        raise raster.refusal(NO_IMAGE)
     bands = [raster.bands[index] for index in images]
     return replace(raster, source=BandSubset(raster.source, images), bands=bands)
 
@@ -177,20 +205,23 @@ def _prepared(rasters: Sequence[Raster], request: Request) -> list[Raster]:
 
 
 def _file_name(raster: Raster) -> str:
-    return Path(raster.files[0]).stem if len(raster.bands) == 1 else ""
+    return Path(display_name(raster.files[0])).stem if len(raster.bands) == 1 else ""
 
 
 def _once(
     opened: Callable[[Progress], _Opened], request: Request, progress: Progress, kept: Kept
 ) -> _Opened:
     options = request.options
-    return kept.then("opened", options.nodata, options.sensor, request.tables)(opened, progress)
+    key = options.nodata, options.sensor, options.roles, request.tables
+    return kept.then("opened", *key)(opened, progress)
 
 
 def _grouped_under(
     guide: Raster, rasters: Sequence[Raster], request: Request, progress: Progress
 ) -> _Opened:
-    rasters = _prepared(rasters, request)
+    *rasters, guide = overruled([*_prepared(rasters, request), guide], request.options.roles)
+    # A PAN layer is one because the user gave it as that, whatever it is called.
+    guide = guide if guide.parameter == "pan" else _images_of(guide)
     if request.tables.response_file:
         # The table has a column for each band, so the bands stay together.
         whole = stack(rasters, progress)

@@ -1,4 +1,4 @@
-"""Which bands the user wants written: by number, name or wavelength."""
+"""Which bands the user means: by number, name or wavelength."""
 
 from __future__ import annotations
 
@@ -15,8 +15,15 @@ _RANGE = re.compile(rf"{_NUMBER}{_UNIT}(?:\s*(?:[-\u2013:]|to|\.\.)\s*{_NUMBER}{
 _NEAREST_WITHIN = 0.1  # of a wavelength that is given alone
 
 
+class _UnknownBandError(Exception):
+    """Its arguments are the item, and why it means no band."""
+
+
 def selected(
-    choice: str | Sequence[int | str], bands: Mapping[int, Band], usual: Sequence[int]
+    choice: str | Sequence[int | str],
+    bands: Mapping[int, Band],
+    usual: Sequence[int],
+    parameter: str = "bands",
 ) -> list[int]:
     """The keys of the chosen `bands`, in the order asked for.
 
@@ -25,9 +32,18 @@ def selected(
             parted by commas. Numbers count through `usual`, from 1.
         bands: All that can be written.
         usual: The keys of those that are written by default, in order.
+        parameter: The keyword that gave `choice`.
     """
     items = re.split("[,;]", choice) if isinstance(choice, str) else map(str, choice)
-    keys = [key for item in items if item.strip() for key in _item(item.strip(), bands, usual)]
+    try:
+        keys = [key for item in items if item.strip() for key in _item(item.strip(), bands, usual)]
+    except _UnknownBandError as error:
+        item, cause = error.args
+        raise FusionError(
+            f"`{parameter}` cannot include '{item}', as {cause}; give numbers from 1 to "
+            f"{len(usual)}, names, or wavelengths such as 450-900 nm, with commas between.",
+            parameter,
+        ) from None
     return list(dict.fromkeys(keys)) or list(usual)
 
 
@@ -37,24 +53,22 @@ def _item(item: str, bands: Mapping[int, Band], usual: Sequence[int]) -> list[in
         unit = (match[4] or match[2] or "").lower()
         if not unit and "." not in match[1] + (match[3] or "") and max(low, high) <= len(usual):
             if min(low, high) < 1:
-                raise _refusal(item, "as bands are counted from 1", len(usual))
+                raise _UnknownBandError(item, "bands are counted from 1")
             step = 1 if high >= low else -1
             return [usual[number - 1] for number in range(int(low), int(high) + step, step)]
         in_micrometres = unit not in ("", "nm") or (not unit and "." in item and high < 20)
         factor = 1000 if in_micrometres else 1
-        return _by_wavelength(item, sorted((low * factor, high * factor)), bands, len(usual))
+        return _by_wavelength(item, sorted((low * factor, high * factor)), bands)
     words = item.split()
     for name_of in (str.casefold, short_name if len(words) == 1 else str.casefold):
         if keys := [key for key, band in bands.items() if name_of(band.name) == name_of(item)]:
             return keys
     if len(words) > 1:
         return [key for word in words for key in _item(word, bands, usual)]
-    raise _refusal(item, "as no band has that name", len(usual))
+    raise _UnknownBandError(item, "no band has that name")
 
 
-def _by_wavelength(
-    item: str, limits: Sequence[float], bands: Mapping[int, Band], count: int
-) -> list[int]:
+def _by_wavelength(item: str, limits: Sequence[float], bands: Mapping[int, Band]) -> list[int]:
     low, high = limits
     known = {key: band.wavelength for key, band in bands.items() if band.wavelength}
     keys = [key for key, centre in known.items() if low <= centre <= high]
@@ -63,13 +77,5 @@ def _by_wavelength(
         keys = [nearest] if abs(known[nearest] - low) <= _NEAREST_WITHIN * low else []
     if not keys:
         cause = "no band has that number or wavelength" if known else "no wavelengths are known"
-        raise _refusal(item, f"as {cause}", count)
+        raise _UnknownBandError(item, cause)
     return keys
-
-
-def _refusal(item: str, cause: str, count: int) -> FusionError:
-    return FusionError(
-        f"`bands` cannot include '{item}', {cause}; give numbers from 1 to {count}, names, or "
-        "wavelengths such as 450-900 nm, with commas between.",
-        "bands",
-    )

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..core.grid import Window
 from ..core.parameters import tr
-from ..files.bands import Role, band_names
-from ..files.georeference import spatial_reference
+from ..files.bands import Role
 from ..files.reader import Raster
 from ..methods.base import Method
 from ..methods.choosing import automatic
 from ..methods.registry import METHODS
 from .chain import Chain, Step
+from .grouping import Group, naming
 from .running import output_outline
 
 # Core-seconds, from the benchmarks: what each band adds to a million fused pixels, and what it
@@ -26,9 +26,13 @@ _SECONDS_PER_MEGABYTE = 0.012
 
 @dataclass(frozen=True)
 class GroupRow:
+    """`role` is a word that `roles` takes. `names` are the bands', by the numbers that it takes."""
+
     bands: str
     resolution: str
     role: str
+    use: str
+    names: Mapping[int, str]
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,7 @@ def summarise(chain: Chain) -> Summary:
         pixels * bands * dtype.itemsize,
         response.origin if response else "",
         inputs.georeference.crs,
-        list(_rows(chain)),
+        group_rows(chain.found, chain),
         {name: work(methods, pixels, bands) for name, methods in choices.items()},
         work([step.plan.method for step in chain.steps], pixels, bands),
     )
@@ -97,29 +101,32 @@ def _takes(method: Method, step: Step, guide: Raster) -> bool:
     return method.takes(joined, coarse) or method.takes(joined[: len(guide.usable)], coarse)
 
 
-def _rows(chain: Chain) -> Iterator[GroupRow]:
-    def row(raster: Raster, places: Sequence[int], ratio: float, role: str) -> GroupRow:
-        unnamed = len(raster.bands) == 1 and not raster.bands[0].name
-        names = raster.name if unnamed else band_names(raster.bands, places).partition(" ")[2]
-        return GroupRow(names, _resolution(chain.guide, ratio), role)
+def group_rows(groups: Sequence[Group], chain: Chain | None = None) -> list[GroupRow]:
+    """A row for each group. Without a `chain`, as after a refusal, none has a use."""
+    rows = []
+    for group in groups:
+        bands = group.raster.bands
+        unnamed = len(bands) == 1 and not bands[0].name
+        rows.append(
+            GroupRow(
+                group.raster.name if unnamed else naming(group).partition(" ")[2],
+                # A third digit would show the projection's scale, and not the sensor's.
+                f"{float(f'{group.metres:.2g}'):g} m" if group.metres else f"{group.size:.3g} px",
+                (group.role or Role.SPECTRAL).value,
+                _use(group, chain) if chain else "",
+                {place + 1: band.name for place, band in zip(group.places, bands)},
+            )
+        )
+    return rows
 
-    if not any(group.raster is chain.guide for group in chain.kept):
-        yield row(chain.guide, range(len(chain.guide.bands)), 1, tr("Guide"))
-    for group in chain.kept:
-        role = tr("Guide, and kept") if group.raster is chain.guide else tr("Kept")
-        yield row(group.raster, group.places, 1, role)
-    for step in chain.steps:
-        role = tr("Thermal") if step.group.role is Role.THERMAL else tr("Sharpened")
-        role = role if chain.writes(step.group) else tr("Further guide")
-        yield row(step.group.raster, step.group.places, step.ratio, role)
-    for group, inputs in chain.classes:
-        yield row(group.raster, group.places, inputs.geometry.ratio, tr("Classes"))
 
-
-def _resolution(guide: Raster, ratio: float) -> str:
-    """In metres where the CRS has them, and else in the guide's pixels."""
-    grid = guide.georeference
-    if not (grid.transform and grid.crs and spatial_reference(grid.crs).IsProjected()):
-        return f"{ratio:.3g} px"
-    side = abs(np.linalg.det(grid.matrix)) ** 0.5 * spatial_reference(grid.crs).GetLinearUnits()
-    return f"{ratio * side:.3g} m"
+def _use(group: Group, chain: Chain) -> str:
+    is_written = chain.writes(group)
+    if group.raster is chain.guide:
+        return tr("Guide, kept") if is_written else tr("Guide")
+    for number, step in enumerate(chain.steps):
+        if step.group.places == group.places and is_written:
+            return tr("Sharpened")
+        if step.group.places == group.places and any(number in one.guides for one in chain.steps):
+            return tr("Guide")
+    return tr("Kept") if is_written else tr("Left out")

@@ -34,7 +34,8 @@ def sharpen(
 
     Args:
         input: A product, a layer, or a list of layers at any mix of resolutions.
-        output: The GeoTIFF to write: the spectral bands of `input`, on the guide's grid.
+        output: The GeoTIFF to write: all but the PAN and quality bands of `input`, on
+            the guide's grid.
         guide: The sharp layers, or a product. By default, the finest bands of `input`.
         method: `auto`, or any method that takes the bands.
         response_file: A table of the guide's spectral response, for hyperspectral fusion.

@@ -36,6 +36,7 @@ from qgis.PyQt.QtWidgets import (
 
 from ...algorithms.core.errors import FusionError
 from ...algorithms.core.parameters import Switch
+from ...algorithms.core.redaction import layer_name
 from ...algorithms.core.settings import PICTURE, FusionOptions
 from ..resources import tr
 from ..styling import Look
@@ -117,7 +118,7 @@ class FusionDialog(QDialog):
         self._loader.done.connect(self._loaded)
         self._loader.failed.connect(self._refused)
         self.checker.done.connect(self._checked)
-        self.checker.failed.connect(self._refused)
+        self.checker.failed.connect(self.check_failed)
         self.previewer.done.connect(self.show_preview)
         self.previewer.failed.connect(self._preview_failed)
         self._picked: tuple[str, ...] = ()
@@ -140,7 +141,8 @@ class FusionDialog(QDialog):
         return self.form.fields[self.COARSE].get()
 
     def source_name(self) -> str:
-        return str(self.coarse_layer().name())
+        layer = self.coarse_layer()
+        return layer_name(layer.name(), layer.source())
 
     def field_of(self, parameter: str) -> str:
         """Where to show a problem with a workflow's parameter."""
@@ -310,7 +312,7 @@ class FusionDialog(QDialog):
         try:
             request = tool.request(Values(tool, parameters, context))
         except FusionError as error:
-            self._refused(error)
+            self.check_failed(error)
             return
         output = parameters.get("OUTPUT")
         self.checker.start(partial(self._previews.check, request.plan, request.layers, output))
@@ -346,6 +348,9 @@ class FusionDialog(QDialog):
             self._drop_preview()
             self.show_preview(None)
             self.swipe.show_notice(tr("No preview"))
+
+    def check_failed(self, error: Exception) -> None:
+        self._refused(error)
 
     def _preview_failed(self, error: Exception) -> None:
         self._stop_checking()

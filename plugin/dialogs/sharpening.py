@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from qgis.PyQt.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
-
 from ...algorithms.core.parameters import Choice, File
-from ...algorithms.core.settings import SpectralTables
+from ...algorithms.core.redaction import display_name
+from ...algorithms.core.settings import ROLES, SpectralTables
 from ...algorithms.files.products import FILE_FILTER
 from ...algorithms.methods.registry import METHODS
 from ..resources import icon, tr
+from .band_table import BandTable
 from .fusion_dialog import FusionDialog, duration
 from .guessing import is_pan, likely_pair, raster_layers, siblings
 
@@ -48,6 +47,8 @@ class SharpenDialog(FusionDialog):
         self.add_options()
         form.changed.connect(self._enable_fields)
         self._enable_fields()
+        self._layers_of_roles: list[list[str]] = []
+        form.changed.connect(self._forget_roles)
 
     def _add_sources(self) -> None:
         form, parameter = self.form, self.tool(self.TOOL).parameterDefinition
@@ -63,12 +64,8 @@ class SharpenDialog(FusionDialog):
         form.layer(parameter("INPUT"), tr("Layer"))
         form.further_layers(tr("Further bands"), "INPUT", "GUIDE")
         form.layer(parameter("GUIDE"), optional=True)
-        self.bands = QTreeWidget(rootIsDecorated=False)
-        self.bands.setHeaderLabels([tr("Bands found"), tr("Resolution"), tr("Role")])
-        self.bands.header().setStretchLastSection(False)
-        self.bands.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
-        self.bands.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
-        self.bands.setFixedHeight(self.fontMetrics().height() * 7)
+        self.bands = BandTable()
+        self.bands.overruled.connect(self._overrule)
         form.note(self.bands)
 
     @property
@@ -122,7 +119,7 @@ class SharpenDialog(FusionDialog):
         return None if self._product else super().coarse_layer()
 
     def source_name(self) -> str:
-        return Path(self._product).stem if self._product else super().source_name()
+        return Path(display_name(self._product)).stem if self._product else super().source_name()
 
     def field_of(self, parameter: str) -> str:
         name = super().field_of(parameter)
@@ -130,10 +127,35 @@ class SharpenDialog(FusionDialog):
 
     def show_summary(self, summary: Summary | None) -> None:
         super().show_summary(summary)
-        self.bands.clear()
-        for row in summary.groups if summary else ():
-            item = QTreeWidgetItem(self.bands, [row.bands, row.resolution, tr(row.role)])
-            item.setToolTip(0, f"<p>{escape(row.bands)}</p>")
+        if summary:
+            self.bands.show_rows(summary.groups)
+
+    def check_failed(self, error: Exception) -> None:
+        """A wrong role may be the cause, so the table stays."""
+        super().check_failed(error)
+        rows = []
+        if groups := getattr(error, "groups", ()):
+            from ...algorithms.pipeline.summary import group_rows
+
+            rows = group_rows(groups)
+        self.bands.show_rows(rows)
+
+    def _overrule(self, entry: str) -> None:
+        field, bands = self.form.fields["ROLES"], entry.partition("=")[0]
+        replaced = {f"{bands}={role}" for role in ROLES}
+        earlier = [part.strip() for part in (field.get() or "").split(";")]
+        field.set("; ".join([*(part for part in earlier if part and part not in replaced), entry]))
+
+    def _forget_roles(self) -> None:
+        """They go by the bands' numbers, which mean other bands once the layers change."""
+        values = self.chosen()[1]
+        layers = [
+            [one if isinstance(one, str) else one.id() for one in values[name]]
+            for name in ("INPUT", "GUIDE")
+        ]
+        if layers != self._layers_of_roles:
+            self._layers_of_roles = layers
+            self.form.fields["ROLES"].set("")
 
     def show_preview(self, preview: Preview | None) -> None:
         super().show_preview(preview)
