@@ -13,6 +13,7 @@ from bandfusion.algorithms.core.completion import Completed
 from bandfusion.algorithms.core.grid import Window
 from bandfusion.algorithms.core.image import Image
 from bandfusion.algorithms.core.progress import band_list
+from bandfusion.algorithms.files.products import open_rasters
 from bandfusion.algorithms.files.reader import open_raster
 from bandfusion.algorithms.workflows import CnbtdSettings, FusionOptions, Layer, Progress, Tiling
 
@@ -150,6 +151,36 @@ def test_dark_water_and_shadows_are_no_fill_even_beside_a_collar(tmp_path):
     values[:, :, :10] = 0
     found = as_read(write(tmp_path / "a.tif", values.astype("uint8")))
     assert np.isnan(found[:, :, :10]).all() and np.isfinite(found[:, :, 14:]).all()
+
+
+def coast(shape, shore, bands=1):
+    """Land left of the column `shore`, and a sea that dark-object subtraction has clipped to 0."""
+    land = np.tile(ground(200)[:bands], (1, *(-(-side // 200) for side in shape)))
+    rows, cols = np.indices(shape)
+    share = ndimage.gaussian_filter((cols < shore + 9 * np.sin(rows / 17)).astype("f"), 0.8)
+    return (land[:, : shape[0], : shape[1]] * share - 20).clip(0).astype("uint16")
+
+
+@pytest.mark.parametrize("bands", [1, 4])
+@pytest.mark.parametrize("width", [300, 1700])
+def test_a_sea_that_was_clipped_to_zero_is_data_however_wide(tmp_path, bands, width):
+    values = coast((200, width), 150, bands)
+    np.testing.assert_array_equal(as_read(write(tmp_path / "a.tif", values)), values)
+
+
+def test_a_collar_is_fill_however_wide_even_where_it_meets_such_a_sea(tmp_path):
+    values = coast((1500, 600), 400)
+    values[:, 300:] = 0
+    found = as_read(write(tmp_path / "a.tif", values))
+    assert np.isnan(found[:, 300:, :300]).all() and np.isfinite(found[:, :200]).all()
+
+
+def test_an_angle_band_does_not_hide_a_collar(tmp_path):
+    values = np.concatenate([ground(96), np.full((1, 96, 96), 35)]).astype("uint16")
+    values[:4, :, :50] = 0
+    path = write(tmp_path / "a.tif", values, Description=["", "", "", "", "sun_zenith"])
+    (raster,) = open_rasters(path, "ms", Progress().muted())
+    assert (raster.source.read(Window.whole((96, 96))).valid == (values[0] > 0)).all()
 
 
 def test_zero_is_reserved_only_once_a_gap_turns_up(pair):

@@ -16,13 +16,15 @@ from ..core.grid import Shape, Window
 from ..core.image import erode
 
 _BLOCK = 512
-_LONG = 128  # pixels; no shadow is zero in every band for so long
+_LONG = 128  # pixels; a longer patch may run far past its block, and be fill in only some places
 _SMALLEST = 8  # pixels; fewer have too short a rim to judge
 # The step down to zero, over the step before it. It is about 1 where noise is clipped, less where
 # ground fades, and the image's level over its roughness (5 or more) at fill.
 _ABRUPT = 3
+_CELL = 8  # pixels a side, in which the rim of a long patch is summed
 _STAGGER_REACH = 16  # pixels; a band that is zero over twice this width is dark, as NIR is at sea
 _NEIGHBOURS = np.ones((3, 3))
+_WAYS = ((0, 1), (0, -1), (1, 0), (-1, 0))
 
 
 class ZeroFill:
@@ -37,11 +39,15 @@ class ZeroFill:
         self._shape = shape
 
         @lru_cache(maxsize=256)
-        def fill_of(block: Window) -> np.ndarray:
+        def judged(block: Window) -> np.ndarray | None:
+            """The block's fill. None if there are only zeros in and around it."""
             around = block.padded(_LONG, shape)
-            return block.within(around).cut(_find_fill(read(around), around, shape)).copy()
+            data = read(around)
+            if not data.any():
+                return None
+            return block.within(around).cut(_find_fill(data, around, shape)).copy()
 
-        self._fill_of = fill_of
+        self._judged = judged
 
     def within(self, window: Window, zeros: np.ndarray) -> np.ndarray:
         """Those of the window's pixels with `zeros` (in any band) whose zeros are fill."""
@@ -53,6 +59,21 @@ class ZeroFill:
                 part &= shared.within(block).cut(self._fill_of(block))
         return fill
 
+    def _fill_of(self, block: Window) -> np.ndarray:
+        """In the midst of a collar or a sea, the nearest block that has a rim says which it is."""
+        height, width = self._shape
+        if (fill := self._judged(block)) is not None:
+            return fill
+        for distance in range(_BLOCK, max(self._shape), _BLOCK):
+            for down, across in _WAYS:
+                row, col = block.row + down * distance, block.col + across * distance
+                if 0 <= row < height and 0 <= col < width:
+                    other = Window(row, col, _BLOCK, _BLOCK).intersect(Window.whole(self._shape))
+                    if (fill := self._judged(other)) is not None:
+                        facing = fill.take([min(down + across, 0)], axis=abs(across))
+                        return np.broadcast_to(facing, block.shape)
+        return np.ones(block.shape, bool)
+
 
 def _find_fill(data: np.ndarray, window: Window, shape: Shape) -> np.ndarray:
     zeros = data == 0
@@ -62,7 +83,11 @@ def _find_fill(data: np.ndarray, window: Window, shape: Shape) -> np.ndarray:
     # One band is weaker evidence than several, so there a small patch must touch the edge.
     plausible = regions.touching(_image_edge(window, shape)) | (regions.spans >= long // 2)
     plausible |= len(data) > 1
-    fill = regions.pixels((regions.spans >= long) | regions.abrupt(data, plausible))
+    is_long = regions.spans >= long
+    fill = regions.pixels(regions.abrupt(data, plausible & ~is_long))
+    wide = regions.pixels(is_long)
+    if is_long.any():
+        fill |= wide & regions.nearest_rim_is_abrupt(data, is_long)
 
     if len(data) == 1:
         return fill
@@ -76,7 +101,8 @@ def _find_fill(data: np.ndarray, window: Window, shape: Shape) -> np.ndarray:
         regions = _Regions(own)
         chosen = regions.abrupt(values[None], regions.touching(fill) | (regions.spans >= long))
         if chosen.any():
-            strips |= regions.pixels(chosen & ~regions.touching(erode(alone, _STAGGER_REACH)))
+            dark = erode(alone | (wide & ~fill), _STAGGER_REACH)
+            strips |= regions.pixels(chosen & ~regions.touching(dark))
     return np.asarray(fill | strips)
 
 
@@ -115,17 +141,43 @@ class _Regions:
     def abrupt(self, data: np.ndarray, among: np.ndarray) -> np.ndarray:
         """Those `among` the parts at whose rim `data` (band, row, column) steps down to zero."""
         among = among & self._large
+        rim, steps = self._steps(data, among)
+        last, before = (np.bincount(self._labels[rim], one, self._length) for one in steps)
+        return np.asarray(among & (last > _ABRUPT * before))
+
+    def nearest_rim_is_abrupt(self, data: np.ndarray, among: np.ndarray) -> np.ndarray:
+        """For each pixel. A sea that was clipped to zero can run into a collar, as one part."""
+        (rows, cols), steps = self._steps(data, among)
+        height, width = self._mask.shape
+        cells = np.zeros((2, -(-height // _CELL), -(-width // _CELL)))
+        for total, step in zip(cells, steps):
+            np.add.at(total, (rows // _CELL, cols // _CELL), step)
+        last, before = ndimage.uniform_filter(
+            cells, (1, *[_LONG // _CELL + 1] * 2), mode="constant"
+        )
+        nearest = ndimage.distance_transform_edt(
+            cells[0] == 0, return_distances=False, return_indices=True
+        )
+        is_abrupt = (last >= _ABRUPT * before)[tuple(nearest)]
+        return np.asarray(is_abrupt.repeat(_CELL, 0).repeat(_CELL, 1)[:height, :width])
+
+    def _steps(
+        self, data: np.ndarray, among: np.ndarray
+    ) -> tuple[tuple[np.ndarray, np.ndarray], np.ndarray]:
+        """The rims' rows and columns, and at each the step down to zero and the step before it."""
         inside = self._outline[:, among[self._outline_labels]]
-        last_step, step_before = np.zeros((2, self._length))
         limits = np.array(self._mask.shape)[:, None]
-        for way in np.array([[0, 1], [0, -1], [1, 0], [-1, 0]])[:, :, None]:
+        rims, steps = [], []
+        for way in np.array(_WAYS)[:, :, None]:
             rim = inside[:, ((inside + 2 * way >= 0) & (inside + 2 * way < limits)).all(axis=0)]
             rim = rim[:, ~self._mask[tuple(rim + way)]]
             first, second = (data[(..., *(rim + n * way))].astype(float) for n in (1, 2))
-            for total, step in ((last_step, first), (step_before, second - first)):
-                heights = np.nansum(np.abs(step), axis=0)
-                total += np.bincount(self._labels[tuple(rim)], heights, self._length)
-        return np.asarray(among & (last_step > _ABRUPT * step_before))
+            # A band whose fill ends a pixel later has not begun yet.
+            heights = np.abs([first, (second - first) * (first != 0)])
+            rims.append(rim)
+            steps.append(np.nansum(heights, axis=1))
+        rows, cols = np.hstack(rims)
+        return (rows, cols), np.hstack(steps)
 
     def pixels(self, chosen: np.ndarray) -> np.ndarray:
         return chosen[self._labels] if chosen.any() else np.zeros_like(self._mask)
