@@ -14,7 +14,8 @@ from urllib.parse import unquote
 # The rest of a word, without the punctuation that a sentence puts after it.
 _REST = r"""[^\s"}]*?(?=["}]|['`),.:;]*(?:\s|$))"""
 # A password can hold any sign. A colon that is followed by digits and a slash starts a port.
-_LOGIN = re.compile(r"(\w\w:/+)(?:[^\s/:]+:(?!\d+/)\S*@|[^\s/?]*@)")
+# On Windows, `Path` turns a URL's slashes around.
+_LOGIN = re.compile(r"(\w\w:[/\\]+)(?:[^\s/\\:]+:(?!\d+[/\\])\S*@|[^\s/\\?]*@)")
 # A query can hold spaces, so it runs at least to its last `&key=`.
 _QUERY = re.compile(rf"""(vsi\w+)?\?(?=[\w%&])((?:[^"'}}?\n]*&[\w.%-]+=)?{_REST})""")
 _WRAPPED = re.compile(r"(?:^|&)(?:url|file)=([^&]*)")
