@@ -13,7 +13,7 @@ test:
 	$(PYTHON) -m pytest
 
 test-old-stack:
-	scripts/in-old-stack python -m pytest $(PORTABLE) tests/test_grids.py tests/test_products.py
+	scripts/in-old-stack python -m pytest $(PORTABLE) $(patsubst %,tests/test_%.py,secrets grids products)
 
 test-windows:
 	scripts/in-wine -m pytest $(PORTABLE)
