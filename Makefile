@@ -2,7 +2,7 @@
 PYTHON = scripts/in-qgis python
 # The quick tests that need no QGIS: a run of each method, reading, writing and failing.
 PORTABLE = $(patsubst %,tests/test_%.py,every_method blas tiling unpacking tables outputs overviews \
-	failures)
+	failures secrets)
 
 .PHONY: demo test test-old-stack test-windows lint zip bench bench-quality bench-alignment bench-sweeps checkpoints
 
@@ -13,7 +13,7 @@ test:
 	$(PYTHON) -m pytest
 
 test-old-stack:
-	scripts/in-old-stack python -m pytest $(PORTABLE) $(patsubst %,tests/test_%.py,secrets grids products)
+	scripts/in-old-stack python -m pytest $(PORTABLE) $(patsubst %,tests/test_%.py,grids products)
 
 test-windows:
 	scripts/in-wine -m pytest $(PORTABLE)
