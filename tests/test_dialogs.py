@@ -318,6 +318,16 @@ def test_a_role_is_overruled_in_the_band_table_even_after_a_refusal(gui, pair):
     assert not dialog.form.fields["ROLES"].get()
 
 
+def test_the_band_table_shows_a_guessed_pan_as_one(gui, pair):
+    ms, sharp = add(pair.ms, write(pair.folder / "sharp.tif", pair.pan_values, grid(1)))
+    dialog = opened(gui, "sharpen")
+    change(dialog, GUIDE=None, INPUT=sharp, INPUT_EXTRA=[ms])
+    assert band_rows(dialog)[0] == ("1 m", "PAN", "Guide")
+    dialog.bands.itemWidget(dialog.bands.topLevelItem(0), 2).setCurrentText("Spectral")
+    wait_until(lambda: not dialog.busy)
+    assert band_rows(dialog)[0] == ("1 m", "Spectral", "Guide, kept")
+
+
 def test_a_dropped_product_lists_its_bands_and_times_and_runs(gui, pair, data):
     add(pair.pan, pair.ms)
     dialog = opened(gui, "sharpen")

@@ -58,9 +58,11 @@ def stack(tmp_path):
 
 
 def warped(path, crs, size, kernel="near"):
-    """The part that has no collar, with its bands' names."""
+    """The part that has no collar. It is moved off its zone's meridian, so that the grid turns."""
+    moved = gdal.Translate("", str(path), format="MEM")
+    moved.SetGeoTransform(grid(10, right=150_000))
     whole = gdal.Warp(
-        "", str(path), format="MEM", dstSRS=f"EPSG:{crs}", xRes=size, yRes=size, resampleAlg=kernel
+        "", moved, format="MEM", dstSRS=f"EPSG:{crs}", xRes=size, yRes=size, resampleAlg=kernel
     )
     for number, name in enumerate(names(path), 1):
         whole.GetRasterBand(number).SetDescription(name or "")
@@ -158,7 +160,7 @@ def container(path, driver, variables):
         left, size, _, top, _, _ = grid(10 * SIDE / side)
         axes[side] = []
         for axis, start, step in (("y", top, -size), ("x", left, size)):
-            name = f"{axis}{side}"
+            name = axis if side == SIDE else f"{axis}{side}"
             dimension = root.CreateDimension(name, f"HORIZONTAL_{axis.upper()}", None, side)
             centres = root.CreateMDArray(
                 name, [dimension], gdal.ExtendedDataType.Create(gdal.GDT_Float64)

@@ -95,7 +95,7 @@ def plan_sharpening(
 
     found = _once(opened, request, progress, kept)
     try:
-        return replace(_with_finest_guide(found, layers, request, progress), found=found.groups)
+        return _with_finest_guide(found, layers, request, progress)
     except FusionError as error:
         raise GroupsError(error, found.groups) from error
 
@@ -121,6 +121,9 @@ def _with_finest_guide(
             "spectral in `roles`."
         )
         spectral = [group for group in spectral if group is not sharpest]
+        pan = replace(sharpest.raster, bands=[replace(sharpest.raster.bands[0], role=Role.PAN)])
+        groups = [replace(group, raster=pan) if group is sharpest else group for group in groups]
+        sharpest = replace(sharpest, raster=pan)
     own = spectral or own[:1]
     # A product's thermal bands have other units, and are written only on request.
     products = [layer for layer in listed(layers) if is_product(_source(layer))]
@@ -151,7 +154,9 @@ def _with_finest_guide(
             "them ancillary in `roles`."
         )
     given = [*rasters, *guides]
-    return chain_of(sharpest.raster, sharpest.size, own, helpers, written, given, request, progress)
+    guide, size = sharpest.raster, sharpest.size
+    chain = chain_of(guide, size, own, helpers, written, given, request, progress)
+    return replace(chain, found=groups)
 
 
 def _say_why_there_is_no_pan(product: LayerLike, progress: Progress) -> None:

@@ -104,7 +104,7 @@ def _takes(method: Method, step: Step, guide: Raster) -> bool:
 def group_rows(groups: Sequence[Group], chain: Chain | None = None) -> list[GroupRow]:
     """A row for each group. Without a `chain`, as after a refusal, none has a use."""
     rows = []
-    for group in groups:
+    for group in sorted(groups, key=lambda group: not group.is_image):
         bands = group.raster.bands
         unnamed = len(bands) == 1 and not bands[0].name
         rows.append(
