@@ -152,9 +152,9 @@ def test_an_index_that_is_given_alone_is_sharpened_or_guides(stack):
     assert ergas(stack.truth[7:8], fused) < 0.7 * ergas(stack.truth[7:8], stack.values[7:8])
 
 
-def container(path, driver, variables):
+def container(path, variables):
     """`variables` gives each name's pixels. All cover the stack's ground."""
-    dataset = gdal.GetDriverByName(driver).CreateMultiDimensional(str(path))
+    dataset = gdal.GetDriverByName("netCDF").CreateMultiDimensional(str(path))
     root, axes = dataset.GetRootGroup(), {}
     for side in {values.shape[-1] for values in variables.values()}:
         left, size, _, top, _, _ = grid(10 * SIDE / side)
@@ -182,13 +182,15 @@ def container(path, driver, variables):
 
 @pytest.mark.parametrize("form", ["netCDF", "two grids", "Zarr", "HDF5", "one by one"])
 def test_a_variable_for_each_band_scores_as_a_stack_does(stack, form):
-    driver, suffix = ("Zarr", "zarr") if form == "Zarr" else ("netCDF", "nc")
-    if not gdal.GetDriverByName(driver):
+    if form == "Zarr" and not gdal.GetDriverByName("Zarr"):
         pytest.skip("GDAL reads Zarr since 3.4")
     arrays = [*stack.values[:4], *(stack.coarse if form == "two grids" else stack.values[4:])]
-    layers = container(stack.folder / f"scene.{suffix}", driver, dict(zip(WORDS, arrays)))
+    layers = container(stack.folder / "scene.nc", dict(zip(WORDS, arrays)))
     if form == "HDF5":
         layers = layers.rename(layers.with_suffix(".h5"))
+    elif form == "Zarr":
+        gdal.MultiDimTranslate(str(stack.folder / "scene.zarr"), str(layers), format="Zarr")
+        layers = stack.folder / "scene.zarr"
     elif form == "one by one":
         layers = [f'NETCDF:"{layers}":{word}' for word in WORDS]
     log = Log()
@@ -207,7 +209,7 @@ def test_a_variable_for_each_band_scores_as_a_stack_does(stack, form):
 
 def test_a_container_of_several_dates_is_refused(stack):
     variables = {"red": stack.values[:2], "nir": stack.values[2:4]}
-    path = container(stack.folder / "series.nc", "netCDF", variables)
+    path = container(stack.folder / "series.nc", variables)
     refusal(lambda: stack.sharpened(path), "series.nc", "dates", "subdatasets")
 
 
