@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from xml.etree.ElementTree import Element, SubElement, tostring
+from html import escape
 
 import numpy as np
 from osgeo import gdal
@@ -92,25 +92,18 @@ def _covers(variable: gdal.Dataset, finest: gdal.Dataset) -> bool:
 def _vrt(finest: gdal.Dataset, variables: Sequence[gdal.Dataset]) -> str:
     """gdal.BuildVRT is not used: it skips a variable whose rows run from south to north."""
 
-    def rectangle(one: gdal.Dataset) -> dict[str, str]:
-        return {
-            "xOff": "0",
-            "yOff": "0",
-            "xSize": str(one.RasterXSize),
-            "ySize": str(one.RasterYSize),
-        }
+    def rectangle(one: gdal.Dataset) -> str:
+        return f'xOff="0" yOff="0" xSize="{one.RasterXSize}" ySize="{one.RasterYSize}"'
 
-    root = Element(
-        "VRTDataset", rasterXSize=str(finest.RasterXSize), rasterYSize=str(finest.RasterYSize)
+    bands = "".join(
+        f'<VRTRasterBand dataType="{gdal.GetDataTypeName(one.GetRasterBand(1).DataType)}">'
+        '<SimpleSource><SourceFilename relativeToVRT="0">'
+        f"{escape(one.GetDescription(), quote=False)}</SourceFilename><SourceBand>1</SourceBand>"
+        f"<SrcRect {rectangle(one)}/><DstRect {rectangle(finest)}/></SimpleSource></VRTRasterBand>"
+        for one in variables
     )
-    for variable in variables:
-        data_type = gdal.GetDataTypeName(variable.GetRasterBand(1).DataType)
-        source = SubElement(SubElement(root, "VRTRasterBand", dataType=data_type), "SimpleSource")
-        SubElement(source, "SourceFilename", relativeToVRT="0").text = variable.GetDescription()
-        SubElement(source, "SourceBand").text = "1"
-        SubElement(source, "SrcRect", rectangle(variable))
-        SubElement(source, "DstRect", rectangle(finest))
-    return tostring(root, encoding="unicode")
+    size = f'rasterXSize="{finest.RasterXSize}" rasterYSize="{finest.RasterYSize}"'
+    return f"<VRTDataset {size}>{bands}</VRTDataset>"
 
 
 def _describe(band: gdal.Band, name: str, variable: gdal.Dataset) -> None:
