@@ -1,0 +1,1 @@
+"""Sharpening judged by its worst cases, over many seeded scenes that each have a truth."""
