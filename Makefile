@@ -29,6 +29,7 @@ bench:
 	$(PYTHON) -m benchmarks.speed $(ONLY)
 
 bench-quality:
+	$(PYTHON) -m pip install -q scikit-learn
 	$(PYTHON) -m benchmarks.accuracy $(ONLY)
 
 bench-alignment:

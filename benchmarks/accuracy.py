@@ -20,7 +20,10 @@ from . import scenes
 from .ablation import ablation
 from .cubes import faults, unmixing, with_a_pan
 from .delivered import artefact_scores, delivered_scores
+from .population.judging import population
+from .population.native import left_out_band, planted_objects
 from .sentinel2 import SECTIONS as SENTINEL2_SECTIONS
+from .thermal import thermal
 
 Rows = Iterator[list[object]]
 
@@ -175,6 +178,10 @@ def main(names: list[str]) -> None:
     sections = {
         s.__name__: s
         for s in (
+            population,
+            left_out_band,
+            planted_objects,
+            thermal,
             delivered,
             artefacts,
             peers,

@@ -84,7 +84,6 @@ class Case:
             positions=self.cube.wavelengths,
             guide_positions=guides.astype(float),
             response=None,
-            native=guides > 0,
         )
         fitted = METHODS[method].fit(scene, METHODS[method].settings(**settings), _QUIET)
         return fitted(chip, chip.whole, _QUIET)

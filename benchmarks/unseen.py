@@ -1,4 +1,4 @@
-"""What a network gains on its classical start, on a sensor that its training left out.
+"""What a network gains on its linear estimate, on a sensor that its training left out.
 
 Without arguments, the bundled networks are scored on WorldView, which none of them has seen. With
 them, a file from `scripts.train --without WORD` is scored on the training pairs that it left out.
@@ -39,7 +39,7 @@ def worldview(data: Path) -> Pairs:
 
 
 def rows(models: Mapping[str, Checkpoint], pairs: Pairs) -> Iterator[list[object]]:
-    """The percentage of the start's ERGAS that the network removes, at ratio 4, with no guard."""
+    """The percentage of the estimator's ERGAS that the network removes, unguarded, at ratio 4."""
     yield ["Pair", "Network", *FORMS, "Mean"]
     for name, (pan, ms) in pairs.items():
         (ground,) = grounds_of(open_pan_and_ms(pan, list(ms), FusionOptions(), QUIET), 1, QUIET)
@@ -47,7 +47,7 @@ def rows(models: Mapping[str, Checkpoint], pairs: Pairs) -> Iterator[list[object
         trials = [Trial.of([ground.plain_case(form)]) for form in FORMS.values()]
         for model, checkpoint in models.items():
             verdicts = [trial.judge(checkpoint, QUIET) for trial in trials if trial]
-            gains = [100 * (1 - verdict.network / verdict.classical) for verdict in verdicts]
+            gains = [100 * (1 - verdict.network / verdict.linear) for verdict in verdicts]
             yield [name, model, *(f"{gain:.1f}" for gain in (*gains, np.mean(gains)))]
 
 

@@ -16,7 +16,7 @@ from bandfusion.algorithms.methods.network.training.examples import Example
 from bandfusion.algorithms.methods.network.training.recipes import Recipe
 from bandfusion.algorithms.methods.network.training.trainer import Trainer
 
-_SAVE_EVERY = 2000  # steps
+_SAVE_EVERY = 500  # steps
 
 
 def train_into(

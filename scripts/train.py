@@ -1,4 +1,4 @@
-"""Trains a bundled network from scratch, on the data folder's imagery. Run it again to resume."""
+"""Trains a bundled network on the data folder's imagery. Run it again to resume."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from pathlib import Path
 from bandfusion.algorithms.core.grid import Window
 from bandfusion.algorithms.core.image import scattered_windows
 from bandfusion.algorithms.methods.network.architecture import ARCHITECTURES
+from bandfusion.algorithms.methods.network.checkpoint import load
 from bandfusion.algorithms.methods.network.training.ground import Examples, Ground
 from bandfusion.algorithms.methods.network.training.recipes import Recipe
 from bandfusion.algorithms.methods.network.training.trainer import untrained
@@ -51,6 +52,11 @@ RECIPES = {
         patches_per_example=240,
     ),
 }
+# For one core, from a network that was trained already.
+FURTHER = {
+    "dccnp": Recipe(steps=5000, batch=16, patch=48, rate=2e-4, pool=300, patches_per_example=24),
+    "fast": Recipe(steps=6000, batch=32, patch=48, rate=4e-4, pool=400, patches_per_example=64),
+}
 
 
 def places_in(data: Path) -> dict[str, list[Ground]]:
@@ -90,11 +96,15 @@ def main() -> None:
     parser.add_argument("output", type=Path)
     parser.add_argument("--steps", type=int)
     parser.add_argument("--without", nargs="+", default=[], help="words in places to hold out")
+    parser.add_argument("--start", type=Path, help="a model file to train further")
     arguments = parser.parse_args()
-    architecture, recipe = ARCHITECTURES[arguments.model], RECIPES[arguments.model]
+    architecture, recipe = (
+        ARCHITECTURES[arguments.model],
+        (FURTHER if arguments.start else RECIPES)[arguments.model],
+    )
     train_into(
         arguments.output,
-        untrained(architecture, seed=0),
+        load(arguments.start) if arguments.start else untrained(architecture, seed=0),
         examples_in(arguments.data, architecture.outputs, arguments.without),
         replace(recipe, steps=arguments.steps or recipe.steps),
     )

@@ -1,4 +1,4 @@
-"""Trains the Sentinel-2 network from scratch. Run it again to resume."""
+"""Trains the Sentinel-2 network. Run it again to resume."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from pathlib import Path
 from bandfusion.algorithms.core.grid import Geometry, Window
 from bandfusion.algorithms.core.pair import Pair
 from bandfusion.algorithms.methods.network.architecture import plain
+from bandfusion.algorithms.methods.network.checkpoint import load
 from bandfusion.algorithms.methods.network.training.recipes import Recipe
 from bandfusion.algorithms.methods.network.training.trainer import untrained
 from bandfusion.algorithms.methods.sentinel2.bands import BANDS
@@ -30,6 +31,8 @@ RECIPE = Recipe(
     pool=2000,
     patches_per_example=200,
 )
+# For one core, from a network that was trained already.
+FURTHER = replace(RECIPE, steps=14_000, batch=16, rate=1.5e-3, pool=1000, patches_per_example=56)
 
 
 def scene_in(folder: Path) -> Pair:
@@ -45,7 +48,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds b10.tif and b20.tif in each subfolder")
     parser.add_argument("output", type=Path)
-    parser.add_argument("--steps", type=int, default=RECIPE.steps)
+    parser.add_argument("--steps", type=int)
+    parser.add_argument("--start", type=Path, help="a model file to train further")
     parser.add_argument("--without", nargs="+", default=[], help="words in scenes to hold out")
     arguments = parser.parse_args()
     scenes = [
@@ -53,8 +57,11 @@ def main() -> None:
         for folder in sorted(arguments.folder.iterdir())
         if not any(word in folder.name for word in arguments.without)
     ]
-    start = replace(untrained(ARCHITECTURE, seed=0), task=TASK)
-    train_into(arguments.output, start, Examples(scenes), replace(RECIPE, steps=arguments.steps))
+    start, recipe = replace(untrained(ARCHITECTURE, seed=0), task=TASK), RECIPE
+    if arguments.start:
+        start, recipe = load(arguments.start, TASK), FURTHER
+    recipe = replace(recipe, steps=arguments.steps or recipe.steps)
+    train_into(arguments.output, start, Examples(scenes), recipe)
 
 
 if __name__ == "__main__":

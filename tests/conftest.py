@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from known_misses import KNOWN_MISSES
 
 import scripts.checkout  # noqa: F401  (registers this checkout as `bandfusion`)
 
@@ -83,3 +84,8 @@ def stage_switched_off(request):
     name = request.config.getoption("--without")
     with import_module("benchmarks.ablation").stages()[name].off() if name else nullcontext():
         yield
+
+
+def pytest_itemcollected(item):
+    if reason := KNOWN_MISSES.get(item.name):
+        item.add_marker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))

@@ -138,7 +138,7 @@ def test_a_turn_of_many_pixels_is_found_with_a_far_shift():
 def test_a_field_is_followed_and_not_read_as_blur(field):
     found = measured(PAN, seen(TRUTH, field, sigma=0.55))
     assert errors(found, field)[4:-4, 4:-4].mean() < 0.12
-    assert found.sigma == pytest.approx(0.55, abs=0.025)
+    assert found.blur.sigma == pytest.approx(0.55, abs=0.025)
 
 
 def test_a_quick_warp_is_followed_on_a_larger_scene():

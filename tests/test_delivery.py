@@ -93,7 +93,7 @@ def test_compare_scores_every_form_and_warns_of_a_winners_artefacts(tmp_path, mo
         return fused + speckle.astype("f") * (chip.fine.shape[0] > 100)
 
     fitted = FittedFunction(speckled, 4, 50)
-    method = Method("speckled", "", lambda *_: fitted, on_trial=lambda _: None)
+    method = Method("speckled", "", lambda *_: fitted, untouched=lambda _: True)
     monkeypatch.setattr(comparing, "METHODS", {"speckled": method})
     scene, log = PanScene(tmp_path, 256), Log()
     table, report = tmp_path / "t.csv", tmp_path / "r.html"

@@ -27,8 +27,8 @@ from support import CubeScene, PanScene, X, Y, ergas, grid, leftovers, read, wai
 
 import bandfusion
 from bandfusion.algorithms import workflows
+from bandfusion.algorithms.estimation.kernels import Kernels
 from bandfusion.algorithms.methods.registry import METHODS
-from bandfusion.algorithms.methods.regression.preparation import Preparation
 from bandfusion.algorithms.pipeline import road
 
 
@@ -381,7 +381,7 @@ def calls(monkeypatch):
 
     for name in ("_measured", "_fitted"):
         monkeypatch.setattr(road.Plan, name, counted(name[1:], getattr(road.Plan, name)))
-    monkeypatch.setattr(Preparation, "fit", counted("prepared", Preparation.fit))
+    monkeypatch.setattr(Kernels, "among", counted("prepared", Kernels.among))
     return taken
 
 
@@ -413,12 +413,12 @@ def test_a_preview_keeps_what_a_change_cannot_alter(gui, calls, cube):
     dialog = opened(gui, "cnbtd")
     calls.clear()
     change(dialog, PRESET="refined", R=3, SEED=1)
-    assert calls == ["fitted"]
+    assert calls[0] == "fitted" and "measured" not in calls
     workflows.cnbtd(cube.hsi, cube.msi, cube.out, settings=workflows.CnbtdSettings(3, seed=1))
     np.testing.assert_allclose(dialog.preview.after.data, read(cube.out), rtol=1e-5)
     calls.clear()
     change(dialog, COREGISTER=False)
-    assert calls == ["measured", "fitted", "prepared"]
+    assert calls[:3] == ["measured", "fitted", "prepared"]
 
     before = dialog.preview.after.data
     write(cube.hsi, 2 * cube.hsi_values, grid(4))

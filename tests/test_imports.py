@@ -11,6 +11,7 @@ from scripts.checkout import ROOT
 # A layer may import only those before it.
 LAYERS = [
     "algorithms.core",
+    "algorithms.estimation",
     "algorithms.measurement",
     "algorithms.quality",
     "algorithms.methods",

@@ -45,7 +45,7 @@ def test_each_pixel_is_made_once_in_any_order_and_nothing_is_left():
 
 
 def test_the_60_m_step_adds_nothing_to_the_networks_work(tmp_path, monkeypatch):
-    scene, areas, call = Tile(tmp_path, 324), [], Sharpener.__call__
+    scene, areas, call = Tile(tmp_path, 648), [], Sharpener.__call__
 
     def counted(network, chip, window, progress):
         areas.append(window.area)
@@ -53,5 +53,5 @@ def test_the_60_m_step_adds_nothing_to_the_networks_work(tmp_path, monkeypatch):
 
     monkeypatch.setattr(Sharpener, "__call__", counted)
     progress = Progress(log=lambda _: areas.clear())
-    workflows.sharpen(scene.stacks, scene.out, tiling=Tiling(162, 2), progress=progress)
-    assert 1 <= sum(areas) / 324**2 < 1.15
+    workflows.sharpen(scene.stacks, scene.out, tiling=Tiling(324, 2), progress=progress)
+    assert 1 <= sum(areas) / 648**2 < 1.15

@@ -20,7 +20,6 @@ from bandfusion.algorithms.core.grid import Geometry
 from bandfusion.algorithms.methods.network import MODELS, fitting
 from bandfusion.algorithms.methods.network import checkpoint as checkpoints
 from bandfusion.algorithms.methods.network.architecture import ARCHITECTURES, plain
-from bandfusion.algorithms.methods.network.evidence import Evidence
 from bandfusion.algorithms.methods.network.numpy_network import NumpyInference
 from bandfusion.algorithms.methods.network.training.examples import Example
 from bandfusion.algorithms.methods.network.training.recipes import Recipe
@@ -53,7 +52,7 @@ def delivered(folder, form="cubic", side=256, ratio=4):
 
 
 def gain_on_the_start(scene, **settings):
-    """The share of the classical start's ERGAS that a network removes."""
+    """The share of the linear estimate's ERGAS that a network removes."""
     start = ergas(scene.truth, read(workflows.pansharpen(scene.pan, scene.ms, scene.out)))
     fused = read(workflows.dccnp(scene.pan, scene.ms, scene.out, **settings))
     return 1 - ergas(scene.truth, fused) / start
@@ -77,13 +76,10 @@ def test_calm_ground_is_left_to_the_start(tmp_path):
     assert np.abs(correction[..., 150:]).mean() < 0.02 * np.abs(correction[..., :120]).mean()
 
 
-def test_an_exact_pair_is_back_projected(pair):
+def test_a_networks_result_agrees_with_an_exact_pair(pair):
     fused = read(workflows.dccnp(pair.pan, pair.ms, pair.out, model="fast"))
-    start = read(workflows.pansharpen(pair.pan, pair.ms, pair.out))
-    ours, theirs = (
-        (reduce(image) - pair.ms_values)[:, 3:-3, 3:-3].std() for image in (fused, start)
-    )
-    assert ours < 0.6 * theirs
+    misfit = (reduce(fused) - pair.ms_values)[:, 3:-3, 3:-3]
+    assert misfit.std() < 0.01 * pair.ms_values.std()
 
 
 def test_the_network_runs_at_a_large_ratio(tmp_path):
@@ -94,25 +90,15 @@ def test_the_network_runs_at_a_large_ratio(tmp_path):
     scene.ms = scene.other_ms(FORMS["cubic"](truth, Geometry((16, 16)), (40, 40)), grid(16))
     found = gain_on_the_start(scene, progress=log.progress)
     assert found > -0.01 and abs(found) > 1e-4
-    assert log.find("Guard: on a sample reduced 5 times") and not log.warnings
+    assert log.find("Guard: on a reduced sample") and not log.warnings
 
 
-def test_a_scene_too_small_to_check_gets_the_start_and_a_warning(tmp_path):
+def test_a_scene_too_small_for_a_trial_is_still_sharpened(tmp_path):
     scene, log = PanScene(tmp_path, 64), Log()
-    workflows.dccnp(
-        scene.other_pan(scene.pan_values[:24, :24]), scene.ms, scene.out, progress=log.progress
-    )
-    assert log.warned("too little unbroken ground to check the network")
-
-
-def test_the_guard_trusts_each_band_as_far_as_it_helps():
-    wanted = np.random.default_rng(0).normal(size=(4, 200_000))
-    evidence = Evidence.of([(wanted, wanted * np.array([[0.3], [1 / 0.45], [-1], [0]]))])
-    assert evidence.slope[1:] == pytest.approx([0.45, -1, 1], abs=0.01)
-    assert evidence.trust == pytest.approx([1, 0.5, 0, 1], abs=0.01)
-    assert evidence.harmed.tolist() == [False, True, True, False]
-    few = wanted[:1, :100]
-    assert Evidence.of([(few, -0.1 * few)]).trust == 1  # too few pixels to overrule the prior
+    pan = scene.other_pan(scene.pan_values[:32, :32])
+    fused = read(workflows.dccnp(pan, scene.ms, scene.out, progress=log.progress))
+    assert log.find("too little unbroken ground for a trial")
+    assert ergas(scene.truth[:, :32, :32], fused) < 1.5
 
 
 @both_models
@@ -199,10 +185,7 @@ def test_the_guard_falls_back_from_a_bad_network(pair, model):
             progress=log.progress,
         )
     )
-    network, classical = map(
-        float, log.find(r"ERGAS is (\S+) for the network and (\S+) for").groups()
-    )
-    assert network > 1.5 * classical and log.warned("lean on the classical")
+    assert log.warned("Bands 1-4: .* the network came out worse than its linear estimate")
     assert ergas(pair.truth, fused) < 1.01 * ergas(
         pair.truth, read(workflows.pansharpen(pair.pan, pair.ms, pair.out))
     )

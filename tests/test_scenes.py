@@ -240,7 +240,9 @@ def test_a_cube_under_a_guide_of_two_resolutions_keeps_the_chosen_positions(tmp_
     truth = 2 * ground(128, 20)
     truths = {"coarse": truth, "fine": displaced(truth, "shift")}
     guide, cube = sentinel2(tmp_path / "guide", truths["fine"][::2]), cube_of(tmp_path, truth)
-    settings = {"guide": guide, "options": FusionOptions(align_to=align_to)}
+    # This ground is exactly linear in the guides, which leaves the network nothing to gain.
+    options = FusionOptions(align_to=align_to)
+    settings = {"guide": guide, "options": options, "method": "hypersharpening"}
     result = read(workflows.sharpen(cube, tmp_path / "out.tif", **settings))
     assert (rms(result, truths[align_to]) < 0.1 * rms(*truths.values())).all()
     if align_to == "coarse":

@@ -161,6 +161,7 @@ def test_a_url_where_another_kind_of_file_belongs(store, signed, tmp_path):
     layers, url = (store.pan, store.ms), signed("ms.tif")
     for call in (
         lambda: workflows.pansharpen(*layers, url),
+        lambda: workflows.dccnp(*layers, store.out, model_file=url),
         lambda: workflows.pansharpen(*layers, store.out, options=FusionOptions(mask=url)),
         lambda: workflows.sharpen(store.ms, store.out, guide=store.pan, wavelength_file=url),
     ):

@@ -12,11 +12,13 @@ from bandfusion.algorithms.core.image import Image
 from bandfusion.algorithms.core.pair import Chip, Pair
 from bandfusion.algorithms.core.progress import Progress
 from bandfusion.algorithms.core.tiling import Tiling
-from bandfusion.algorithms.methods.multiband.hypersharpening import Hypersharpening
+from bandfusion.algorithms.measurement.blur import measure_blur
+from bandfusion.algorithms.measurement.sensor import Sensor
+from bandfusion.algorithms.methods.estimator.estimator import Estimator
 from bandfusion.algorithms.methods.network.checkpoint import bundled
 from bandfusion.algorithms.methods.network.numpy_network import NumpyInference
 from bandfusion.algorithms.methods.registry import METHODS
-from bandfusion.algorithms.methods.sentinel2 import fitting, local_slopes
+from bandfusion.algorithms.methods.sentinel2 import fitting
 from bandfusion.algorithms.methods.sentinel2.bands import Layout
 from bandfusion.algorithms.methods.sentinel2.encoding import TASK, Encoding
 from bandfusion.algorithms.methods.sentinel2.examples import Examples
@@ -43,14 +45,14 @@ def sharpen(folder, coarse=COARSE, bands=TWENTY, guides=GUIDES, order=TEN, log=N
 
 
 def unguarded(chip, layout):
-    """Hypersharpening's result, that with the local slopes, and that with the network too."""
-    encoding = Encoding.fit([chip], layout, Progress())
+    """The linear estimate, and that with the network."""
+    chip = chip.with_blur(measure_blur([chip], 0.49, (0.25, 0.9), Progress()).sigma)
+    sensor = Sensor.measure([chip])
+    linear, encoding = Estimator.fit([chip], sensor), Encoding.of([chip], sensor, layout)
     checkpoint = fitting.bundled("sentinel2", TASK)
     inference = NumpyInference(checkpoint.conditioned(encoding.conditions))
-    network = fitting.Sharpener(encoding, checkpoint.architecture, inference, np.ones(6))
-    view = encoding.view(chip, chip.whole)
-    plain, correction = network.parts(chip, chip.whole, Progress())
-    return plain, plain + view.local, plain + correction
+    network = fitting.Sharpener(linear, encoding, checkpoint.architecture, inference)
+    return [fitted(chip, chip.whole, Progress()) for fitted in (linear, network)]
 
 
 def chip_of(guides, coarse):
@@ -81,25 +83,6 @@ def test_a_missing_band_is_stood_in_for_by_the_nearest():
     assert layout.sources == [1, 1, 1, 1, 0, 0]
 
 
-def test_pixelwise_equations_agree_with_lapack():
-    random = np.random.default_rng(0)
-    roots, products = random.normal(size=(5, 7, 3, 3)), random.normal(size=(5, 7, 3, 6))
-    grams = roots @ roots.swapaxes(2, 3)
-    wanted = np.linalg.solve(grams + local_slopes._RIDGE * np.eye(3), products)
-    found = local_slopes._solved(*(x.transpose(2, 3, 0, 1).copy() for x in (grams, products)))
-    np.testing.assert_allclose(found.transpose(2, 3, 0, 1), wanted, atol=1e-5)
-
-
-def test_local_slopes_follow_a_mix_that_changes():
-    guides = np.concatenate([ground(128, 1, seed) for seed in range(3)])
-    share = np.linspace(0, 1, 128, dtype=np.float32)
-    truth = (share * guides[0] + (1 - share) * guides[1])[None]
-    chip = chip_of(guides, reduce(truth, 2))
-    injection = Hypersharpening.fit([chip], 0.494, Progress()).inject(chip, chip.whole)
-    added = local_slopes.LocalSlopes.fit([chip]).correction(chip, chip.whole, injection.missed)
-    assert (injection.fused + added - truth).std() < 0.95 * (injection.fused - truth).std()
-
-
 @pytest.mark.parametrize("slots", [[0, 1, 2, 3, 4, 5], [4, 5], [2, 0], [3]])
 def test_the_network_beats_its_start(data, slots):
     scene = data / "sentinel2/train/virginia_shore_farms"
@@ -108,22 +91,22 @@ def test_the_network_beats_its_start(data, slots):
     )
     layout = Layout([0, 1, 2, 3], slots)
     case = Reduction()(chip, layout)
-    _, start, network = (ergas(case.truth.data, x) for x in unguarded(case.chip, layout))
+    start, network = (ergas(case.truth.data, x) for x in unguarded(case.chip, layout))
     assert network < (0.92 if len(slots) == 6 else 0.99) * start
 
 
 def test_scale_offset_and_band_order_do_not_matter():
-    plain = unguarded(chip_of(GUIDES, COARSE), ALL)[2]
+    plain = unguarded(chip_of(GUIDES, COARSE), ALL)[1]
     ten, twenty = [2, 0, 3, 1], [5, 0, 3, 1, 2, 4]
     layout = Layout.of([TEN[i] for i in ten], [TWENTY[i] for i in twenty])
-    other = unguarded(chip_of(GUIDES[ten] + 1000, (COARSE[twenty] + 1000) / 1e4), layout)[2]
+    other = unguarded(chip_of(GUIDES[ten] + 1000, (COARSE[twenty] + 1000) / 1e4), layout)[1]
     np.testing.assert_allclose(1e4 * other - 1000, plain[twenty], atol=0.1)
 
 
 def test_flat_ground_stays_flat():
     guides, coarse = GUIDES.copy(), COARSE.copy()
     guides[:, 64:], coarse[:, 32:], coarse[1] = 300, 25, 1000
-    fused = unguarded(chip_of(guides, coarse), ALL)[2]
+    fused = unguarded(chip_of(guides, coarse), ALL)[1]
     assert np.ptp(fused[:, 90:], axis=(1, 2)).max() < 0.01
     assert fused[1] == pytest.approx(1000, abs=0.01)
 
@@ -137,7 +120,7 @@ def test_tiles_pieces_and_extent_do_not_change_a_result_with_gaps(tmp_path, monk
     assert np.isnan(whole[:, 40:60, 20:50]).all()
     assert np.isnan(whole[5, :, 100:]).all() and np.isfinite(whole[:5, :, 100:]).all()
     assert ergas(TRUTH, whole, 2) < 1
-    monkeypatch.setattr(fitting, "_PIECE", 37)
+    monkeypatch.setattr(fitting, "_STRIP", 37)
     window = Window(21, 33, 90, 80)
     options = workflows.FusionOptions(extent=window)
     part = sharpen(tmp_path, coarse, options=options, tiling=Tiling(50, 2))
@@ -150,7 +133,7 @@ def test_a_harmful_network_is_not_used(tmp_path, monkeypatch):
     bad = replace(good, weights={**good.weights, "last.weight": wild})
     monkeypatch.setattr(fitting, "bundled", lambda *_: bad)
     fused = sharpen(tmp_path, log=log)
-    assert log.warned("would harm bands 1, 2, 3, 4, 5, 6")
+    assert log.warned("Bands .* the network came out worse")
     assert ergas(TRUTH, fused) < 1.1 * ergas(TRUTH, unguarded(chip_of(GUIDES, COARSE), ALL)[0])
 
 
@@ -161,11 +144,11 @@ def test_another_ratio_gets_the_linear_method(tmp_path):
     assert np.array_equal(fused, sharpen(tmp_path, reduce(TRUTH, 4), method="hypersharpening"))
 
 
-def test_a_scene_too_small_to_check_on_gets_the_start_with_a_warning(tmp_path):
+def test_a_scene_too_small_to_check_on_is_still_sharpened(tmp_path):
     log = Log()
-    fused = sharpen(tmp_path, COARSE[:, :14, :14], guides=GUIDES[:, :28, :28], log=log)
-    assert log.warned("too little unbroken ground")
-    assert ergas(TRUTH[:, :28, :28], fused, 2) < 1.5
+    fused = sharpen(tmp_path, COARSE[:, :11, :11], guides=GUIDES[:, :22, :22], log=log)
+    assert log.find("too little unbroken ground")
+    assert ergas(TRUTH[:, :22, :22], fused, 2) < 1.5
 
 
 def test_examples_repeat_and_score_only_the_bands_given():

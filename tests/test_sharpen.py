@@ -119,7 +119,9 @@ def test_three_stacks_give_twelve_named_bands_and_the_finest_bit_for_bit(tile):
     assert errors[1] < 0.3 * ergas(tile.truth[10:], cubic[10:], 6)
     assert (read(tile.out)[:4] == tile.values[10]).all()
     # This ground is exactly linear in the guides, which leaves the network nothing to gain.
-    assert all("lean on hypersharpening" in warning for warning in log.warnings)
+    assert all(
+        "the network came out worse than its linear estimate" in warning for warning in log.warnings
+    )
     assert names(tile.out) == " ".join(NAMES.values()).split()
     assert log.find(r"B01, B09: sharpened 6 times by \w+, as ")
 
@@ -155,7 +157,14 @@ def test_tiles_threads_and_extent_do_not_matter(tile):
 
 def test_a_guide_is_not_written_and_its_coarser_bands_help(tile):
     log = Log()
-    workflows.sharpen(tile.stacks[2], tile.out, guide=tile.stacks[:2], progress=log.progress)
+    # This ground is exactly linear in the guides, which leaves the network nothing to gain.
+    workflows.sharpen(
+        tile.stacks[2],
+        tile.out,
+        guide=tile.stacks[:2],
+        method="hypersharpening",
+        progress=log.progress,
+    )
     assert names(tile.out) == ["B01", "B09"] and log.find("B05.*sharpened 2 times")
     assert ergas(tile.truth[10:], read(tile.out), 6) < 0.5
 

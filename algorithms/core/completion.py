@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -37,6 +37,7 @@ class Completed:
         usable: The bands that are neither bad nor empty, counted through all the parts.
         label: Names the image in warnings.
         progress: Is warned, once, when a read first meets such pixels.
+        names: The bands', for those warnings.
         mends: Whether specks are mended for good.
     """
 
@@ -46,6 +47,7 @@ class Completed:
         usable: Sequence[int],
         label: str,
         progress: Progress,
+        names: Mapping[int, str] | None = None,
         *,
         mends: bool = True,
     ) -> None:
@@ -54,7 +56,7 @@ class Completed:
         self._usable = list(usable)
         firsts = np.cumsum([0, *(part.band_count for part in parts)]).tolist()
         self._are_usable = [set(range(a, b)) <= set(usable) for a, b in zip(firsts, firsts[1:])]
-        self._label = label
+        self._label, self._names = label, names
         self._warn_of_gaps = once(progress.warn)
         self._warn_of_fringe = once(progress.warn)
         self._lock = threading.Lock()
@@ -125,7 +127,7 @@ class Completed:
         if gapped:
             self._warn_of_gaps(
                 f"{self._label} has gaps in only some of its bands, such as "
-                f"{band_list(gapped)}; the others are still used there."
+                f"{band_list(gapped, self._names)}; the others are still used there."
             )
         unusable = {band: gap for band, gap in image.band_gaps.items() if band not in self._usable}
         return Image(data, valid, {**unusable, **gapped}).read(inner)

@@ -163,7 +163,8 @@ class Chip:
         return np.asarray(self.coarse.valid & (cover > 0.35))
 
     @cached_property
-    def _reduced(self) -> np.ndarray:
+    def reduced(self) -> np.ndarray:
+        """The fine image as the coarse sensor would see it."""
         return self.resampler.down(self.sharp)
 
     def level(self, slopes: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -173,10 +174,10 @@ class Chip:
         (coarse band, fine band). Both images then tell one story, and no halo forms at a gap.
         """
         if self.trusted.all():
-            return self.coarse.data, self._reduced
+            return self.coarse.data, self.reduced
         known = self.trusted if self.trusted.any() else self.coarse.valid
-        trend = 0 if slopes is None else np.tensordot(slopes.astype(np.float32), self._reduced, 1)
-        return Image(self.coarse.data - trend, known).filled() + trend, self._reduced
+        trend = 0 if slopes is None else np.tensordot(slopes.astype(np.float32), self.reduced, 1)
+        return Image(self.coarse.data - trend, known).filled() + trend, self.reduced
 
     def valid(self, window: Window) -> np.ndarray:
         """The fine pixels of `window` for which both images have data."""
@@ -188,6 +189,10 @@ class Chip:
         if self.coarse.valid.all():
             return valid
         return np.asarray(valid & self.resampler.nearest(self.coarse.valid, window))
+
+    def coarse_under(self, window: Window) -> Window:
+        """See `Pair.coarse_under`."""
+        return Pair(self.fine, self.coarse, self.geometry).coarse_under(window)
 
     def near(self, window: Window, reach: float = 0) -> tuple[Chip, Window]:
         """`Pair.chip` within this chip, from whose corner the result's is then counted."""
@@ -208,6 +213,10 @@ class Chip:
     def with_bands(self, indices: list[int]) -> Chip:
         """With only some of the coarse bands."""
         return replace(self, coarse=self.coarse.with_bands(indices))
+
+    def with_blur(self, sigma: float) -> Chip:
+        """The same pixels, for a coarse sensor whose blur is `sigma` of its pixels."""
+        return replace(self, geometry=replace(self.geometry, sigma=float(sigma)))
 
     def with_gaps(self, gaps: np.ndarray) -> Chip:
         """With the coarse pixels marked in `gaps`, and the fine ones under them, made invalid."""

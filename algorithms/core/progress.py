@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import count, groupby
 from pathlib import Path
@@ -87,8 +87,15 @@ def once(tell: Callable[[str], object]) -> Callable[[str], object]:
     return lambda line: None if next(calls) else tell(line)
 
 
-def band_list(indices: Iterable[int]) -> str:
-    """Bands counted from 0, as a message names them: "3, 105-198"."""
-    numbered = enumerate(sorted(index + 1 for index in indices))
+_NAMES_LISTED = 12
+
+
+def band_list(indices: Iterable[int], names: Mapping[int, str] | None = None) -> str:
+    """Bands counted from 0, as a message names them: "B6, B9", or "3, 105-198" if they are many
+    or `names` lacks one."""
+    indices = sorted(indices)
+    if names and len(indices) <= _NAMES_LISTED and all(map(names.get, indices)):
+        return ", ".join(names[index] for index in indices)
+    numbered = enumerate(index + 1 for index in indices)
     runs = [[number for _, number in run] for _, run in groupby(numbered, lambda n: n[1] - n[0])]
     return ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)

@@ -219,6 +219,19 @@ class FusionOptions(Settings):
             example=tr("Such as 11=ancillary, 5-7=20 m"),
         ),
     )
+    mtf: float = declared(
+        0.0,
+        Number(
+            tr("Coarse sensor's MTF"),
+            tr(
+                "Its gain at the Nyquist frequency, if you know it; 0.3 is usual. With 0 the "
+                "blur is measured, which needs more than a few hundred coarse pixels."
+            ),
+            advanced=True,
+            limits=(0, 0.9),
+            lowest_means=tr("Measured"),
+        ),
+    )
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from ..core.grid import Geometry, Shape, Window
 from ..core.image import Image, without_ringing_negatives
 from ..core.progress import Progress
 from ..core.redaction import display_name
+from .bands import band_names_of
 from .calls import checked
 from .georeference import Georeference, spatial_reference
 from .reader import Raster
@@ -204,7 +205,9 @@ def stack(rasters: Sequence[Raster], progress: Progress) -> Raster:
     label = f"{first.label}, with its further bands,"
     return replace(
         first,
-        source=Completed([part.source for part in parts], usable, label, progress),
+        source=Completed(
+            [part.source for part in parts], usable, label, progress, band_names_of(bands)
+        ),
         georeference=finest.georeference,
         bands=bands,
         dtype=np.result_type(*(part.dtype for part in parts)),

@@ -14,7 +14,6 @@ from .dialects import spectral_items
 from .envi import as_text, normalised, split_list
 from .variables import variable_name
 
-_NAMES_LISTED = 12
 _NANOMETRES = {
     "nano": 1.0,
     "nm": 1.0,
@@ -90,10 +89,14 @@ RGB_BANDS = [
 ]
 
 
+def band_names_of(bands: Sequence[Band]) -> dict[int, str]:
+    return {index: band.name for index, band in enumerate(bands)}
+
+
 def band_names(bands: Sequence[Band], indices: Iterable[int]) -> str:
     """For the start of a sentence: "Bands B11, B12", or their numbers if that is clearer."""
-    named = len(bands) <= _NAMES_LISTED and all(band.name for band in bands)
-    listed = ", ".join(band.name for band in bands) if named else band_list(indices)
+    names = {index: band.name for index, band in zip(indices, bands)}
+    listed = band_list(names, names)
     return f"Band{'s' * (len(bands) > 1)} {listed}"
 
 

@@ -18,7 +18,7 @@ from ..core.progress import Progress, band_list, once
 from ..core.redaction import display_name, redacted
 from ..core.settings import Layer, LayerLike
 from .acquisition import read_acquisition
-from .bands import Band, first_number, read_bands
+from .bands import Band, band_names_of, first_number, read_bands
 from .calls import checked, configured
 from .envi import header_items
 from .georeference import Georeference
@@ -68,6 +68,11 @@ class Raster:
         axes = self.georeference.ground_axes(self.shape)
         return None if axes is None else np.asarray(np.linalg.norm(axes, axis=1))
 
+    @property
+    def names(self) -> dict[int, str]:
+        """The bands' names by their index, for `band_list`."""
+        return band_names_of(self.bands)
+
     def refusal(self, reason: str) -> FusionError:
         return FusionError(f"{self.label} {reason}.", self.parameter)
 
@@ -115,7 +120,9 @@ def open_raster(
         name,
         label,
         parameter,
-        Completed([reader], _main_bands(reader.bands), label, progress),
+        Completed(
+            [reader], _main_bands(reader.bands), label, progress, band_names_of(reader.bands)
+        ),
         Georeference.of(dataset, layer.crs),
         reader.bands,
         reader.dtype,
@@ -192,9 +199,8 @@ class _Reader:
         self.bands = [replace(band, empty=not seen) for band, seen in zip(self.bands, present)]
         unflagged = [index for index, band in enumerate(self.bands) if band.empty and not band.bad]
         if unflagged and present.any():
-            progress.warn(
-                f"{self._label} shows no data in bands {band_list(unflagged)}, which are left out."
-            )
+            listed = band_list(unflagged, band_names_of(self.bands))
+            progress.warn(f"{self._label} shows no data in bands {listed}, which are left out.")
 
     def read(self, window: Window) -> Image:
         valid = np.ones(window.shape, bool)

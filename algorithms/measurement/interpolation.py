@@ -135,7 +135,7 @@ def _grams(source: Source, starts: list[int], length: int, progress: Progress) -
     for image in islice((image for image in images if image.valid.mean() > 0.3), _WINDOWS):
         progress.check()
         for axis, gram in enumerate(grams):
-            lines = np.moveaxis(image.data, axis + 1, 1)[..., image.valid.all(axis=axis)]
+            lines = np.moveaxis(image.data, axis + 1, 1)[..., image.measured.all(axis=axis)]
             lines = lines.astype(float) - lines[:, :1]
             if lines.size:
                 # The few lines through one bright square must not outweigh all the others.
@@ -176,7 +176,9 @@ class Original(Derived):
             data = self._solve(data, axis, span, wanted)
             middles = np.arange(wanted.start, wanted.stop) * factor + factor // 2 - cut[axis]
             centres.append(np.clip(middles, span.start, span.stop - 1) - span.start)
-        return Image(np.ascontiguousarray(data), image.valid[np.ix_(*centres)])
+        at = np.ix_(*centres)
+        gaps = {band: gap[at] for band, gap in image.band_gaps.items()}
+        return Image(np.ascontiguousarray(data), image.valid[at], gaps)
 
     def _solve(self, data: np.ndarray, axis: int, span: slice, wanted: slice) -> np.ndarray:
         factor, cut = self.interpolation.factor, self.interpolation.cut[axis]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 
@@ -15,14 +15,15 @@ from ..core.pair import Chip, Pair, trusted_count
 from ..core.progress import Progress
 from ..core.warping import Guide, Moved, Realigned, at_fine_positions
 from .band_offsets import APPARENT, with_better_offsets
+from .blur import Blur, measure_blur
 from .cells import FEW, Cells
 from .consensus import without_disagreements
 from .enlargement import ENLARGED_SIGMA, enlargement_blur, enlargement_factor, shrunk
 from .locating import locate
 from .motion import fine_band_spread, share_in_line
-from .registration import Registration, register, richest
+from .registration import register, richest
 from .search import search
-from .texture import both_textured
+from .texture import are_alike, both_textured
 
 MIN_PIXELS = 16  # coarse; no statistic can be taken from fewer
 
@@ -57,9 +58,7 @@ class Measurement:
     Attributes:
         verdict: Unless it is MATCHED, there is no displacement.
         displacement: Of the coarse image, from where its georeferencing places it.
-        sigma: The coarse image's Gaussian blur relative to the fine one, in coarse pixels.
-        explained: The share of the fine image's detail that the coarse bands account for. It is 0
-            where that was too little to measure the blur, which is then the pair's nominal one.
+        blur: The coarse image's, relative to the fine one.
         samples: Chips spread over the overlap, with the coarse image moved onto the fine one.
         ground: The same chips, with gaps where the two images disagree.
         disagreement: The share of the sample on which they do.
@@ -71,8 +70,7 @@ class Measurement:
 
     verdict: Verdict
     displacement: Displacement
-    sigma: float
-    explained: float
+    blur: Blur
     samples: Sequence[Chip]
     ground: Sequence[Chip]
     disagreement: float
@@ -85,22 +83,29 @@ class TooFewPixelsError(Exception):
     """The images have under `MIN_PIXELS` valid coarse pixels in common; `args[0]` is how many."""
 
 
-def measure_pair(pair: Pair, progress: Progress, *, find_ratio: bool = True) -> Measurement:
+def measure_pair(
+    pair: Pair, progress: Progress, *, find_ratio: bool = True, blur_is_known: bool = False
+) -> Measurement:
     """Measures a pair on a bounded sample of its whole overlap.
 
     Args:
         pair: The images, placed by their georeferencing, with the sensor's nominal blur.
         progress: Is only asked whether to cancel.
         find_ratio: Whether to test if the coarse image was enlarged from larger pixels.
+        blur_is_known: Whether the nominal blur is right, and is not to be measured.
     """
     for searched, samples in enumerate(_samples(pair, progress)):
         sigma = _same_grid_blur(pair, samples, progress) if find_ratio else 0.0
         if sigma < ENLARGED_SIGMA:
-            found = _measured(pair, samples, progress, searched=bool(searched))
-            sigma = found.sigma
+            found = _measured(
+                pair, samples, progress, searched=bool(searched), blur_is_known=blur_is_known
+            )
+            sigma = found.blur.sigma
         if find_ratio and sigma >= ENLARGED_SIGMA:
             factor = enlargement_factor(pair, samples, sigma)
-            found = measure_pair(shrunk(pair, factor), progress, find_ratio=False)
+            found = measure_pair(
+                shrunk(pair, factor), progress, find_ratio=False, blur_is_known=blur_is_known
+            )
             return replace(found, enlargement=factor)
         if found.verdict is Verdict.MATCHED:
             break
@@ -132,9 +137,16 @@ def _same_grid_blur(pair: Pair, samples: Sequence[Chip], progress: Progress) -> 
 
 
 def _measured(
-    pair: Pair, samples: Sequence[Chip], progress: Progress, *, searched: bool
+    pair: Pair, samples: Sequence[Chip], progress: Progress, *, searched: bool, blur_is_known: bool
 ) -> Measurement:
     sigmas = _SAME_GRID_SIGMAS if pair.geometry.same_grid else _SIGMAS
+    nominal = sigmas[0] if pair.geometry.same_grid else pair.geometry.sigma
+
+    def blur_of(chips: Sequence[Chip]) -> Blur:
+        if blur_is_known and not pair.geometry.same_grid:
+            return Blur(nominal, 1)
+        return measure_blur(chips, nominal, sigmas, progress)
+
     located = locate(pair, samples, progress)
     if located and located.offsets is not None and share_in_line(samples, located) > _IN_LINE:
         located = Displacement()
@@ -145,30 +157,33 @@ def _measured(
     if located and trusted_count(lined_up) >= MIN_PIXELS:
         verdict, samples = Verdict.MATCHED, lined_up
     else:
-        verdict = Verdict.MISMATCHED if both_textured(samples) else Verdict.FEATURELESS
+        verdict = (
+            Verdict.MISMATCHED
+            if both_textured(samples) and not are_alike(samples)
+            else Verdict.FEATURELESS
+        )
         located = Displacement()
     ground = without_disagreements(samples, progress)
     found = Measurement(
         verdict,
         located,
-        sigma=sigmas[0] if pair.geometry.same_grid else pair.geometry.sigma,
-        explained=0,
+        Blur(nominal),
         samples=samples,
         ground=ground,
         disagreement=1 - trusted_count(ground) / trusted_count(samples),
         searched=searched,
     )
-    if verdict is not Verdict.MATCHED:
+    if verdict is Verdict.MISMATCHED:
         return _adjusted(found, located)
     if not located.is_shift:
-        return _resampled(pair, found, sigmas, progress)
-    fit = register(found.ground, progress, sigmas)
-    if fit is None:
-        return _adjusted(found, _beyond_doubt(located, max(_LOOSE_DOUBT, motion)))
-    # What the two estimates differ by is doubt too: many bands can fit stripes at any shift.
-    rest = np.divide(fit.shift, pair.geometry.step)
-    doubt = max(_BIAS, motion, fit.error, math.hypot(*rest))
-    return _adjusted(_with_blur(found, fit), _beyond_doubt(located.shifted(*rest), doubt))
+        return _resampled(pair, found, blur_of, progress)
+    if verdict is Verdict.MATCHED:
+        fit = register(found.ground, progress, sigmas)
+        # What the two estimates differ by is doubt too: many bands can fit stripes at any shift.
+        rest = np.divide(fit.shift, pair.geometry.step) if fit else np.zeros(2)
+        doubt = max(_BIAS, fit.error, math.hypot(*rest)) if fit else _LOOSE_DOUBT
+        found = _adjusted(found, _beyond_doubt(located.shifted(*rest), max(doubt, motion)))
+    return _adjusted(replace(found, blur=blur_of(found.ground)), found.displacement)
 
 
 def _motion(
@@ -194,13 +209,12 @@ def _lined_up(
 
 
 def _resampled(
-    pair: Pair, found: Measurement, sigmas: tuple[float, float], progress: Progress
+    pair: Pair, found: Measurement, blur_of: Callable[[Sequence[Chip]], Blur], progress: Progress
 ) -> Measurement:
     """With its blur and its guide. Offsets are measured again on bands that had that guide."""
     for _ in range(_ROUNDS):
         before = found
-        fit = register(_at_coarse_positions(pair, found, progress), progress, sigmas)
-        found = _with_blur(found, fit)
+        found = replace(found, blur=blur_of(_at_coarse_positions(pair, found, progress)))
         offsets = found.displacement.offsets
         # Smaller offsets are corrected only in part, on purpose.
         if found.guide and offsets is not None and np.hypot(*offsets.T).max() > 2 * APPARENT:
@@ -211,7 +225,7 @@ def _resampled(
             break
         changes = (
             np.abs(found.displacement.offsets - offsets).max(),
-            abs(found.sigma - before.sigma),
+            abs(found.blur.sigma - before.blur.sigma),
         )
         if before.guide and max(changes) < _SETTLED:
             break
@@ -221,7 +235,7 @@ def _resampled(
 def _at_coarse_positions(pair: Pair, found: Measurement, progress: Progress) -> list[Chip]:
     """Chips on which to measure the blur. Moving the fine image adds none of its own."""
     displacement = found.displacement
-    geometry = replace(pair.geometry, sigma=found.sigma)
+    geometry = replace(pair.geometry, sigma=found.blur.sigma)
     moved = Pair(Moved(pair.fine, geometry, displacement), pair.coarse, geometry)
     moved = at_fine_positions(moved, Displacement(offsets=displacement.offsets), found.guide)
     chips = []
@@ -246,10 +260,6 @@ def _without_edges(pair: Pair, found: Measurement) -> Measurement:
     return replace(found, ground=[chip for chip in inner if chip.trusted.any()])
 
 
-def _with_blur(found: Measurement, fit: Registration | None) -> Measurement:
-    return replace(found, sigma=fit.sigma, explained=fit.explained) if fit else found
-
-
 def _beyond_doubt(displacement: Displacement, doubt: float) -> Displacement:
     """With a shift that grows from 0 without a jump."""
     if not displacement.is_shift:
@@ -268,10 +278,10 @@ def _shifted(chips: Sequence[Chip], shift: Iterable[float], sigma: float) -> lis
 def _adjusted(found: Measurement, displacement: Displacement) -> Measurement:
     """With a slightly different displacement, and with that shift and its blur in its chips."""
     change = np.subtract(displacement.shift, found.displacement.shift)
-    ground = _shifted(found.ground, change, found.sigma)
+    ground = _shifted(found.ground, change, found.blur.sigma)
     if not ground:
         return replace(found, displacement=displacement)
-    samples = _shifted(found.samples, change, found.sigma)
+    samples = _shifted(found.samples, change, found.blur.sigma)
     return replace(found, displacement=displacement, samples=samples, ground=ground)
 
 
@@ -279,7 +289,7 @@ def _with_guide(pair: Pair, found: Measurement, progress: Progress) -> Measureme
     """With the guide that its chips give, and with their coarse pixels read again through it."""
     found = _adjusted(found, found.displacement)
     guide = Guide.fit(found.ground)
-    blurred = replace(pair, geometry=replace(pair.geometry, sigma=found.sigma))
+    blurred = replace(pair, geometry=replace(pair.geometry, sigma=found.blur.sigma))
     coarse = at_fine_positions(blurred, found.displacement, guide).coarse
     pixels = {}
     for chip in found.samples:

@@ -27,6 +27,7 @@ _MIN_SIDE = 24
 # A chip shows parallax if a band's correlation with the PAN, squared, is this much higher at some
 # lag than in place. The training pairs, with their shadows and misalignments, reach 0.01.
 _CLEAR_GAIN = 0.1
+_DEVIATIONS = 4
 # The bands that then have it correlate this much better at some lag than at the opposite one.
 _ASYMMETRY = 0.15
 _RIDGE = 0.02  # of the PAN's detail energy in the window
@@ -44,7 +45,7 @@ class Parallax:
     def fit(cls, chips: Sequence[Chip]) -> Parallax | None:
         """From the chips of a sample that show parallax; None if there are none."""
         found = [_correlations(chip) for chip in chips if min(chip.coarse.shape) >= _MIN_SIDE]
-        showing = [one for one in found if _gain_by_lag(one) > _CLEAR_GAIN]
+        showing = [near for near, chance in found if _gain_by_lag(near) > _CLEAR_GAIN + chance]
         if not showing:
             return None
         pooled = np.mean(showing, axis=0)
@@ -86,14 +87,16 @@ def _slope(band: np.ndarray, change: np.ndarray, pan: np.ndarray, valid: np.ndar
     return np.asarray(slope * explained / (explained + np.float32(_CHANCE**2)))
 
 
-def _correlations(chip: Chip) -> np.ndarray:
-    """(layer, row lag, column lag): of each band's detail, and last the PAN's, with the PAN's."""
+def _correlations(chip: Chip) -> tuple[np.ndarray, float]:
+    """(layer, row lag, column lag): of each band's detail, and last the PAN's, with the PAN's; and
+    the square that chance can reach, which is high where the ground runs one way, as strips do."""
     details = detail_of(np.concatenate(chip.level())) * chip.trusted
     details /= np.linalg.norm(details, axis=(1, 2), keepdims=True) + np.float32(1e-30)
     shape = [fft.next_fast_len(side + _MAX_LAG, True) for side in chip.coarse.shape]
     spectra = fft.rfft2(details, shape)
     lags = np.arange(-_MAX_LAG, _MAX_LAG + 1)
-    return np.asarray(fft.irfft2(spectra * spectra[-1].conj(), shape)[:, lags[:, None], lags])
+    every = fft.irfft2(spectra * spectra[-1].conj(), shape)
+    return every[:, lags[:, None], lags], _DEVIATIONS**2 * float(np.square(every[:-1]).mean())
 
 
 def _gain_by_lag(correlations: np.ndarray) -> float:

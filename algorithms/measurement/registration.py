@@ -35,6 +35,9 @@ _MINOR = 0.02  # of the leading component's energy; see _leading_mixes
 _PIXELS = 40_000  # coarse; they fix a shift to about a hundredth of a pixel
 _MIN_EXPLAINED = 0.2  # unrelated images reach 0.1 by chance, and real pairs over 0.4
 _MAX_UNCERTAINTY = 0.08  # coarse pixels; a shift that is wrong by more does harm
+# Unlike bands show shadows differently, and so seem shifted by this times the square of what they
+# leave unexplained. Chosen on the near infrared of the training images, under their own colours.
+_SHADING = 2.0
 _NUDGE = 0.02  # coarse pixels; slopes over a smaller step drown in float32's rounding
 _MAX_STEP = 0.4  # coarse pixels, within which the misfit is about quadratic
 
@@ -67,9 +70,6 @@ def register(
         return None
     point = np.array([0.0, 0.0, np.clip(chips[0].geometry.sigma, *sigmas)])
     point, residual, curvature = fit.minimised(point, SHIFT + _BLUR, progress, sigmas)
-    # Minor components cannot imitate a blur, and they explain what would bias its measure.
-    fit.use_minor_components()
-    point = fit.minimised(point, _BLUR, progress, sigmas)[0]
     unexplained = float(residual @ residual) * fit.count / (fit.count - fit.rank)
     uncertainty = math.sqrt(
         unexplained / fit.count * np.linalg.inv(curvature[:2, :2]).diagonal().max()
@@ -84,7 +84,8 @@ def register(
     geometry = chips[0].geometry
     rows, cols = (point[:2] * geometry.step).tolist()
     # Neighbouring residuals are correlated, so the formal uncertainty is too small by about half.
-    return Registration((rows, cols), float(point[2]), 1 - unexplained, 2 * uncertainty)
+    error = math.hypot(2 * uncertainty, _SHADING * unexplained**2)
+    return Registration((rows, cols), float(point[2]), 1 - unexplained, error)
 
 
 def richest(chips: Sequence[Chip]) -> list[Chip]:
@@ -150,12 +151,21 @@ def detail_of(data: np.ndarray) -> np.ndarray:
     return high_pass(data - data[:, :1, :1], 1.0)
 
 
+def inner_pixels(chip: Chip) -> np.ndarray:
+    """The trusted coarse pixels clear of the chip's edges and, if they can, of its gaps."""
+    margin = min(_MARGIN, min(chip.coarse.shape) // 6)
+    inner = np.zeros(chip.coarse.shape, bool)
+    Window.whole(chip.coarse.shape).padded(-margin, chip.coarse.shape).cut(inner)[:] = True
+    clear = inner & erode(chip.trusted, 2)
+    return np.asarray(clear if clear.sum() > 0.2 * chip.trusted.sum() else inner & chip.trusted)
+
+
 class Misfit:
     """The misfit as a function of (row shift, column shift, sigma), all in coarse pixels."""
 
     def __init__(self, chips: Sequence[Chip]) -> None:
         self.chips = chips
-        self.masks = [self._interior(chip) for chip in chips]
+        self.masks = [inner_pixels(chip) for chip in chips]
         self.coarse = self.details([chip.coarse.filled() for chip in chips])
         coarse = self.gather(self.coarse)
         self.count = coarse.shape[1]
@@ -169,19 +179,8 @@ class Misfit:
     def has_features(self) -> bool:
         return self.rank > 0 and self.count >= 6 * (self.rank + 3)
 
-    @staticmethod
-    def _interior(chip: Chip) -> np.ndarray:
-        margin = min(_MARGIN, min(chip.coarse.shape) // 6)
-        inner = np.zeros(chip.coarse.shape, bool)
-        Window.whole(chip.coarse.shape).padded(-margin, chip.coarse.shape).cut(inner)[:] = True
-        clear = inner & erode(chip.trusted, 2)
-        return np.asarray(clear if clear.sum() > 0.2 * chip.trusted.sum() else inner & chip.trusted)
-
     def details(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
         return [detail_of(image) for image in images]
-
-    def use_minor_components(self) -> None:
-        self.basis = self.basis / np.linalg.norm(self.basis, axis=1, keepdims=True)
 
     def gather(self, images: Sequence[np.ndarray]) -> np.ndarray:
         return np.concatenate([image[:, mask] for image, mask in zip(images, self.masks)], axis=1)

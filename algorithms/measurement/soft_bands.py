@@ -17,7 +17,7 @@ from ..core.grid import Window
 from ..core.image import Image, erode, mix_bands
 from ..core.resample import high_pass, smooth
 from ..core.sources import Derived
-from ..core.spectra import frequencies, power_spectrum
+from ..estimation.spectra import frequencies, power_spectrum
 
 _SIGMAS = (1.0, 1.15, 1.3, 1.5, 1.8, 2.2, 2.8, 3.5, 4.5, 5.6, 7.0, 8.8)  # pixels
 _FINEST_RING = 0.7  # of Nyquist, and above

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Optional, Protocol
 
 from ..core.keeping import NOTHING_KEPT, Kept
 from ..core.parameters import Settings
+from ..core.progress import Progress, band_list
 
 if TYPE_CHECKING:
     import numpy as np
 
+    from ..core.degradation import Case
     from ..core.grid import Window
     from ..core.pair import Chip, Pair
-    from ..core.progress import Progress
+    from ..measurement.sensor import Sensor
 
 Wavelengths = Sequence[Optional[float]]  # one for each band, in nm, or None if it is not known
 
@@ -33,7 +36,8 @@ class Scene:
         positions: The coarse bands' wavelengths in nm, or else their numbers.
         guide_positions: The same for the fine image's bands.
         response: (fine band, coarse band), where it is known. Rows of zeros are not.
-        native: Which fine bands are as recorded, and were not first sharpened by the others.
+        names: The coarse bands' names, by their numbers less 1.
+        guide_names: The same for the fine image's bands.
         kept: Where a method can keep the slow parts of its fit from one preview to the next.
     """
 
@@ -46,8 +50,23 @@ class Scene:
     positions: np.ndarray
     guide_positions: np.ndarray
     response: np.ndarray | None
-    native: np.ndarray
+    names: Mapping[int, str] = field(default_factory=dict)
+    guide_names: Mapping[int, str] = field(default_factory=dict)
     kept: Kept = NOTHING_KEPT
+
+    def naming(self, which: np.ndarray | list[int]) -> str:
+        """Some of the coarse bands, for the start of a sentence."""
+        indices = self.numbers[which] - 1
+        return f"Band{'s' * (len(indices) > 1)} {band_list(indices, self.names)}"
+
+    @cached_property
+    def sensor(self) -> Sensor:
+        """Both images' noise, and how the coarse one was blurred and resampled."""
+        from ..measurement.sensor import Sensor
+
+        return self.kept.then("sensor")(
+            lambda _: Sensor.measure(self.ground, self.samples, self.response), Progress()
+        )
 
 
 class Fitted(Protocol):
@@ -63,17 +82,6 @@ class Fitted(Protocol):
 
     def __call__(self, chip: Chip, window: Window, progress: Progress) -> np.ndarray:
         """The fused (band, row, column) float32 on `window` of `chip`, which the caller owns."""
-
-
-class Comparer(Protocol):
-    """A method's own judgement of where the two images show different things."""
-
-    @property
-    def disagreeing(self) -> float:
-        """That share of the sampled ground."""
-
-    def disagreement(self, chip: Chip) -> np.ndarray:
-        """From 0 to 1, on the chip's coarse grid."""
 
 
 @dataclass(frozen=True)
@@ -108,9 +116,12 @@ class Method:
         settings: Declares the method's own parameters.
         takes: Whether it can fuse these fine bands with these coarse ones.
         check: Refuses settings that do not suit a pair, before any work.
-        on_trial: What the guard runs on reduced chips, for a fitted method that cannot run there
-            itself; None turns the guard off.
-        comparer: Gives a fitted method's `Comparer`, if it has one, for the log and the maps.
+        untouched: Whether, with these settings, its result must be written just as it is.
+        agrees: Whether its result is made to agree with the coarse image. Ours are, and the
+            published ones are not.
+        on_trial: Carries a fitted method over to the guard's reduced scene, if `fit` should not.
+        trial_cases: Reduces chips for the guard, if the fitted method has its own way.
+        linear: The estimate that a fitted network corrects, on which the guard can fall back.
         tool: The dedicated tool that offers it.
         spectral: Whether it relates the two images' spectra. It then gets the spectral response,
             and can fuse images of one pixel size.
@@ -127,8 +138,11 @@ class Method:
     settings: type[Settings] = Settings
     takes: Callable[[Wavelengths, Wavelengths], bool] = with_one_guide_band
     check: Callable[[Any, Pair], object] = lambda settings, pair: None
-    on_trial: Callable[[Any], Fitted | None] = lambda fitted: fitted
-    comparer: Callable[[Any], Comparer | None] = lambda fitted: None
+    untouched: Callable[[Any], bool] = lambda settings: False
+    agrees: bool = True
+    on_trial: Callable[[Any, Scene, Progress], Fitted] | None = None
+    trial_cases: Callable[[Any, Sequence[Chip]], list[Case]] = lambda fitted, chips: []
+    linear: Callable[[Any], Fitted | None] = lambda fitted: None
     tool: str = "pansharpen"
     spectral: bool = False
     bytes_per_thread: float = 0.0

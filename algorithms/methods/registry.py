@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..core.errors import require_choice
-from . import classical, cnbtd, multiband, network, regression, sentinel2
+from . import classical, cnbtd, estimator, network, sentinel2
 from .base import Method
 
 METHODS: dict[str, Method] = {
@@ -11,9 +11,9 @@ METHODS: dict[str, Method] = {
     for method in (
         *network.METHODS,
         *classical.METHODS,
-        multiband.METHOD,
+        estimator.HYPERSHARPENING,
         sentinel2.METHOD,
-        regression.METHOD,
+        estimator.REGRESSION,
         cnbtd.METHOD,
     )
 }

@@ -8,10 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from ..core.image import Image, pixels_of, scattered_windows
-from ..core.progress import Progress, band_list
+from ..core.progress import Progress
 from ..core.sensors import HYPERSPECTRAL_BANDS
 from ..core.tiling import on_one_core
-from ..measurement.band_noise import junk_bands
+from ..estimation.noise import junk_bands
+from ..files.bands import band_names
 from .inputs import Inputs
 
 _WINDOW = 32  # coarse pixels a side
@@ -62,8 +63,9 @@ def _flagged(
     indices = set(np.array(inputs.coarse.usable)[marked].tolist())
     if not indices:
         return inputs
-    listed = band_list(numbers[index] - 1 for index in indices)
-    subject = f"Bands {listed} are" if len(indices) > 1 else f"Band {listed} is"
+    flagged = sorted(indices)
+    named = band_names([inputs.coarse.bands[i] for i in flagged], (numbers[i] - 1 for i in flagged))
+    subject = f"{named} {'are' if flagged[1:] else 'is'}"
     progress.warn(f"{subject} {reason}, and so flagged as bad, in no fit, and only enlarged.")
     bands = [
         replace(band, bad=band.bad or index in indices)

@@ -35,7 +35,9 @@ def with_second_fit(first: Fitted, scene: Scene, fit: Callable[[Scene], Fitted])
     if estimated < _HARMLESS_SHARE or trusted_count(ground) < _ENOUGH_PIXELS:
         return first
     pair = replace(scene.pair, coarse=_Measured(scene.pair.coarse))
-    second = fit(replace(scene, pair=pair, samples=samples, ground=ground))
+    second = fit(
+        replace(scene, pair=pair, samples=samples, ground=ground, kept=scene.kept.then("again"))
+    )
     gapped = {
         band for chip in scene.samples for band, gap in chip.coarse.band_gaps.items() if gap.any()
     }

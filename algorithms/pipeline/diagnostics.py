@@ -18,9 +18,8 @@ from ..files.bands import Band
 from ..files.encoding import Encoding
 from ..files.staging import Staging
 from ..files.writer import RasterFile
-from ..measurement.agreement import REACH, Agreement
+from ..measurement.comparison import REACH, Agreement
 from ..measurement.measurement import Measurement
-from ..methods.base import Comparer
 from .inputs import Inputs
 from .output import write_tiles
 from .road import Fusion
@@ -51,14 +50,16 @@ class Diagnostics:
 
     def write(self, fusion: Fusion, progress: Progress) -> None:
         measured = fusion.inputs
-        fitted = fusion.comparer or on_one_core(lambda: Agreement.fit(measured.ground))
+        agreement = fusion.scene.sensor.agreement or on_one_core(
+            lambda: Agreement.fit(measured.ground)
+        )
         tiling = Tiling.plan(self.window, _BYTES_PER_PIXEL)
         write_tiles(
-            [self.file], self.window, tiling, lambda w: [_maps(measured, fitted, w)], progress
+            [self.file], self.window, tiling, lambda w: [_maps(measured, agreement, w)], progress
         )
 
 
-def _maps(measured: Inputs, fitted: Comparer | Agreement, window: Window) -> Image:
+def _maps(measured: Inputs, agreement: Agreement, window: Window) -> Image:
     found = cast("Measurement", measured.measurement)
     options = measured.options
     # An image that was delivered enlarged was measured at its true pixel size.
@@ -78,13 +79,11 @@ def _maps(measured: Inputs, fitted: Comparer | Agreement, window: Window) -> Ima
     data[2] = np.nan if metres is None else metres
     side = math.ceil(_PIECE / measured.geometry.ratio) * found.enlargement
     for piece in Window.whole(window.shape).tiles(side):
-        piece.cut(data)[3] = _disagreement(measured.pair, fitted, piece.cut(places))
+        piece.cut(data)[3] = _disagreement(measured.pair, agreement, piece.cut(places))
     return Image(data, np.ones(window.shape, bool))
 
 
-def _disagreement(
-    pair: Pair, fitted: Comparer | Agreement, places: np.ndarray
-) -> np.ndarray | float:
+def _disagreement(pair: Pair, agreement: Agreement, places: np.ndarray) -> np.ndarray | float:
     """At the coarse pixels nearest to (2, ...) `places`; NaN where either image has no data."""
     rows, cols = np.rint(places).astype(int)
     needed = Window.between(*map(int, (rows.min(), cols.min(), rows.max() + 1, cols.max() + 1)))
@@ -93,6 +92,6 @@ def _disagreement(
     if not (coarse.area and fine.area):
         return np.nan
     chip = pair.cut(fine, coarse)
-    values = np.where(chip.trusted, fitted.disagreement(chip), np.nan)
+    values = np.where(chip.trusted, agreement.disagreement(chip), np.nan)
     indices = [rows - coarse.row, cols - coarse.col]
     return np.asarray(ndimage.map_coordinates(values, indices, order=0, cval=np.nan))

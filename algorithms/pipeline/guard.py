@@ -1,83 +1,126 @@
-"""The guard of every method: no band may come out worse than plain enlargement.
+"""The guard of every method: no band may come out worse than a simpler result.
 
-The fitted method runs on a sample one scale down, where the coarse image is the truth. If `d` is
-what it adds to the enlarged band and `e` what that lacks, the best share of `d` is e.d / d.d. At
-a half, the method and plain enlargement are equally good.
+The method is fitted again to a sample one scale down, where the coarse image is the truth. If `d`
+is what it adds to the simpler result and `e` what that lacks, the best share of `d` is e.d / d.d.
+At a half, the two are equally good. A network is held against its linear estimate, and every method
+against plain enlargement.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from ..core.degradation import reduce_image
-from ..core.grid import Geometry, Window
-from ..core.image import Image, per_band
+from ..core.degradation import Case
+from ..core.grid import Window
+from ..core.keeping import NOTHING_KEPT
 from ..core.pair import Chip
+from ..core.parameters import Settings
 from ..core.progress import Progress
-from ..core.resample import Resampler
-from ..methods.base import Fitted, Scene
+from ..estimation.ridge import best_share
+from ..estimation.sampling import each, gathered
+from ..methods.base import Fitted, FittedFunction, Method, Scene
+from ..methods.trial import one_scale_down
 
 BREAK_EVEN = 0.5
-_TRUSTED = 0.7  # from this best share up, all of the detail is kept; good methods give 0.9 to 1.1
-# A prior for the method, as a share of e.e: a difference of under 5% in error may be chance.
-_BENEFIT_OF_DOUBT = 0.1
-_PIXELS = 30_000  # coarse; enough to judge by, and about 0.1 s of the slowest network
-_SMALLEST = 12  # pixels a side that a reduced chip keeps
+# A prior for the method, as a share of e.e: the first, plus the second over the trial's pixels.
+_BENEFIT_OF_DOUBT = (0.01, 30)
+_TRUSTED = 0.7  # from this best share up, all is kept; good methods give 0.9 to 1.1
 
 
-def detail_shares(fitted: Fitted, scene: Scene, progress: Progress) -> np.ndarray:
-    """For each band, the share of the method's detail to keep: 1 where it has proved itself."""
-    sums = np.zeros((3, len(scene.numbers)))
-    pixels = 0
-    # A cloud in one image must not cost the clear ground its detail.
-    for sample in scene.ground:
-        ratio = min(max(sample.geometry.ratio, 2), min(sample.coarse.shape) // _SMALLEST)
-        if ratio < 2 or pixels >= _PIXELS:
-            continue
-        chip, truth = _one_scale_down(sample, ratio)
-        if not chip.trusted.any():
-            continue
-        valid = chip.valid(chip.whole)
-        enlarged = chip.resampler.cubic(chip.coarse.filled())
-        added = (fitted(chip, chip.whole, progress) - enlarged)[:, valid].astype(float)
-        lacking = (truth - enlarged)[:, valid].astype(float)
-        products = (lacking * added, added * added, lacking * lacking)
-        sums += [product.sum(axis=1) for product in products]
-        pixels += int(valid.sum())
-    prior = _BENEFIT_OF_DOUBT * sums[2] + 1e-30
-    best = (sums[0] + prior) / (sums[1] + prior)
-    return np.asarray(np.interp(best, [0, BREAK_EVEN, _TRUSTED], [0, BREAK_EVEN, 1]))
+def _enlarged(chip: Chip, window: Window, _progress: Progress) -> np.ndarray:
+    return chip.resampler.cubic(chip.coarse.filled(), window)
 
 
-def _one_scale_down(sample: Chip, ratio: float) -> tuple[Chip, np.ndarray]:
-    rows, cols = (int(side / ratio) for side in sample.coarse.shape)
-    used = Window(0, 0, int(rows * ratio), int(cols * ratio))
-    truth, fine = (Image(data, sample.trusted).read(used) for data in sample.level())
-    geometry = Geometry((ratio, ratio))
-    coarse = reduce_image(truth, Resampler(geometry, used.shape, (rows, cols)))
-    return Chip(fine, coarse, geometry), truth.data
+PLAIN = FittedFunction(_enlarged, reach=3, bytes_per_pixel=0)
 
 
 @dataclass(frozen=True)
 class Guarded:
-    """A fitted method of whose detail each band keeps its `shares`."""
+    """A fitted method of whose difference from a `simpler` one each band keeps its `shares`."""
 
     fitted: Fitted
+    simpler: Fitted
     shares: np.ndarray
 
     @property
     def reach(self) -> float:
-        return max(self.fitted.reach, 3)
+        return max(self.fitted.reach, self.simpler.reach)
 
     @property
     def bytes_per_pixel(self) -> float:
-        return self.fitted.bytes_per_pixel + 8 * int((self.shares < 1).sum())
+        return self.fitted.bytes_per_pixel + 4 * len(self.shares)
 
     def __call__(self, chip: Chip, window: Window, progress: Progress) -> np.ndarray:
+        simpler = self.simpler(chip, window, progress)
+        if not self.shares.any():
+            return simpler
         fused = self.fitted(chip, window, progress)
-        doubted = np.flatnonzero(self.shares < 1).tolist()
-        enlarged = chip.resampler.cubic(chip.coarse.with_bands(doubted).filled(), window)
-        fused[doubted] = enlarged + per_band(self.shares[doubted]) * (fused[doubted] - enlarged)
+        for band in np.flatnonzero(self.shares < 1):
+            fused[band] += np.float32(1 - self.shares[band]) * (simpler[band] - fused[band])
         return fused
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The share that each band keeps of what a network adds to its linear estimate, and of what
+    the result adds to plain enlargement. `error` is the result's over that of enlargement."""
+
+    network: np.ndarray
+    detail: np.ndarray
+    error: float
+
+    def applied(self, fitted: Fitted, linear: Fitted | None) -> Fitted:
+        for simpler, shares in ((linear, self.network), (PLAIN, self.detail)):
+            if simpler and (shares < 1).any():
+                fitted = Guarded(fitted, simpler, shares)
+        return fitted
+
+
+def judge(
+    method: Method, settings: Settings, fitted: Fitted, scene: Scene, progress: Progress
+) -> Verdict | None:
+    """None if the scene has too little unbroken ground for a trial."""
+    # A cloud in one image must not cost the clear ground its detail.
+    cases = one_scale_down(
+        scene.ground, scene.sensor, progress, partial(method.trial_cases, fitted)
+    )
+    if not cases:
+        return None
+    chips = [case.chip for case in cases]
+    trial = replace(scene, samples=chips, ground=chips, kept=NOTHING_KEPT, nominal_sigma=0)
+    tried = (
+        method.on_trial(fitted, trial, progress)
+        if method.on_trial
+        else method.fit(trial, settings, progress)
+    )
+    truth = gathered((case.truth.data for case in cases), (case.truth.valid for case in cases))
+    result, plain = (_results(one, cases, progress) for one in (tried, PLAIN))
+    network = np.ones(len(truth))
+    if linear := method.linear(tried):
+        simpler = _results(linear, cases, progress)
+        network = _shares(truth - simpler, result - simpler, cases)
+        result = simpler + network[:, None] * (result - simpler)
+    detail = _shares(truth - plain, result - plain, cases)
+    result = plain + detail[:, None] * (result - plain)
+    ours, theirs = (np.square(truth - one).sum(axis=1) + 1e-30 for one in (result, plain))
+    return Verdict(network, detail, float(np.sqrt(np.mean(ours / theirs))))
+
+
+def _results(fitted: Fitted, cases: Sequence[Case], progress: Progress) -> np.ndarray:
+    images = each(lambda case: fitted(case.chip, case.chip.whole, progress), cases, progress)
+    return gathered(images, (case.truth.valid for case in cases))
+
+
+def _shares(wanted: np.ndarray, offered: np.ndarray, cases: Sequence[Case]) -> np.ndarray:
+    """A small trial says little, so the method then has the benefit of the doubt."""
+    lacking, agreement, energy = (
+        np.einsum("bp,bp->b", *pair) for pair in ((wanted,) * 2, (wanted, offered), (offered,) * 2)
+    )
+    coarse_pixels = wanted.shape[1] / cases[0].chip.geometry.ratio ** 2
+    doubt = _BENEFIT_OF_DOUBT[0] + _BENEFIT_OF_DOUBT[1] / coarse_pixels
+    best = best_share(agreement, energy, doubt * lacking, 1)
+    return np.asarray(np.interp(best, [0, BREAK_EVEN, _TRUSTED], [0, BREAK_EVEN, 1]))

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Union
 
@@ -107,6 +107,7 @@ class Inputs:
     samples: Sequence[Chip] = ()
     ground: Sequence[Chip] = ()
     measurement: Measurement | None = None
+    findings: Mapping[str, str] = field(default_factory=dict)  # of a fitted method's result
     unmoved: Inputs | None = None  # as they were measured, before either was moved
 
     @classmethod
@@ -115,7 +116,9 @@ class Inputs:
     ) -> Inputs:
         dem = open_raster(options.dem, "dem", progress) if options.dem else None
         coarse, geometry = align(fine, coarse, progress, dem)
-        geometry = replace(geometry, sigma=sigma_for_gain(nominal_gain(options.sensor)))
+        geometry = replace(
+            geometry, sigma=sigma_for_gain(options.mtf or nominal_gain(options.sensor))
+        )
         pair = Pair(fine.source, coarse.source, geometry)
         if not pair.overlap.area:
             raise no_overlap(fine, coarse)

@@ -31,6 +31,8 @@ from .inputs import Inputs
 
 _SHARPNESS_WINDOWS = 8
 _FRINGING = 1.0  # fine pixels; a displacement this large shows as coloured fringes
+_SURE = 0.5  # see `Blur`
+_FEW_PIXELS = 12 * 12  # coarse
 _LATTICE = 65  # points a side at which the displacement is summarised
 
 
@@ -55,7 +57,11 @@ def measure(
         harmless: The fine pixels under which a displacement counts as none.
     """
     try:
-        found = on_one_core(lambda: measure_pair(inputs.pair, progress, find_ratio=find_ratio))
+        found = on_one_core(
+            lambda: measure_pair(
+                inputs.pair, progress, find_ratio=find_ratio, blur_is_known=bool(inputs.options.mtf)
+            )
+        )
     except TooFewPixelsError as error:
         raise inputs.coarse.refusal(
             f"has {f'under {MIN_PIXELS}' if error.args[0] else 'no'} valid pixels where "
@@ -77,6 +83,12 @@ def measure(
         found = replace(found, displacement=Displacement(), guide=None)
         inputs = replace(inputs, measurement=found)
     _tell(inputs, found, progress)
+    is_unsure = found.blur.sure <= _SURE or trusted_count(found.ground) < _FEW_PIXELS
+    if must_match and is_unsure and not (inputs.geometry.same_grid or inputs.options.mtf):
+        progress.warn(
+            f"{inputs.coarse.label} shows too little of {lower_label(inputs.fine)} for its blur to "
+            "be measured surely; give `mtf` if you know it."
+        )
     return _lined_up(inputs, found, progress)
 
 
@@ -88,13 +100,14 @@ def facts(inputs: Inputs) -> dict[str, str]:
     found = inputs.measurement
     if found is None:
         return {}
-    source = "measured" if found.explained else "assumed"
+    source = "measured" if found.blur.sure > _SURE else "partly assumed"
     listed = {
         "Displacement": _displacement_text(inputs, found),
         "Band offsets": _offsets_text(inputs, found),
-        "Blur": f"an MTF of {gain_for_sigma(found.sigma):.2f} at Nyquist ({source})",
-        "Disagreement": f"{found.disagreement:.1%} of the sampled ground",
+        "Blur": f"an MTF of {gain_for_sigma(found.blur.sigma):.2f} at Nyquist "
+        f"({'given' if inputs.options.mtf else source})",
         "Ratio": f"{inputs.geometry.ratio:.4g}",
+        **inputs.findings,
     }
     return {label: text for label, text in listed.items() if text}
 
@@ -155,7 +168,7 @@ def _offsets_text(inputs: Inputs, found: Measurement) -> str:
             (offsets == offset).all(axis=1)
         ].tolist()
         rows, cols = np.multiply(offset, inputs.geometry.step)
-        parts.append(f"{band_list(bands)} by {_pair_text(rows, cols)}")
+        parts.append(f"{band_list(bands, inputs.coarse.names)} by {_pair_text(rows, cols)}")
     return f"bands {', '.join(parts)} of fine pixels, from the rest"
 
 
@@ -179,8 +192,7 @@ def _tell(inputs: Inputs, found: Measurement, progress: Progress) -> None:
             "buildings, are left out of the fitting."
         )
     for label, text in facts(inputs).items():
-        if label != "Disagreement":  # a method can still judge that more closely
-            progress.log(f"{label}: {text}.")
+        progress.log(f"{label}: {text}.")
     largest = _largest_displacement(inputs)
     if found.verdict is Verdict.MISMATCHED:
         progress.warn(
@@ -208,7 +220,7 @@ def _shrunk(inputs: Inputs, factor: int) -> Inputs:
 
 def _lined_up(inputs: Inputs, found: Measurement, progress: Progress) -> Inputs:
     """With either image moved as the options say. The measurement's chips suit the default."""
-    inputs = replace(inputs, geometry=replace(inputs.geometry, sigma=found.sigma))
+    inputs = replace(inputs, geometry=replace(inputs.geometry, sigma=found.blur.sigma))
     options, displacement = inputs.options, found.displacement
     if displacement.is_zero:
         return inputs
@@ -293,16 +305,16 @@ def _warn_of_lost_ground(inputs: Inputs, found: Measurement, progress: Progress)
         )
 
 
-def with_equally_sharp_bands(inputs: Inputs, progress: Progress) -> tuple[Inputs, np.ndarray]:
-    """`inputs` with its enlarged MSI bands sharpened, and which usable bands were left alone."""
+def with_equally_sharp_bands(inputs: Inputs, progress: Progress) -> Inputs:
+    """`inputs` with its enlarged MSI bands sharpened."""
     fine = inputs.fine
     windows = scattered_windows(inputs.pair.overlap, 128)
     images = list(islice(mostly_valid(fine.source, windows, progress), _SHARPNESS_WINDOWS))
     soft = on_one_core(lambda: find_soft_bands(images, fine.usable)) if images else []
     if soft:
         progress.log(
-            f"The guide's bands {band_list(band.index for band in soft)} are coarser than their "
-            "pixels, and are first sharpened with the others."
+            f"The guide's bands {band_list((band.index for band in soft), fine.names)} are coarser "
+            "than their pixels, and are first sharpened with the others."
         )
         inputs = replace(inputs, fine=replace(fine, source=Sharpened(fine.source, soft)))
-    return inputs, ~np.isin(fine.usable, [band.index for band in soft])
+    return inputs

@@ -15,10 +15,10 @@ from ..core.pair import Chip, Pair
 from ..core.progress import DEFAULT_PROGRESS, Progress, band_list
 from ..core.settings import PathLike
 from ..core.tiling import Tiling, blas_names, in_parallel
+from ..estimation import floors
 from ..files.encoding import Encoding
 from ..files.staging import Staging
 from ..files.writer import RasterFile, Tile
-from . import flooring
 from .inputs import Inputs
 
 # Of a band's values. Glints and clouds stay below it; a type that is too small does not.
@@ -65,7 +65,7 @@ def check_data_type(
             f"{holds}, but {room}; {remedy}, or to rgb8 for a stretched picture.", "data_type"
         )
     if clipped.any():
-        which = band_list(np.array(inputs.coarse.usable)[clipped > 0].tolist())
+        which = band_list(np.array(inputs.coarse.usable)[clipped > 0].tolist(), inputs.coarse.names)
         progress.warn(f"{holds}, but {room}, so some pixels of bands {which} are clipped.")
 
 
@@ -106,16 +106,20 @@ def write_tiles(
 
 def tile_reach(reach: float, geometry: Geometry) -> float:
     """The coarse pixels around a window that `fused_tile` reads, for a method of this `reach`."""
-    return reach + flooring.REACH / geometry.ratio
+    return reach + floors.REACH / geometry.ratio
 
 
 def fused_tile(
-    inputs: Inputs, window: Window, reach: float, fuse: Callable[[Chip, Window], np.ndarray]
+    inputs: Inputs,
+    window: Window,
+    reach: float,
+    fuse: Callable[[Chip, Window], np.ndarray],
+    lowest: floors.Floors,
 ) -> Image:
     """`fuse` gets the usable bands around `window`, and a window among them to fill."""
     coarse, pair = inputs.coarse, Pair(inputs.pair.fine, inputs.coarse.source, inputs.geometry)
     chip, inner = pair.chip(window, tile_reach(reach, inputs.geometry))
-    wide = inner.padded(flooring.REACH, chip.fine.shape)
+    wide = inner.padded(floors.REACH, chip.fine.shape)
     valid = chip.valid(wide)
     if not valid.any():
         fused = np.zeros((len(coarse.bands), *wide.shape), np.float32)
@@ -127,11 +131,7 @@ def fused_tile(
         fused = np.empty((len(coarse.bands), *wide.shape), np.float32)
         fused[coarse.usable] = fuse(chip.with_bands(coarse.usable), wide)
         fused[bad] = chip.resampler.cubic(_filled_band_by_band(chip.coarse.with_bands(bad)), wide)
-    # Neither as a value, nor as the file stores it.
-    offsets = np.array([band.offset for band in coarse.bands])
-    flooring.keep_above(np.minimum(offsets, 0), fused, chip, wide)
-    if offsets.any():
-        flooring.keep_above(np.maximum(offsets, 0), fused, chip, wide)
+    lowest.lift(fused, chip, wide)
     gaps = {
         band: chip.resampler.nearest(gap, wide)
         for band, gap in chip.coarse.band_gaps.items()

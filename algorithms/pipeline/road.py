@@ -14,21 +14,22 @@ from ..core.image import Image
 from ..core.keeping import NOTHING_KEPT, Kept
 from ..core.memory import release_freed_memory
 from ..core.parameters import Settings
-from ..core.progress import Progress
+from ..core.progress import Progress, band_list
 from ..core.sensors import HYPERSPECTRAL_BANDS, nominal_gain
 from ..core.settings import PathLike
 from ..core.tiling import on_one_core
+from ..estimation.floors import Floors
 from ..files.alignment import lower_label
-from ..files.bands import band_names
 from ..files.reader import Raster
 from ..files.spectral import KnownResponse, known_response, wavelengths_of
-from ..methods.base import Comparer, Fitted, Method, Scene
+from ..methods.base import Fitted, Method, Scene
+from .agreement import Agreeing
 from .bad_bands import without_constant_bands, without_junk_bands
 from .band_gaps import with_second_fit
-from .changed_ground import with_blur_of_agreeing_ground
-from .guard import BREAK_EVEN, Guarded, detail_shares
+from .findings import checked, tell_of_guard
+from .guard import judge
 from .inputs import Inputs
-from .measuring import facts, measure, with_equally_sharp_bands
+from .measuring import measure, with_equally_sharp_bands
 from .output import fused_tile, tile_reach
 from .steadying import Steadying
 
@@ -67,68 +68,67 @@ class Plan:
         bands = given.fine.bands, given.coarse.bands, self.numbers
         kept = kept.then("measurement", bands, self.method.spectral)
         release_freed_memory()
-        inputs, native = kept(partial(self._measured, must_match=must_match), progress)
+        inputs = kept(partial(self._measured, must_match=must_match), progress)
         inputs = replace(inputs, area=given.area, options=given.options)
-        scene = _scene(inputs, self.response, self.numbers, native, progress)
+        scene = _scene(inputs, self.response, self.numbers, progress)
         kept = kept.then("scene", None if scene.response is None else scene.response.tolist())
-        scene = replace(scene, kept=kept)
-        fit = partial(self._fitted, scene, inputs.coarse)
+        steadying, scene = kept(partial(self._steadied, replace(scene, kept=kept)), progress)
         release_freed_memory()
-        fitted, applied = kept.then("fit", self.method.name, self.settings)(fit, progress)
+        fit = partial(self._fitted, scene)
+        fitted, applied, findings = kept.then("fit", self.method.name, self.settings)(fit, progress)
         release_freed_memory()
-        comparer = self.method.comparer(fitted)
-        if comparer and inputs.measurement:
-            found = replace(inputs.measurement, disagreement=comparer.disagreeing)
-            inputs = replace(inputs, measurement=found)
-        progress.log(f"Disagreement: {facts(inputs)['Disagreement']}.")
-        return Fusion(inputs, scene, fitted, applied, comparer)
+        floors = Floors.at_zero(np.array([band.offset for band in inputs.coarse.bands]))
+        if not self.method.untouched(self.settings):
+            floors = floors.with_haze(inputs.coarse.usable, scene.samples)
+        inputs = replace(inputs, findings=findings)
+        return Fusion(inputs, scene, fitted, steadying.before(applied), floors)
 
-    def _measured(self, progress: Progress, *, must_match: bool) -> tuple[Inputs, np.ndarray]:
-        """The pair lined up, and which fine bands are as recorded."""
-        if not self.method.spectral:
-            inputs = measure(self.inputs, progress, must_match=must_match)
-            _require_sharper(inputs)
-            return inputs, np.ones(len(inputs.fine.usable), bool)
-        inputs, native = with_equally_sharp_bands(self.inputs, progress)
-        inputs = without_junk_bands(inputs, self.numbers, progress)
+    def _measured(self, progress: Progress, *, must_match: bool) -> Inputs:
+        """The pair lined up."""
+        inputs = self.inputs
+        if self.method.spectral:
+            inputs = with_equally_sharp_bands(inputs, progress)
+            inputs = without_junk_bands(inputs, self.numbers, progress)
         inputs = measure(inputs, progress, must_match=must_match)
-        inputs = without_constant_bands(inputs, self.numbers, progress)
-        return with_blur_of_agreeing_ground(inputs, progress), native
+        if self.method.spectral:
+            return without_constant_bands(inputs, self.numbers, progress)
+        _require_sharper(inputs)
+        return inputs
 
-    def _fitted(self, scene: Scene, coarse: Raster, progress: Progress) -> tuple[Fitted, Fitted]:
-        """The method as it was fitted, and as it is applied."""
+    def _steadied(self, scene: Scene, progress: Progress) -> tuple[Steadying, Scene]:
         steadying = on_one_core(lambda: Steadying.fit(scene, self.inputs.options, progress))
-        scene = on_one_core(lambda: steadying.of_scene(scene))
-        fitted = on_one_core(lambda: self.method.fit(scene, self.settings, progress))
-        quiet = progress.muted()
+        return steadying, on_one_core(lambda: steadying.of_scene(scene))
 
-        def again(part: Scene) -> Fitted:
-            return self.method.fit(
-                replace(part, kept=part.kept.then("again")), self.settings, quiet
-            )
+    def _fitted(self, scene: Scene, progress: Progress) -> tuple[Fitted, Fitted, dict[str, str]]:
+        """The method as it was fitted and as it is applied, and what checking it found."""
+        method, settings, quiet = self.method, self.settings, progress.muted()
 
-        applied = on_one_core(lambda: with_second_fit(fitted, scene, again))
-        if tried := self.method.on_trial(fitted):
-            shares = on_one_core(lambda: detail_shares(tried, scene, quiet))
-            if (shares < 1).any():
-                _tell_of_guard(shares, coarse, scene.numbers, progress)
-                applied = Guarded(applied, shares)
-        return fitted, steadying.before(applied)
+        def fit() -> tuple[Fitted, Fitted, dict[str, str]]:
+            fitted = method.fit(scene, settings, progress)
+            applied = with_second_fit(fitted, scene, lambda part: method.fit(part, settings, quiet))
+            if not method.untouched(settings):
+                verdict = judge(method, settings, fitted, scene, quiet)
+                tell_of_guard(verdict, scene, progress)
+                applied = verdict.applied(applied, method.linear(fitted)) if verdict else applied
+                applied = Agreeing(applied, scene.sensor) if method.agrees else applied
+            return fitted, applied, checked(applied, scene, progress)
+
+        return on_one_core(fit)
 
 
 @dataclass(frozen=True)
 class Fusion:
     """A method fitted to a measured pair. It gives any window of the result.
 
-    `applied` is `fitted`, behind the guard and the steadying, and with a second fit if some bands
-    cover only part of the scene.
+    `applied` is `fitted`, after the steadying and before the guard and the agreement, and with a
+    second fit if some bands cover only part of the scene.
     """
 
     inputs: Inputs
     scene: Scene
     fitted: Fitted
     applied: Fitted
-    comparer: Comparer | None
+    floors: Floors
 
     @property
     def margin(self) -> int:
@@ -139,22 +139,7 @@ class Fusion:
     def tile(self, window: Window, progress: Progress) -> Image:
         """All coarse bands, on a window of the fine image."""
         fuse = partial(self.applied, progress=progress)
-        return fused_tile(self.inputs, window, self.applied.reach, fuse)
-
-
-def _tell_of_guard(
-    shares: np.ndarray, coarse: Raster, numbers: np.ndarray, progress: Progress
-) -> None:
-    bands = [coarse.bands[index] for index in coarse.usable]
-    worse = np.flatnonzero(shares < BREAK_EVEN).tolist()
-    weak = np.flatnonzero((shares >= BREAK_EVEN) & (shares < 1)).tolist()
-    for found, tell, verdict in (
-        (worse, progress.warn, "worse than plain enlargement, so the result leans on that"),
-        (weak, progress.log, "little better than plain enlargement, so it is held back"),
-    ):
-        if found:
-            named = band_names([bands[index] for index in found], numbers[found] - 1)
-            tell(f"{named}: on a reduced sample, sharpening came out {verdict}.")
+        return fused_tile(self.inputs, window, self.applied.reach, fuse, self.floors)
 
 
 def _require_sharper(inputs: Inputs) -> None:
@@ -169,7 +154,6 @@ def _scene(
     inputs: Inputs,
     known: KnownResponse | None,
     numbers: Sequence[int],
-    native: np.ndarray,
     progress: Progress,
 ) -> Scene:
     fine, coarse = inputs.fine, inputs.coarse
@@ -183,20 +167,21 @@ def _scene(
         response = known.matrix[np.ix_(fine.usable, coarse.usable)]
         if (outside := guide_numbers[~response.any(axis=1)]).size:
             progress.log(
-                f"Sharp bands {', '.join(map(str, outside))} lie outside the coarse image's "
+                f"Sharp bands {band_list(outside - 1, fine.names)} lie outside the coarse image's "
                 "wavelengths, so their response is estimated."
             )
     return Scene(
         pair=inputs.pair,
         samples=inputs.samples,
         ground=inputs.ground,
-        nominal_sigma=sigma_for_gain(nominal_gain(inputs.options.sensor)),
+        nominal_sigma=sigma_for_gain(inputs.options.mtf or nominal_gain(inputs.options.sensor)),
         numbers=np.array(numbers)[coarse.usable],
         guide_numbers=guide_numbers,
         positions=_positions(coarse),
         guide_positions=_positions(fine),
         response=response,
-        native=native,
+        names={n - 1: band.name for n, band in zip(numbers, coarse.bands)},
+        guide_names=fine.names,
     )
 
 

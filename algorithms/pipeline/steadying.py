@@ -12,7 +12,7 @@ import numpy as np
 
 from ..core.grid import Window
 from ..core.pair import Chip
-from ..core.progress import Progress, band_list
+from ..core.progress import Progress
 from ..core.sensors import HYPERSPECTRAL_BANDS
 from ..core.settings import FusionOptions
 from ..measurement.lattice import Lattice
@@ -39,8 +39,8 @@ class Steadying:
         parallax = Parallax.fit(scene.samples) if options.align_to == "fine" else None
         if parallax:
             progress.log(
-                f"Bands {band_list(scene.numbers[list(parallax.lags)] - 1)} see clouds or other "
-                "high things elsewhere, which are moved to where the PAN sees them."
+                f"{scene.naming(list(parallax.lags))}: clouds or other high things lie elsewhere, "
+                "and are moved to where the PAN sees them."
             )
         stages = [stage for stage in (lattice, parallax) if stage]
         return cls(stages, sum(stage.reach for stage in stages))

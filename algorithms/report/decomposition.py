@@ -31,6 +31,7 @@ class Fit:
     observed: np.ndarray
     predicted: np.ndarray
     numbers: np.ndarray
+    names: Mapping[int, str]
 
     @property
     def percent(self) -> np.ndarray:
@@ -44,7 +45,8 @@ class Fit:
         worst = int(self.percent.argmax())
         return (
             f"{np.median(self.percent):.1f}% in the median band, and at most "
-            f"{self.percent[worst]:.1f}%, in band {self.numbers[worst]}"
+            f"{self.percent[worst]:.1f}%, "
+            f"in band {band_list([self.numbers[worst] - 1], self.names)}"
         )
 
 
@@ -63,7 +65,6 @@ class Findings:
         names: Of the endmembers.
         endmembers: (band, R).
         maps: Their abundances in that window.
-        materials: What the materials added to the regression, if the result is refined.
     """
 
     facts: Mapping[str, str]
@@ -76,7 +77,6 @@ class Findings:
     names: Sequence[str]
     endmembers: np.ndarray
     maps: np.ndarray
-    materials: str
 
     @property
     def axis_label(self) -> str:
@@ -105,7 +105,7 @@ def uncovered(response: np.ndarray, positions: np.ndarray) -> list[tuple[float, 
 
 
 def decomposition_page(decomposition: Decomposition, findings: Findings) -> Page:
-    response = decomposition.preparation.agreement.response
+    response = decomposition.response
     ranges = uncovered(response.matrix, findings.positions) if findings.response_is_known else []
     page = Page(
         "2D-CNBTD fusion",
@@ -121,7 +121,7 @@ def decomposition_page(decomposition: Decomposition, findings: Findings) -> Page
     )
     _add_misfits(page, findings, ranges)
     _add_endmembers(page, findings, refined=decomposition.settings.refine)
-    _add_solver(page, decomposition, findings)
+    _add_solver(page, decomposition)
     _add_bands(page, response, findings)
     return page
 
@@ -143,7 +143,8 @@ def _verdict(findings: Findings) -> str:
     for name, fit in (("HSI", findings.hsi), ("sharp image", findings.msi)):
         if (poor := fit.numbers[fit.percent > _POOR_MISFIT]).size:
             doubts.append(
-                f"it misses bands {band_list(poor - 1)} of the {name} by over {_POOR_MISFIT}%"
+                f"it misses bands {band_list(poor - 1, fit.names)} "
+                f"of the {name} by over {_POOR_MISFIT}%"
             )
     if doubts:
         return f"Use the result with care: {'; '.join(doubts)}."
@@ -194,9 +195,9 @@ def _add_endmembers(page: Page, findings: Findings, *, refined: bool) -> None:
             axis.set_title(str(number), fontsize=10)
 
 
-def _add_solver(page: Page, decomposition: Decomposition, findings: Findings) -> None:
+def _add_solver(page: Page, decomposition: Decomposition) -> None:
     settings, convergence = decomposition.settings, decomposition.convergence
-    form = f"The materials {findings.materials}" if settings.refine else "It is not refined"
+    form = "The image is the regression's" if settings.refine else "It is not refined"
     page.section(
         "The decomposition",
         f"R = {settings.terms}, L = {settings.rank}, lambda = {settings.smoothness:g}, mu = "

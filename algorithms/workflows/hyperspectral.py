@@ -27,6 +27,7 @@ from ..methods.cnbtd import METHOD, with_endmembers
 from ..methods.cnbtd.settings import DEFAULT_CNBTD, MAX_COLUMNS, MAX_TERMS, CnbtdSettings
 from ..pipeline.chain import Chain
 from ..pipeline.chaining import Request
+from ..pipeline.findings import disagreeing
 from ..pipeline.inputs import Inputs, Layers
 from ..pipeline.measuring import facts as measured_facts
 from ..pipeline.planning import plan_hyperspectral
@@ -187,28 +188,28 @@ def _report(
 ) -> Page:
     inputs, scene = fusion.inputs, fusion.scene
     fitted = cast("Refined | Plain", fusion.fitted)
-    preparation = fitted.decomposition.preparation
     side = max(_SAMPLE_SIDE, int(_SAMPLE_COARSE_SIDE * scene.pair.geometry.ratio))
     sample = max(scene.ground, key=lambda chip: float(chip.trusted.mean()))
     chip, _ = scene.pair.chip(Window(*sample.corner, side, side).intersect(scene.pair.overlap))
     fused = fusion.applied(chip, chip.whole, progress)
     reduced = chip.resampler.down(fused)
-    seen = preparation.agreement.response.to_msi(fused)
+    seen = fitted.decomposition.response.to_msi(fused)
     valid = chip.valid(chip.whole)
     facts = {"HSI": inputs.coarse.name, "Sharp image": inputs.fine.name, **measured_facts(inputs)}
     if plan.response:
         facts["Spectral response"] = plan.response.origin
     findings = Findings(
         facts=facts,
-        disagreeing=preparation.disagreeing,
+        disagreeing=disagreeing(scene),
         positions=scene.positions,
         in_nanometres=wavelengths_of(inputs.coarse) is not None,
         response_is_known=scene.response is not None,
-        hsi=Fit(chip.coarse.data[:, chip.trusted], reduced[:, chip.trusted], scene.numbers),
-        msi=Fit(chip.fine.data[:, valid], seen[:, valid], scene.guide_numbers),
+        hsi=Fit(
+            chip.coarse.data[:, chip.trusted], reduced[:, chip.trusted], scene.numbers, scene.names
+        ),
+        msi=Fit(chip.fine.data[:, valid], seen[:, valid], scene.guide_numbers, scene.guide_names),
         names=names,
         endmembers=fitted.endmembers,
         maps=unmixed(fused, Window(*chip.corner, *chip.fine.shape)),
-        materials=fitted.what_materials_add,
     )
     return decomposition_page(fitted.decomposition, findings)

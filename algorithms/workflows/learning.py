@@ -183,8 +183,8 @@ def _crops(trial: Trial, before: Checkpoint, after: Checkpoint) -> dict[str, Ima
     case = trial.cases[0]
     crops = {"truth": case.truth}
     for name, checkpoint in (("before", before), ("after", after)):
-        fused, correction = trial.run(checkpoint, case, Progress())
-        crops[name] = Image(fused + correction, case.truth.valid)
+        fused = trial.sharpener(checkpoint)(case.chip, case.chip.whole, Progress())
+        crops[name] = Image(fused, case.truth.valid)
     return crops
 
 

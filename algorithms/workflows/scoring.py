@@ -74,7 +74,7 @@ def _shared_bands(fused: Raster, other: Raster, progress: Progress) -> list[int]
             f"has no usable band in common with {lower_label(other)}; check their bad-band lists"
         )
     if len(shared) < len(fused.bands):
-        left_out = band_list(set(range(len(fused.bands))) - set(shared))
+        left_out = band_list(set(range(len(fused.bands))) - set(shared), fused.names)
         progress.warn(f"Bands {left_out} are empty or flagged as bad, and are not scored.")
     return shared
 

@@ -79,9 +79,7 @@ STAGES = [
     ),
     Stage(
         "road: guard",
-        lambda: patch.object(
-            road, "detail_shares", lambda _, scene, __: np.ones(len(scene.numbers))
-        ),
+        lambda: patch.object(road, "judge", lambda *_: None),
         _unsuited,
         "tests/test_sharpen.py::test_a_band_that_loses_to_plain_enlargement_leans_on_it",
     ),

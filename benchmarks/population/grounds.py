@@ -55,13 +55,17 @@ def water(ground: np.ndarray, wavelengths: np.ndarray, rng: Rng) -> Views:
 def snow(ground: np.ndarray, wavelengths: np.ndarray, rng: Rng) -> Views:
     shading = 1 + 0.12 * _relative(ground).mean(axis=0)
     white = _spectrum(ground, wavelengths, [4, 4.5, 2.3, 0.4]) * shading
-    return _same(ground + _patches(ground.shape[1:], rng.uniform(0.6, 0.95), rng) * (white - ground))
+    return _same(
+        ground + _patches(ground.shape[1:], rng.uniform(0.6, 0.95), rng) * (white - ground)
+    )
 
 
 def desert(ground: np.ndarray, wavelengths: np.ndarray, rng: Rng) -> Views:
     relative = _relative(ground)
     relief = 0.1 * relative.mean(axis=0) + 0.02 * _fractal(ground.shape[1:], 1.5, rng)
-    return _same(_spectrum(ground, wavelengths, [1.3, 2.2, 1.4, 2]) * (1 + relief + 0.04 * relative))
+    return _same(
+        _spectrum(ground, wavelengths, [1.3, 2.2, 1.4, 2]) * (1 + relief + 0.04 * relative)
+    )
 
 
 def cloud(ground: np.ndarray, wavelengths: np.ndarray, rng: Rng) -> Views:

@@ -1,4 +1,4 @@
-"""Two tests with a truth at native scale, where a guide's noise and a band's softness still show."""
+"""Two tests with a truth at native scale, where a guide's noise and a band's softness show."""
 
 from __future__ import annotations
 
@@ -70,7 +70,9 @@ def planted(chip: Chip) -> tuple[Chip, np.ndarray]:
     ratio = round(chip.geometry.ratio)
     squares = np.zeros(chip.fine.shape, np.float32)
     rng = np.random.default_rng(0)
-    starts = [range(12 * ratio, side - 12 * ratio, _PLANTED_EVERY * ratio) for side in squares.shape]
+    starts = [
+        range(12 * ratio, side - 12 * ratio, _PLANTED_EVERY * ratio) for side in squares.shape
+    ]
     for corner in np.stack(np.meshgrid(*starts), axis=-1).reshape(-1, 2):
         Window(*corner + rng.integers(ratio, size=2), 2 * ratio, 2 * ratio).cut(squares)[:] = 1
     coarse, reduced = chip.level()
@@ -99,6 +101,8 @@ def planted_objects(folder: Path) -> Rows:
         other, added = planted(chip)
         row: list[object] = [pair.name]
         for method in methods:
-            results = (Case(c, added).sharpened(folder, QUIET, method=method) for c in (chip, other))
+            results = (
+                Case(c, added).sharpened(folder, QUIET, method=method) for c in (chip, other)
+            )
             row.append(f"{share_kept(*results, added):.2f}")
         yield row

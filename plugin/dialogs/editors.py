@@ -66,7 +66,7 @@ def _number_editor(parameter: declared.Number) -> Editor:
     box = QgsDoubleSpinBox()
     low, high = parameter.limits or (-1e9, 1e9)
     whole = isinstance(parameter.default, int)
-    smallest = min(abs(value) for value in (parameter.default, low, 1) if value)
+    smallest = min(abs(value) for value in (parameter.default, low, high, 1) if value)
     box.setDecimals(0 if whole else math.ceil(-math.log10(smallest)) + 1)
     box.setRange(low, high)
     if not whole:

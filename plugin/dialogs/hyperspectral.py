@@ -39,9 +39,8 @@ def _explanation(preset: str) -> str:
             "not yours to set."
         ),
         "refined": tr(
-            "A regression makes the image, and differs by material where that helps. R is the "
-            "number of materials and endmembers. L, lambda, mu and beta act only on the "
-            "decomposition that finds the materials, and hardly change the image."
+            "A regression makes the image. R is the number of endmembers. L, lambda, mu and beta "
+            "act only on the decomposition in the report, and do not change the image."
         ),
         "paper": tr(
             "The image is the product of the factors. R limits its spectra and L its detail, "

@@ -21,7 +21,7 @@ from qgis.core import QgsProcessingParameterDefinition as Parameter
 from ...algorithms.core import parameters as declared
 from ...algorithms.core.sensors import SENSOR_CHOICES
 from ...algorithms.core.settings import FusionOptions, SpectralTables
-from ...algorithms.methods.regression import RegressionSettings
+from ...algorithms.methods.estimator import RegressionSettings
 from ..resources import tr
 from .sources import RasterSource, RasterSources
 

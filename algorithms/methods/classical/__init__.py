@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING
 
 from ...core.parameters import Number, Settings, declared, tr
 from ..base import Fitted, Method, Scene
+from ..estimator import for_a_pan
 
 if TYPE_CHECKING:
     from ...core.progress import Progress
 
+_OURS = "mtf_glp_hpm"
 _TITLES = {
-    "mtf_glp_hpm": tr("MTF-GLP-HPM (best classical)"),
+    _OURS: tr("MTF-GLP-HPM (best classical)"),
     "gsa": tr("Adaptive Gram-Schmidt"),
     "brovey": tr("Brovey, fitted weights"),
     "aihs": tr("Adaptive IHS"),
@@ -36,13 +38,15 @@ class PansharpeningSettings(Settings):
     )
 
 
-def _fit(name: str, scene: Scene, settings: PansharpeningSettings, _progress: Progress) -> Fitted:
+def _fit(name: str, scene: Scene, settings: PansharpeningSettings, progress: Progress) -> Fitted:
+    if name == _OURS:
+        return for_a_pan(scene, settings.sharpness, progress)
     from .injection import Classical
 
-    return Classical.fit(name, scene, settings.sharpness)
+    return Classical.fit(name, scene, settings.sharpness, progress)
 
 
 METHODS = [
-    Method(name, title, partial(_fit, name), PansharpeningSettings)
+    Method(name, title, partial(_fit, name), PansharpeningSettings, agrees=name == _OURS)
     for name, title in _TITLES.items()
 ]

@@ -15,20 +15,12 @@ from ...core.grid import Window
 from ...core.image import mix_bands, per_band
 from ...core.pair import Chip
 from ...core.progress import Progress
+from ...estimation.sampling import safe_divide
 from ..base import Scene
-from .haze import Haze
-from .restoration import restored, softness, to_taste
-from .restraint import restrained
-from .start import REACH, Layers, Start
-from .statistics import SceneStatistics, safe_divide
-
-_ON_THE_START = ("mtf_glp_hpm", "gsa")
-
-
-def fit_start(scene: Scene, sharpness: float) -> Start:
-    """The start, with the PAN restored as far as it needs and as `sharpness` asks."""
-    variance = to_taste(softness(scene.ground, scene.nominal_sigma), sharpness)
-    return restrained(Start.fit(scene.ground, variance), scene.ground)
+from ..estimator import for_a_pan
+from ..estimator.estimator import REACH, Estimator
+from ..estimator.guide import Cleaning, to_taste
+from .statistics import SceneStatistics
 
 
 @dataclass(frozen=True)
@@ -37,27 +29,24 @@ class Classical:
 
     Args:
         method: Its name in the registry.
-        haze: The scene's.
-        statistics: Of the bands that it enlarges, and of the reduced PAN.
-        start: For the methods that deblur the MS.
-        softness: For the others, the variance that is taken out of the PAN.
+        statistics: Of the bands, and of the reduced PAN.
+        estimator: For `gsa`, gives it the MS deblurred and the PAN cleaned.
+        cleaning: For the others, makes the PAN crisper.
     """
 
     method: str
-    haze: Haze
     statistics: SceneStatistics
-    start: Start | None = None
-    softness: float = 0.0
+    estimator: Estimator | None = None
+    cleaning: Cleaning = Cleaning()
     reach: float = REACH
 
     @classmethod
-    def fit(cls, method: str, scene: Scene, sharpness: float) -> Classical:
-        """The other methods are kept as published, unless `sharpness` asks for a crisper PAN."""
-        haze = Haze.fit(scene.samples)
-        if method in _ON_THE_START:
-            start = fit_start(scene, sharpness)
-            return cls(method, haze, start.statistics, start)
-        return cls(method, haze, SceneStatistics.of(scene.ground), softness=to_taste(0, sharpness))
+    def fit(cls, method: str, scene: Scene, sharpness: float, progress: Progress) -> Classical:
+        """All but `gsa` are kept as published, unless `sharpness` asks for a crisper PAN."""
+        statistics = SceneStatistics.of(scene.ground)
+        if method == "gsa":
+            return cls(method, statistics, for_a_pan(scene, sharpness, progress))
+        return cls(method, statistics, cleaning=Cleaning(softness=to_taste(0, sharpness)))
 
     @property
     def bytes_per_pixel(self) -> float:
@@ -66,26 +55,21 @@ class Classical:
     def __call__(self, chip: Chip, window: Window, progress: Progress) -> np.ndarray:
         if self.statistics.spread[-1] == 0:
             return chip.resampler.cubic(chip.level()[0], window)
-        sharpen: Callable[..., np.ndarray] = getattr(self, f"_{self.method}")
-        if self.start:
-            fused = sharpen(self.start.layers(chip), window)
+        if self.estimator:
+            layers = self.estimator.layers(chip)
+            chip = layers.chip
+            enlarged = chip.resampler.up(layers.subspace.decode(layers.base), window)
         else:
-            chip = restored(chip, self.softness)
-            ms, _ = chip.level(self.statistics.gains[:, None])
-            fused = sharpen(chip, window, chip.resampler.cubic(ms, window))
-        self.haze.ease(fused, chip, window)
-        return fused
+            chip = self.cleaning(chip)
+            enlarged = chip.resampler.cubic(chip.level(self.statistics.gains[:, None])[0], window)
+        sharpen: Callable[..., np.ndarray] = getattr(self, f"_{self.method}")
+        return sharpen(chip, window, enlarged)
 
-    def _mtf_glp_hpm(self, layers: Layers, window: Window) -> np.ndarray:
-        """Detail beyond the MS's MTF, by gains that are modulated with brightness: the start."""
-        return layers.inject(window)[0]
-
-    def _gsa(self, layers: Layers, window: Window) -> np.ndarray:
+    def _gsa(self, chip: Chip, window: Window, fused: np.ndarray) -> np.ndarray:
         """Adaptive Gram-Schmidt: the PAN replaces its least-squares estimate from the bands."""
         weights = self._weights(non_negative=False)
         covariance = self.statistics.covariance[:-1, :-1] @ weights
-        fused = layers.chip.resampler.lanczos(layers.ms, window)
-        excess = self._matched_pan(layers.chip, window, weights) - mix_bands(weights[None], fused)
+        excess = self._matched_pan(chip, window, weights) - mix_bands(weights[None], fused)
         fused += per_band(safe_divide(covariance, covariance @ weights)) * excess
         return fused
 

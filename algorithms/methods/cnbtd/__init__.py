@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from ...core.dependencies import require
 from ...core.parameters import tr
 from ..base import Fitted, Method, Scene, with_any_bands
+from ..estimator import for_a_cube
 from .settings import CnbtdSettings
 
 if TYPE_CHECKING:
@@ -39,8 +40,8 @@ METHOD = Method(
     takes=with_any_bands,
     check=_check,
     # Unrefined, the result has to be the product of the factors.
-    on_trial=lambda fitted: fitted.regression if fitted.decomposition.settings.refine else None,
-    comparer=lambda fitted: fitted.regression.preparation,
+    untouched=lambda settings: not settings.refine,
+    on_trial=lambda fitted, scene, progress: for_a_cube(scene, 0, progress),
     tool="cnbtd",
     spectral=True,
     seconds_per_megapixel=2.5,

@@ -12,8 +12,8 @@ from ...core.grid import Window
 from ...core.image import mix_bands, per_band
 from ...core.pair import Chip
 from ...core.progress import Progress
-from ..regression.preparation import Preparation
-from ..regression.subspace import Subspace
+from ...estimation.subspace import Subspace
+from ...measurement.response import Response
 from .admm import Block, Differences, Normal
 from .endmembers import unmix
 from .initialisation import factorise
@@ -61,7 +61,8 @@ class Decomposition:
 
     Attributes:
         settings: With the R and L that are used.
-        preparation: Gives the subspace and the spectral response.
+        subspace: In which the HSI is given.
+        response: The sharp image's.
         peak: The HSI's highest value, by which the solver's data are divided.
         spectra: (band, R), in the HSI's units.
         positions: The bands' wavelengths, or else their numbers.
@@ -69,7 +70,8 @@ class Decomposition:
     """
 
     settings: CnbtdSettings
-    preparation: Preparation
+    subspace: Subspace
+    response: Response
     peak: float
     spectra: np.ndarray
     positions: np.ndarray
@@ -98,12 +100,12 @@ class Decomposition:
         return brief.learnt([start], progress, hold_spectra=True)[1][0]
 
     def _spectra_block(self) -> Block:
-        response = Normal.of(self.preparation.agreement.response.matrix)
+        response = Normal.of(self.response.matrix)
         return Block(self.spectra / self.peak, response, Differences.spectral(self.positions))
 
     def _patch(self, start: Start) -> Patch:
-        chip, subspace = start.chip, self.preparation.subspace
-        response, down = self.preparation.agreement.response, chip.resampler.down
+        chip, subspace = start.chip, self.subspace
+        response, down = self.response, chip.resampler.down
         hsi, msi = chip.coarse.data, response.to_hsi_units(chip.fine.data)
         if not chip.trusted.all():
             # At gaps and disagreements both images take the start's values, on which they agree.

@@ -8,7 +8,7 @@ from tensorly.solvers.nnls import hals_nnls
 
 from ...core.blas import matmul
 from ...core.image import mix_bands
-from ..regression.ridge import principal_directions
+from ...estimation.ridge import principal_directions
 
 _MOST_TERMS = 12  # beyond these the spectra are variants of one another, and only cost time
 # The share of the signal's energy that R spectra may leave out. A product has to hold all of the
@@ -47,7 +47,7 @@ def vertices(pixels: np.ndarray, count: int) -> np.ndarray:
     if count == 1:
         return np.asarray(mean)
     centred = pixels - mean
-    scores = matmul(principal_directions(centred)[1 - count :], centred)
+    scores = matmul(principal_directions(centred)[1][: count - 1], centred)
     points = np.vstack([scores / (np.abs(scores).max() + 1e-300), np.ones(pixels.shape[1])])
     # A start by successive projection.
     remainder = points.copy()

@@ -12,18 +12,17 @@ from ...core.errors import FusionError
 from ...core.grid import Window
 from ...core.image import Image, mix_bands, per_band, pixels_of
 from ...core.pair import Chip
-from ...core.progress import Progress
+from ...core.progress import Progress, band_list
+from ...estimation.sampling import gathered
+from ...estimation.subspace import Subspace
+from ...measurement.response import Response
 from ..base import Scene
-from ..regression.estimate import Estimate
-from ..regression.fitting import Regression
-from ..regression.groundwork import Groundwork
-from ..regression.preparation import Preparation
-from ..regression.sampling import each
+from ..estimator import for_a_cube
+from ..estimator.estimator import Estimator
 from . import endmembers
 from .decomposition import Decomposition, Start
 from .initialisation import needed_rank
 from .layout import Layout
-from .materials import Materials
 from .product import PatchMaps
 from .settings import MAX_COLUMNS, MAX_RANK, CnbtdSettings
 
@@ -34,15 +33,14 @@ _SEARCHED_PIXELS = 20_000  # coarse pixels among which the pure ones are looked 
 
 @dataclass(frozen=True)
 class Refined:
-    """The regression, differing by the decomposition's materials where that pays.
+    """The regression's image, with the decomposition's spectra beside it.
 
     `endmembers` are the scene's purest spectra, or the user's, as (band, R) in the HSI's units.
     """
 
     decomposition: Decomposition
-    regression: Regression
+    regression: Estimator
     endmembers: np.ndarray
-    materials: Materials | None
     seconds_per_megapixel: float = 0  # a preview's window tells it
 
     @property
@@ -64,24 +62,15 @@ class Refined:
         """Abundances that sum to 1."""
         return endmembers.shares(self.endmembers, fused)
 
-    @property
-    def what_materials_add(self) -> str:
-        """The end of a sentence, for the log and the report."""
-        if self.materials is None:
-            return "add nothing on held-out coarse pixels, so the image is the regression's alone"
-        share = self.materials.explained
-        return f"explain {share:.0%} of the detail that the regression missed on held-out pixels"
-
 
 @dataclass(frozen=True)
 class Plain:
     """The product of the factors. `maps` gives the abundances on any window of the fine image."""
 
     decomposition: Decomposition
-    regression: Regression
+    regression: Estimator
     maps: PatchMaps
     reach: float = 0
-    what_materials_add: str = ""
 
     @property
     def endmembers(self) -> np.ndarray:
@@ -120,20 +109,21 @@ def fit(
         library: The user's own spectra, with a row for each of the layer's bands.
     """
     scene.kept.then("check")(lambda _: _require_ground(scene), progress)
-    groundwork = Groundwork.fit(scene, settings.seed, progress)
-    preparation = groundwork.preparation
-    pixels = scene.kept.then("pixels")(partial(_denoised_pixels, scene, preparation), progress)
+    regression = for_a_cube(scene, settings.seed, progress)
+    pixels, response = scene.kept.then("spectra")(partial(_spectra, scene), progress)
     if library is None:
         tolerance = (
             endmembers.MATERIAL_TOLERANCE if settings.refine else endmembers.PRODUCT_TOLERANCE
         )
-        noise = preparation.subspace.noise
+        noise = scene.sensor.noise
         terms = settings.terms or endmembers.count_spectra(pixels, noise, tolerance)
         terms = min(terms, MAX_COLUMNS // max(settings.rank, 1))
         pure = endmembers.purest(endmembers.vertices(pixels, terms), pixels)
     else:
         pure = endmembers.in_units_of(pixels, library[scene.numbers - 1])
-    learner = _Learner(groundwork, settings, pixels, pure, library is not None, progress)
+    learner = _Learner(
+        scene, regression, response, settings, pixels, pure, library is not None, progress
+    )
     return learner.refined() if settings.refine else learner.plain()
 
 
@@ -141,7 +131,9 @@ def fit(
 class _Learner:
     """`pixels` are the HSI's, denoised. `pure` are the endmembers, and `given` if the user's."""
 
-    groundwork: Groundwork
+    scene: Scene
+    regression: Estimator
+    response: Response
     settings: CnbtdSettings
     pixels: np.ndarray
     pure: np.ndarray
@@ -149,34 +141,17 @@ class _Learner:
     progress: Progress
 
     @property
-    def scene(self) -> Scene:
-        return self.groundwork.scene
-
-    @property
-    def preparation(self) -> Preparation:
-        return self.groundwork.preparation
+    def subspace(self) -> Subspace:
+        return self.scene.sensor.subspace
 
     def refined(self) -> Refined:
-        learnt: list[tuple[Decomposition, Materials | None]] = []
-
-        def by_material(estimates: Sequence[Estimate]) -> Materials | None:
-            # Only the spectra are wanted, and they start near their end: one patch is enough.
-            best = max(estimates, key=lambda estimate: int(estimate.chip.trusted.sum()))
-            start = Start(best.chip, best.corrected(best.misfit, best.chip.whole))
-            decomposition, _ = self._decomposed([start.middle(MAX_RANK)], self.pixels)
-            materials = Materials.fit(decomposition.spectra, self.preparation.subspace, estimates)
-            learnt.append((decomposition, materials))
-            return materials
-
-        regression = Regression.fit(self.groundwork, self.progress, [by_material])
-        ((decomposition, materials),) = learnt
-        refined = Refined(decomposition, regression, self.pure, materials)
-        self.progress.log(f"The materials {refined.what_materials_add}.")
-        return refined
+        # Only the spectra are wanted, and they start near their end: one patch is enough.
+        best = max(self.scene.ground, key=lambda chip: int(chip.trusted.sum()))
+        start = _start(self.regression, best).middle(MAX_RANK)
+        return Refined(self._decomposed([start], self.pixels)[0], self.regression, self.pure)
 
     def plain(self) -> Plain:
-        pair, kept = self.scene.pair, self.scene.kept.then("regression", self.settings.seed)
-        regression = kept(partial(Regression.fit, self.groundwork), self.progress)
+        pair, regression = self.scene.pair, self.regression
         start_of = partial(_start, regression)
         is_whole = Layout.over(pair.overlap).counts == (1, 1)
         if is_whole:
@@ -197,7 +172,7 @@ class _Learner:
         return Plain(decomposition, regression, PatchMaps(pair, len(maps[0]), solved))
 
     def _spectra_of(self, components: np.ndarray) -> np.ndarray:
-        return np.maximum(self.preparation.subspace.decode(components[..., None])[..., 0], 0)
+        return np.maximum(self.subspace.decode(components[..., None])[..., 0], 0)
 
     def _decomposed(
         self, starts: Sequence[Start], enclosed: np.ndarray
@@ -215,7 +190,9 @@ class _Learner:
         if not self.given:
             spectra = peak * endmembers.widened(spectra / peak, enclosed / peak)
         settings = replace(self.settings, terms=terms, rank=rank)
-        first = Decomposition(settings, self.preparation, peak, spectra, self.scene.positions)
+        first = Decomposition(
+            settings, self.subspace, self.response, peak, spectra, self.scene.positions
+        )
         decomposition, maps = first.learnt(starts, self.progress, hold_spectra=self.given)
         objective = decomposition.convergence.objective
         self.progress.log(
@@ -226,8 +203,8 @@ class _Learner:
 
     def _rank(self, starts: Sequence[Start]) -> int:
         """The share of its side that the sample's most detailed piece needs, of a patch's side."""
-        noise = per_band(self.preparation.denoiser.noise)
-        related = self.preparation.agreement.response.related
+        noise = per_band(self.scene.sensor.guide_noise)
+        related = self.response.related
         if not related.any():
             return 1
         share = max(
@@ -256,23 +233,27 @@ def _shows_ground(images: Sequence[Image]) -> bool:
     return bool((unlikeness < (1 - _LEAST_LIKENESS) * variance).any())
 
 
-def _start(regression: Regression, chip: Chip) -> Start:
-    estimate = regression.estimate(chip)
-    correction, noise = regression.kriged(estimate)
-    denoised = replace(
-        chip,
-        fine=estimate.chip.fine,
-        coarse=replace(estimate.chip.coarse, data=estimate.chip.coarse.data - noise),
+def _start(regression: Estimator, chip: Chip) -> Start:
+    layers = regression.layers(chip)
+    return Start(
+        replace(layers.chip, coarse=Image(layers.base, chip.coarse.valid)),
+        layers.components(chip.whole),
     )
-    return Start(denoised, estimate.corrected(correction, chip.whole))
 
 
-def _denoised_pixels(scene: Scene, preparation: Preparation, progress: Progress) -> np.ndarray:
-    """(band, count), of the HSI's agreeing ground, and never negative."""
-    chips = each(preparation.destriping, scene.ground, progress)
-    pixels = pixels_of([preparation.agreement.agreeing(chip).coarse for chip in chips])
-    if not pixels.size:
-        pixels = pixels_of([chip.coarse for chip in chips])
-    pixels = pixels[:, :: pixels.shape[1] // _SEARCHED_PIXELS + 1, None]
-    subspace = preparation.subspace
-    return np.maximum(subspace.decode(subspace.encode(pixels))[..., 0], 0).astype(float)
+def _spectra(scene: Scene, progress: Progress) -> tuple[np.ndarray, Response]:
+    """The HSI's (band, count) pixels, denoised and never negative, and the sharp image's response.
+
+    Both come from the ground on which the two images agree.
+    """
+    sensor = scene.sensor
+    chips = [sensor.reconciled(chip, to_learn=True) for chip in scene.ground]
+    masks = [chip.trusted for chip in chips]
+    stride = sum(map(np.sum, masks)) // _SEARCHED_PIXELS + 1
+    hsi, msi = (gathered(images, masks)[:, ::stride] for images in zip(*(c.level() for c in chips)))
+    response = Response.fit(hsi, msi, scene.response)
+    if (unused := scene.guide_numbers[~response.related]).size:
+        listed = band_list(unused - 1, scene.guide_names)
+        progress.warn(f"MSI bands {listed} follow no part of the HSI, and are not used.")
+    denoised = sensor.subspace.decode(sensor.subspace.encode(hsi[..., None]))[..., 0]
+    return np.maximum(denoised, 0), response

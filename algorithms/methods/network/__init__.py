@@ -1,4 +1,4 @@
-"""Pansharpening by a small network that corrects a classical start."""
+"""Pansharpening by a small network that corrects the linear estimate."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from ..classical import PansharpeningSettings
 if TYPE_CHECKING:
     from ...core.progress import Progress
     from .checkpoint import Checkpoint
+    from .sharpener import Sharpener
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,12 @@ def _fit(model: str, scene: Scene, settings: NetworkSettings, progress: Progress
     )
 
 
+def _on_trial(fitted: Sharpener, scene: Scene, progress: Progress) -> Fitted:
+    from .fitting import on_trial
+
+    return on_trial(fitted, scene, progress)
+
+
 METHODS = [
     Method(
         name,
@@ -64,6 +71,8 @@ METHODS = [
         partial(_fit, name),
         NetworkSettings,
         check=partial(_load, name),
+        on_trial=_on_trial,
+        linear=lambda fitted: fitted.linear,
         bytes_per_thread=10e6,
         tool="dccnp",
         seconds_per_megapixel=seconds,

@@ -9,24 +9,19 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ...core.degradation import Case
-from ...core.delivery import FORMS
 from ...core.grid import Window
 from ...core.image import Image
-from ...core.pair import Chip
 from ...core.progress import Progress
 from ...core.tiling import in_parallel
-from ..classical.start import Start
+from ...estimation.sampling import gathered
+from ...measurement.sensor import Sensor
+from ..base import Fitted
+from ..estimator.estimator import Estimator
 from .checkpoint import Checkpoint
-from .encoding import Encoding
-from .evidence import Evidence
 from .numpy_network import NumpyInference, fold
-from .sharpener import NetworkView
-from .training.ground import Ground
+from .sharpener import Sharpener
 
 _MIN_SIDE = 4  # pixels of the reduced MS
-_GOOD_SIDE = 8  # the trial's ratio is lowered to leave this many
-_MIN_RATIO = 2
-_PIXELS = 100_000
 _HELD_OUT_CELL = 16  # pixels
 _RIDGE = 0.01
 _PRIOR_PIXELS = 500  # small samples lean harder on the layer as it is
@@ -34,19 +29,18 @@ _PRIOR_PIXELS = 500  # small samples lean harder on the layer as it is
 
 @dataclass(frozen=True)
 class Verdict:
-    """The ERGAS of the classical start and of the network, and what that says of each band."""
+    """The ERGAS of the linear estimate and of the network."""
 
-    classical: float
+    linear: float
     network: float
-    evidence: Evidence
 
 
 @dataclass(frozen=True)
 class Trial:
-    """Cases of one ratio with a known truth, and the start fitted to them."""
+    """Cases of one ratio with a known truth, and the linear estimate fitted to them."""
 
     cases: Sequence[Case]
-    start: Start
+    linear: Estimator
 
     @classmethod
     def of(cls, cases: Sequence[Case]) -> Trial | None:
@@ -60,57 +54,27 @@ class Trial:
         ]
         if not usable:
             return None
-        return cls(usable, Start.fit([case.chip for case in usable]))
+        chips = [case.chip for case in usable]
+        return cls(usable, Estimator.fit(chips, Sensor.measure(chips)))
 
-    @classmethod
-    def one_scale_down(cls, chips: Sequence[Chip], progress: Progress) -> Trial | None:
-        """From a sample of a pair, whose MS is reduced as a typical vendor would deliver it."""
-        largest = max(min(chip.coarse.shape) for chip in chips)
-        ratio = max(min(chips[0].geometry.ratio, largest / _GOOD_SIDE), _MIN_RATIO)
-        chosen, pixels = [], 0
-        for chip in chips:
-            if pixels < _PIXELS and min(chip.coarse.shape) >= _MIN_SIDE * ratio:
-                chosen.append(chip)
-                pixels += chip.trusted.size
-
-        def reduced(chip: Chip) -> Case:
-            return replace(Ground.of(chip), ratio=ratio).plain_case(FORMS["cubic"])
-
-        return cls.of(list(in_parallel(reduced, chosen, progress.muted())))
-
-    @property
-    def ratio(self) -> float:
-        return self.cases[0].chip.geometry.ratio
-
-    def run(
-        self, checkpoint: Checkpoint, case: Case, progress: Progress
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The start on one of the cases, and a network's correction of it."""
-        encoding = self._encoding(checkpoint)
-        inference = NumpyInference(checkpoint.conditioned(encoding.conditions))
-        layers = self.start.layers(case.chip)
-        view = NetworkView.on(layers, encoding, checkpoint.architecture, case.chip.whole)
-        correction = np.zeros_like(view.fused)
-        view.add_correction(correction, encoding.decoder, inference, progress)
-        return view.fused, correction
+    def sharpener(self, checkpoint: Checkpoint) -> Sharpener:
+        return Sharpener.of(checkpoint, self.linear, [case.chip for case in self.cases])
 
     def judge(self, checkpoint: Checkpoint, progress: Progress) -> Verdict:
-        """Scores a network against the start."""
+        """Scores a network against the linear estimate."""
+        network = self.sharpener(checkpoint)
 
-        def corrections(case: Case) -> tuple[np.ndarray, np.ndarray]:
-            fused, offered = self.run(checkpoint, case, progress)
-            return (case.truth.data - fused)[:, case.truth.valid], offered[:, case.truth.valid]
+        def ergas(fitted: Fitted) -> float:
+            def error(case: Case) -> np.ndarray:
+                return np.asarray(fitted(case.chip, case.chip.whole, progress) - case.truth.data)
 
-        evidence = Evidence.of(in_parallel(corrections, self.cases, progress.muted()))
-        weights = self._encoding(checkpoint).error_weights ** 2 / max(evidence.pixels, 1)
-        classical, network = (
-            float(100 / self.ratio * np.sqrt((squares * weights).mean()))
-            for squares in (evidence.error, evidence.remaining)
-        )
-        return Verdict(classical, network, evidence)
+            errors = in_parallel(error, self.cases, progress.muted())
+            pixels = gathered(errors, (case.truth.valid for case in self.cases))
+            squares = np.square(pixels * network.encoding.error_weights[:, None])
+            mean = squares.sum() / max(squares.size, 1)
+            return float(100 / self.cases[0].chip.geometry.ratio * np.sqrt(mean))
 
-    def _encoding(self, checkpoint: Checkpoint) -> Encoding:
-        return Encoding.of(self.start, self.ratio, checkpoint.architecture.outputs)
+        return Verdict(ergas(self.linear), ergas(network))
 
     def split(self) -> tuple[Trial, Trial]:
         """Two thirds of the ground to fit on and one third to hold out, in interleaved windows."""
@@ -129,22 +93,19 @@ class Trial:
     def refit_last_layer(self, checkpoint: Checkpoint, progress: Progress) -> Checkpoint:
         """The ridge regression of the network's remaining error on what its last layer reads."""
         stride = checkpoint.architecture.stride
-        encoding = self._encoding(checkpoint)
-        inference = NumpyInference(checkpoint.conditioned(encoding.conditions))
+        network = self.sharpener(checkpoint)
+        inference = NumpyInference(checkpoint.conditioned(network.encoding.conditions))
         weight, bias = checkpoint.weights["last.weight"], checkpoint.weights["last.bias"]
         current = np.column_stack([weight.reshape(len(weight), -1), bias])
 
         def normal_equations(case: Case) -> np.ndarray:
             height, width = (side - side % stride for side in case.truth.shape)
             window = Window(0, 0, height, width)
-            layers = self.start.layers(case.chip)
-            view = NetworkView.on(layers, encoding, checkpoint.architecture, window)
+            _, linear, channels = network.view(self.linear.layers(case.chip), window)
             truth = case.truth.read(window)
-            wanted = fold(encoding.encode(truth.data - view.fused), stride)
+            wanted = fold(network.encoding.encode(truth.data - linear), stride)
             valid = fold(truth.valid[None], stride).all(axis=0)
-            patches = sliding_window_view(
-                inference.features(view.channels, progress), (3, 3), (1, 2)
-            )
+            patches = sliding_window_view(inference.features(channels, progress), (3, 3), (1, 2))
             inputs = patches.transpose(1, 2, 0, 3, 4)[valid].reshape(-1, current.shape[1] - 1)
             inputs = np.column_stack([inputs, np.ones(len(inputs), np.float32)])
             errors = wanted[:, valid].T - inputs @ current.T

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from ...core.errors import FusionError
+from ...core.redaction import display_name
 from .architecture import CONDITION, Architecture
 from .migration import from_format_1
 
@@ -69,7 +70,9 @@ def load(path: Path, task: str = PANSHARPENING) -> Checkpoint:
     """Reads a model file of any format so far, unless it is broken or for another `task`."""
 
     def refuse(cause: str, remedy: str = "choose a model saved by BandFusion") -> FusionError:
-        return FusionError(f"The model file '{path.name}' {cause}; {remedy}.", "model_file")
+        return FusionError(
+            f"The model file '{display_name(path)}' {cause}; {remedy}.", "model_file"
+        )
 
     if not path.is_file():
         raise refuse("does not exist", "check its path")

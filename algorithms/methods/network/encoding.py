@@ -1,4 +1,4 @@
-"""The scene-free form in which a network sees the classical start.
+"""The scene-free form in which a network sees the linear estimate.
 
 A network never sees bands. It sees a few mixes of them, worked out from the scene: the direction in
 which the bands follow the PAN, and the main colour directions across it. So band count, band
@@ -9,6 +9,7 @@ error, and a few numbers say what kind of pair this is.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,9 +17,14 @@ import numpy as np
 from ...core.blas import matmul
 from ...core.grid import Window
 from ...core.image import mix_bands, per_band
+from ...core.pair import Chip
 from ...core.resample import smooth
-from ..classical.start import Layers, Start
-from ..classical.statistics import SceneStatistics, safe_divide
+from ...estimation.sampling import first_chips, safe_divide
+from ...estimation.spectra import GRID
+from ...estimation.wiener import HighPass
+from ...measurement.sensor import Sensor
+from ..classical.statistics import SceneStatistics
+from ..estimator.estimator import Layers
 from .architecture import OTHER_INPUTS
 
 # Trained weights depend on every number in this module.
@@ -26,6 +32,7 @@ _UNIT = 0.55  # of the deblurred bands' detail
 _INPUT_SCALES = np.array([0.5, 2.0, 2.0, 2.0, 4.0, 4.0, 4.0, 4.0])
 # Broad brightness and colour would drown the edges, so the network sees only a trace of them.
 _BROAD_SHARES = 1 / np.array([8, 16, 16, 16, 16, 16, 16, 16])
+_REGULARISATION = 0.02
 _DETAIL_SCALE = 0.5
 _ERROR_SCALE = 1.0
 _MAX_CONDITION = 1.5  # about the range that training covers
@@ -36,7 +43,7 @@ class Encoding:
     """The way between one scene's bands and a network's channels.
 
     Args:
-        statistics: The start's.
+        statistics: Of the bands and the PAN, deblurred on the coarse grid.
         encoder: (channel, band).
         decoder: (band, channel).
         conditions: The pair's ratio, blur, errors and mismatch, each about 0 for a typical pair.
@@ -48,10 +55,22 @@ class Encoding:
     conditions: np.ndarray
 
     @classmethod
-    def of(cls, start: Start, ratio: float, mixes: int) -> Encoding:
-        """For a fitted start, the ratio of its pair, and a network of so many `mixes`."""
-        transfer = start.transfer
-        middle, top = transfer.error(np.array([0.45, 0.8]))
+    def of(cls, chips: Sequence[Chip], sensor: Sensor, mixes: int) -> Encoding:
+        """For a sample of a pair, and a network of so many `mixes`."""
+        transfer, ratio, chips = (
+            sensor.transfer,
+            chips[0].geometry.ratio,
+            first_chips(chips, 50_000),
+        )
+        frequency = np.hypot(*GRID)
+        response = np.exp(-0.5 * (np.pi * transfer.sigma * frequency) ** 2)
+        error = response**2 * transfer.excess(frequency) + _REGULARISATION * frequency**2
+        deblurring = HighPass.nearest(response / (response**2 + error) - 1)
+        stacks = [np.vstack([sensor.evened(chip.level()[0]), chip.reduced]) for chip in chips]
+        statistics = SceneStatistics.of_stacks(
+            [stack + deblurring(stack) for stack in stacks], [chip.trusted for chip in chips]
+        )
+        middle, top = transfer.excess(np.array([0.45, 0.8]))
         conditions = [
             math.log2(ratio / 4),
             3 * (transfer.blur - 0.5),
@@ -61,26 +80,29 @@ class Encoding:
             math.log10(transfer.mismatch + 0.001) + 2.3,
         ]
         limited = np.clip(conditions, -_MAX_CONDITION, _MAX_CONDITION).astype(np.float32)
-        return cls(start.statistics, *_channels(start.statistics, mixes), limited)
+        return cls(statistics, *_channels(statistics, mixes), limited)
 
-    def network_input(
-        self, layers: Layers, window: Window, fused: np.ndarray, detail: np.ndarray
-    ) -> np.ndarray:
-        """The channels on `window`, for which `layers.inject` gave `fused` and `detail`."""
+    def network_input(self, layers: Layers, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        """The linear estimate on a window, and the network's channels there."""
         statistics, resampler = self.statistics, layers.chip.resampler
+        detail = layers.detail(window)
+        fused = layers.bands(window, detail)
         count = len(self.encoder)
         encoder = (_INPUT_SCALES[:count, None] * self.encoder).astype(np.float32)
         shares = _BROAD_SHARES[:count]
-        broad = smooth(mix_bands(encoder, layers.ms), 1.0) * per_band(1 - shares)
+        broad = smooth(mix_bands(encoder, layers.subspace.decode(layers.base)), 1.0) * per_band(
+            1 - shares
+        )
         broad += per_band(shares * (encoder @ statistics.mean[:-1]))
         channels = np.empty((count + OTHER_INPUTS, *window.shape), np.float32)
         matmul(encoder, fused.reshape(len(fused), -1), out=channels[:count].reshape(count, -1))
         for channel, level in zip(channels, broad[: len(fused)]):
             channel -= resampler.cubic(level, window)
         scale = safe_divide(1, _UNIT * statistics.detail_spread[-1])
-        np.multiply(detail, np.float32(_DETAIL_SCALE * scale), out=channels[-2])
-        channels[-1] = resampler.cubic(layers.error * np.float32(_ERROR_SCALE * scale), window)
-        return channels
+        error = resampler.up(layers.error, window)
+        np.multiply(detail[0] - error, np.float32(_DETAIL_SCALE * scale), out=channels[-2])
+        np.multiply(error, np.float32(_ERROR_SCALE * scale), out=channels[-1])
+        return fused, channels
 
     def encode(self, correction: np.ndarray) -> np.ndarray:
         """A change to the bands, as the network would give it."""

@@ -1,16 +1,13 @@
-"""Getting a network ready for one scene: its start, adaptation and the guard."""
+"""Getting a network ready for one scene: its linear estimate, and adaptation."""
 
 from __future__ import annotations
 
-import numpy as np
-
-from ...core.progress import Progress, band_list
+from ...core.progress import Progress
 from ..base import Scene
-from ..classical.haze import Haze
-from ..classical.injection import fit_start
+from ..estimator import for_a_pan
+from ..trial import one_scale_down
 from .checking import Trial
 from .checkpoint import Checkpoint
-from .encoding import Encoding
 from .inference import choose_inference
 from .sharpener import Sharpener
 
@@ -20,50 +17,24 @@ _CHANCE_GAIN = 0.01  # of ERGAS; an adaptation that gains less is dropped
 def fit_network(
     checkpoint: Checkpoint, scene: Scene, progress: Progress, *, sharpness: float, adapt: bool
 ) -> Sharpener:
-    """The network on this scene's start, trusted for each band as far as a trial shows.
+    """The network on this scene's linear estimate.
 
     Args:
         checkpoint: A pansharpening network.
         scene: The measured pair.
-        progress: Gets the guard's scores, and a warning if it falls back on the start.
+        progress: Gets the adaptation's scores.
         sharpness: From 0 (natural) to 1 (crisp).
         adapt: Whether to try refitting the last layer to the scene.
     """
-    geometry = scene.pair.geometry
-    start = fit_start(scene, sharpness)
-    encoding = Encoding.of(start, geometry.ratio, checkpoint.architecture.outputs)
-    trial = Trial.one_scale_down(scene.ground, progress)
-    if trial is None:
-        progress.warn(
-            "The layers share too little unbroken ground to check the network on, so only its "
-            "classical start is used."
-        )
-        trust = np.zeros(len(scene.numbers))
-    else:
-        if adapt:
-            checkpoint = _adapted(checkpoint, trial, progress)
-        trust = _guard(checkpoint, trial, scene.numbers, progress)
-    inference = choose_inference(checkpoint.conditioned(encoding.conditions), progress)
-    haze = Haze.fit(scene.samples)
-    return Sharpener(
-        start, haze, encoding, checkpoint.architecture, inference, trust, min(geometry.step)
-    )
+    if adapt and (trial := Trial.of(one_scale_down(scene.ground, scene.sensor, progress))):
+        checkpoint = _adapted(checkpoint, trial, progress)
+    linear = for_a_pan(scene, sharpness, progress)
+    return Sharpener.of(checkpoint, linear, scene.ground, lambda c: choose_inference(c, progress))
 
 
-def _guard(
-    checkpoint: Checkpoint, trial: Trial, numbers: np.ndarray, progress: Progress
-) -> np.ndarray:
-    verdict = trial.judge(checkpoint, progress)
-    progress.log(
-        f"Guard: on a sample reduced {trial.ratio:.3g} times, ERGAS is {verdict.network:.3f} for "
-        f"the network and {verdict.classical:.3f} for its classical start."
-    )
-    if verdict.evidence.harmed.any():
-        progress.warn(
-            f"The network would harm bands {band_list(numbers[verdict.evidence.harmed] - 1)} "
-            "of this scene, so they lean on the classical result."
-        )
-    return verdict.evidence.trust
+def on_trial(fitted: Sharpener, scene: Scene, progress: Progress) -> Sharpener:
+    """The same weights on a reduced scene, whose PAN is as sharp as its truth already."""
+    return Sharpener.of(fitted.checkpoint, for_a_pan(scene, 0, progress), scene.ground)
 
 
 def _adapted(checkpoint: Checkpoint, trial: Trial, progress: Progress) -> Checkpoint:

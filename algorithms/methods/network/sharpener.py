@@ -1,8 +1,8 @@
-"""One pass of pansharpening: the classical start, and the network's correction of it."""
+"""One pass of pansharpening: the linear estimate, and the network's correction of it."""
 
 from __future__ import annotations
 
-import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,12 +11,11 @@ from ...core.grid import Window
 from ...core.image import mix_bands
 from ...core.pair import Chip
 from ...core.progress import Progress
-from ..classical import start as classical
-from ..classical.haze import Haze
-from ..classical.start import Layers, Start
-from .architecture import Architecture
+from ..estimator.estimator import Estimator, Layers
+from .checkpoint import Checkpoint
 from .encoding import Encoding
 from .inference import Frame, Inference
+from .numpy_network import NumpyInference
 
 # Where the PAN has this share of its mean contrast, half of the correction is used. On calm ground
 # a network only guesses at colour texture; leaving it out costs the training pairs 0.3% ERGAS.
@@ -25,88 +24,60 @@ _STRIP_HALOS = 48  # a strip's height; it bounds the memory, and its halo adds 4
 
 
 @dataclass(frozen=True)
-class NetworkView:
-    """The start on a window, the `share` of a correction that each pixel gets, and the network's
-    input around them."""
-
-    fused: np.ndarray
-    share: np.ndarray
-    channels: np.ndarray
-    frame: Frame
-
-    @classmethod
-    def on(
-        cls, layers: Layers, encoding: Encoding, architecture: Architecture, window: Window
-    ) -> NetworkView:
-        """From the start's terms for a chip, which several windows can share."""
-        chip = layers.chip
-        frame = Frame.around(window, chip, architecture)
-        fused, detail = layers.inject(frame.known)
-        channels = frame.filled(encoding.network_input(layers, frame.known, fused, detail))
-        contrast = np.maximum(layers.contrast, 0)
-        share = (1 - layers.held) * contrast / (contrast + np.float32(_CALM))
-        share = chip.resampler.cubic(share, window)
-        return cls(window.within(frame.known).cut(fused), share, channels, frame)
-
-    def add_correction(
-        self, image: np.ndarray, decoder: np.ndarray, inference: Inference, progress: Progress
-    ) -> None:
-        """Adds the network's result, mixed into bands by `decoder`, to an image of the window."""
-        for piece, result in self.frame.results(inference, self.channels, progress):
-            piece.cut(image)[:] += mix_bands(decoder, result * piece.cut(self.share))
-
-
-@dataclass(frozen=True)
 class Sharpener:
     """A network fitted to a scene.
 
     Args:
-        start: The classical result.
-        haze: The scene's.
+        checkpoint: The network, for any scene.
+        linear: The estimate that it corrects.
         encoding: The way between the scene's bands and the network's channels.
-        architecture: The network's shape.
         inference: Runs the network, conditioned on this scene.
-        trust: For each band, the share of the network's correction that is used.
         step: A coarse pixel's shorter side, in fine pixels.
     """
 
-    start: Start
-    haze: Haze
+    checkpoint: Checkpoint
+    linear: Estimator
     encoding: Encoding
-    architecture: Architecture
     inference: Inference
-    trust: np.ndarray
     step: float
+
+    @classmethod
+    def of(
+        cls,
+        checkpoint: Checkpoint,
+        linear: Estimator,
+        chips: Sequence[Chip],
+        runner: Callable[[Checkpoint], Inference] = NumpyInference,
+    ) -> Sharpener:
+        """For an estimate that was fitted to these `chips`."""
+        encoding = Encoding.of(chips, linear.sensor, checkpoint.architecture.outputs)
+        inference = runner(checkpoint.conditioned(encoding.conditions))
+        return cls(checkpoint, linear, encoding, inference, min(chips[0].geometry.step))
 
     @property
     def reach(self) -> float:
-        network = (self.architecture.halo + self.architecture.stride) / self.step
-        return classical.REACH + network + self._projection_reach
-
-    @property
-    def _projection_reach(self) -> int:
-        return classical.PROJECTION_REACH if self.start.exactness else 0
+        architecture = self.checkpoint.architecture
+        return self.linear.reach + (architecture.halo + architecture.stride) / self.step
 
     @property
     def bytes_per_pixel(self) -> float:
-        return 90 + 16 * len(self.trust)
+        return 90 + 16 * len(self.encoding.decoder)
 
     def __call__(self, chip: Chip, window: Window, progress: Progress) -> np.ndarray:
-        margin = math.ceil(self._projection_reach * max(chip.geometry.step))
-        wide = window.padded(margin, chip.fine.shape)
-        fused = self._corrected(chip, wide, progress)
-        if margin:
-            fused += self.start.back_projection(fused, chip, wide)
-            fused = np.ascontiguousarray(window.within(wide).cut(fused))
-        self.haze.ease(fused, chip, window)
+        layers = self.linear.layers(chip)
+        contrast = np.maximum(layers.contrast, 0)
+        shares = contrast / (contrast + np.float32(_CALM))
+        fused = np.empty((len(self.encoding.decoder), *window.shape), np.float32)
+        for strip in window.strips(_STRIP_HALOS * self.checkpoint.architecture.halo):
+            frame, linear, channels = self.view(layers, strip)
+            share = chip.resampler.cubic(shares, strip)
+            for piece, result in frame.results(self.inference, channels, progress):
+                piece.cut(linear)[:] += mix_bands(self.encoding.decoder, result * piece.cut(share))
+            strip.within(window).cut(fused)[:] = linear
         return fused
 
-    def _corrected(self, chip: Chip, window: Window, progress: Progress) -> np.ndarray:
-        layers, decoder = self.start.layers(chip), self.trust[:, None] * self.encoding.decoder
-        fused = np.empty((len(self.trust), *window.shape), np.float32)
-        for strip in window.strips(_STRIP_HALOS * self.architecture.halo):
-            view = NetworkView.on(layers, self.encoding, self.architecture, strip)
-            if self.trust.any():
-                view.add_correction(view.fused, decoder, self.inference, progress)
-            strip.within(window).cut(fused)[:] = view.fused
-        return fused
+    def view(self, layers: Layers, window: Window) -> tuple[Frame, np.ndarray, np.ndarray]:
+        """What the network must see of a window, the linear estimate there, and its input."""
+        frame = Frame.around(window, layers.chip, self.checkpoint.architecture)
+        linear, channels = self.encoding.network_input(layers, frame.known)
+        return frame, window.within(frame.known).cut(linear), frame.filled(channels)

@@ -9,6 +9,10 @@ from ..base import Fitted, Method, Scene, Wavelengths
 from .bands import Layout
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from ...core.degradation import Case
+    from ...core.pair import Chip
     from ...core.progress import Progress
 
 
@@ -22,11 +26,10 @@ def _fit(scene: Scene, _settings: Settings, progress: Progress) -> Fitted:
     return fit_sentinel2(scene, progress)
 
 
-def _on_trial(fitted: Fitted) -> Fitted:
-    """The network suits only pairs that were made like this one, and has a guard of its own."""
-    from .fitting import Sharpener
+def _trial_cases(fitted: Fitted, chips: Sequence[Chip]) -> list[Case]:
+    from .fitting import trial_cases
 
-    return fitted.encoding.start if isinstance(fitted, Sharpener) else fitted
+    return trial_cases(fitted, chips)
 
 
 METHOD = Method(
@@ -34,7 +37,8 @@ METHOD = Method(
     tr("Sentinel-2 network"),
     _fit,
     takes=_takes,
-    on_trial=_on_trial,
+    trial_cases=_trial_cases,
+    linear=lambda fitted: getattr(fitted, "linear", None),
     bytes_per_thread=28e6,
     tool="sharpen",
     seconds_per_megapixel=1.1,

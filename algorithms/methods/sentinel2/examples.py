@@ -10,15 +10,16 @@ import numpy as np
 from ...core.grid import Window
 from ...core.image import Image, per_band
 from ...core.pair import Chip, Pair
-from ...core.progress import Progress
 from ...core.resample import high_pass
+from ...measurement.sensor import Sensor
+from ..estimator.estimator import Estimator
 from ..network.training.examples import Example
 from .bands import BANDS, GUIDES, SWIR, Layout
 from .encoding import Encoding
-from .reduction import OWN_BLURS, REAL_DELIVERY, Reduction
+from .reduction import OWN_BLURS, REAL_DELIVERY, Reduction, with_measured_blur
 
 _SIDE = 96  # pixels of 20 m
-_KNEE = 2.0  # errors beyond this many times the start's typical one count only linearly
+_KNEE = 2.0  # errors beyond this many times the linear estimate's typical one count only linearly
 _SUBSET_SHARE = 0.2  # of the examples, which lack some bands
 _SOFTENING = (-0.3, 0.7)  # the share of the short-wave infrared's detail that is taken away
 _NOISE = 0.04  # at most, of a band's deviation; reduction averages the sensor's own away
@@ -39,21 +40,22 @@ class Examples:
     def __call__(self, number: int) -> Example:
         rng = np.random.default_rng([self.seed, 1, number])
         layout, reduction = _layout(rng), _reduction(rng)
-        # A real scene's start is fitted to far more kinds of ground than one crop holds.
+        # A real scene's estimate is fitted to far more kinds of ground than one crop holds.
         crops = [self._crop(rng) for _ in range(rng.choice([1, 1, 2, 3]))]
         softening = rng.uniform(*_SOFTENING) * (rng.random() < 0.5)
         crops = [_softened(crop, softening).with_bands(layout.slots) for crop in crops]
         cases = [reduction(crop, layout) for crop in crops]
         chips = [_noisy(case.chip, rng) if reduction.delivery else case.chip for case in cases]
-        encoding = Encoding.fit(chips, layout, Progress())
-        view, truth = encoding.view(chips[0], chips[0].whole), cases[0].truth
+        chips = with_measured_blur(chips)
+        sensor = Sensor.measure(chips)
+        encoding, truth = Encoding.of(chips, sensor, layout), cases[0].truth
+        layers = Estimator.fit(chips, sensor).layers(chips[0])
+        linear, channels = encoding.network_input(layers, chips[0].whole)
         wanted = np.zeros((len(BANDS), *truth.shape), np.float32)
-        wanted[layout.slots] = (truth.data - view.plain - view.local) / per_band(
-            encoding.output_units
-        )
+        wanted[layout.slots] = (truth.data - linear) / per_band(encoding.output_units)
         typical = np.sqrt(np.square(wanted).sum(axis=0).mean())
         metric = np.diag(np.isin(range(len(BANDS)), layout.slots) / (_KNEE * typical))
-        return Example(view.channels, wanted, truth.valid, metric, encoding.conditions)
+        return Example(channels, wanted, truth.valid, metric, encoding.conditions)
 
     def _crop(self, rng: np.random.Generator) -> Chip:
         # By side and not by area, or the largest scene would be half of all that is seen.

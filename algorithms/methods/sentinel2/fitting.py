@@ -1,32 +1,30 @@
-"""Getting the network ready for one scene, and checking it there against its linear start."""
+"""Getting the network ready for one scene."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ...core.degradation import Case
 from ...core.grid import Window
 from ...core.image import per_band
-from ...core.pair import Chip, trusted_count
+from ...core.pair import Chip
 from ...core.progress import Progress
 from ..base import Fitted, Scene
-from ..multiband import METHOD as LINEAR
+from ..estimator import HYPERSHARPENING, for_few_bands
+from ..estimator.estimator import Estimator
 from ..network.architecture import Architecture
-from ..network.checkpoint import Checkpoint, bundled
-from ..network.evidence import Evidence
+from ..network.checkpoint import bundled
 from ..network.inference import Frame, Inference, choose_inference
-from ..network.numpy_network import NumpyInference
 from .bands import Layout
 from .encoding import RATIO, TASK, Encoding
-from .reduction import Reduction
+from .reduction import Reduction, with_measured_blur
 
 _RATIO_TOLERANCE = 0.25  # reprojection changes pixel sizes a little
-_TRIAL_PIXELS = 60_000  # coarse
-_TRIAL_SIDE = 16
-_OWN_REACH = 1  # coarse pixels, beyond the start's; further ones move values by under 1e-4
-_PIECE = 288  # fine pixels a side; larger ones outgrow the cache, and smaller ones are much halo
+_OWN_REACH = 1  # coarse pixels, beyond the estimate's; further ones move values by under 1e-4
+_STRIP = 144  # fine rows; more outgrow the cache, and fewer are much halo
 
 
 @dataclass(frozen=True)
@@ -34,107 +32,60 @@ class Sharpener:
     """The network, fitted to a scene.
 
     Attributes:
-        encoding: The start, and the way between the scene's bands and the network's channels.
+        linear: The estimate that it corrects.
+        encoding: The way between the scene's bands and the network's channels.
         architecture: The network's shape.
         inference: Runs the network, conditioned on this scene.
-        trust: For each band, the share of the correction that is used.
     """
 
+    linear: Estimator
     encoding: Encoding
     architecture: Architecture
     inference: Inference
-    trust: np.ndarray
 
     @property
     def reach(self) -> float:
-        return self.encoding.start.reach + _OWN_REACH
+        return self.linear.reach + _OWN_REACH
 
     @property
     def bytes_per_pixel(self) -> float:
-        return 40 + 4 * len(self.trust)
+        return self.linear.bytes_per_pixel
 
     def __call__(self, chip: Chip, window: Window, progress: Progress) -> np.ndarray:
-        fused = np.empty((len(self.trust), *window.shape), np.float32)
-        for place, around, inner in chip.pieces(window, self.reach, _PIECE):
-            plain, correction = self.parts(around, inner, progress)
-            result = per_band(self.trust) * correction
-            result += plain
-            self.encoding.start.haze.ease(result, around, inner)
-            place.cut(fused)[:] = result
+        slots, units = self.encoding.layout.slots, per_band(self.encoding.output_units)
+        layers = self.linear.layers(chip)
+        fused = np.empty((len(slots), *window.shape), np.float32)
+        for strip in window.strips(_STRIP):
+            frame = Frame.around(strip, chip, self.architecture)
+            linear, channels = self.encoding.network_input(layers, frame.known)
+            part = strip.within(window).cut(fused)
+            part[:] = strip.within(frame.known).cut(linear)
+            for piece, result in frame.results(self.inference, frame.filled(channels), progress):
+                piece.cut(part)[:] += units * result[slots]
         return fused
 
-    def parts(
-        self, chip: Chip, window: Window, progress: Progress
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Hypersharpening's result on `window`, and what the local slopes and the network add."""
-        frame = Frame.around(window, chip, self.architecture)
-        view = self.encoding.view(chip, frame.known)
-        inner = window.within(frame.known)
-        correction = inner.cut(view.local)
-        slots, units = self.encoding.layout.slots, per_band(self.encoding.output_units)
-        for piece, result in frame.results(self.inference, frame.filled(view.channels), progress):
-            piece.cut(correction)[:] += units * result[slots]
-        return inner.cut(view.plain), correction
+
+def trial_cases(fitted: Fitted, chips: Sequence[Chip]) -> list[Case]:
+    """The chips reduced as real products are made, which is what the network has to cope with."""
+    if not isinstance(fitted, Sharpener):
+        return []
+    cases = [Reduction()(chip, fitted.encoding.layout) for chip in chips]
+    cases = [case for case in cases if case.chip.trusted.any()]
+    measured = with_measured_blur([case.chip for case in cases]) if cases else []
+    return [replace(case, chip=chip) for case, chip in zip(cases, measured)]
 
 
 def fit_sentinel2(scene: Scene, progress: Progress) -> Fitted:
-    """The bundled network on this scene's start, trusted for each band as far as a trial shows.
-
-    Args:
-        scene: The measured pair.
-        progress: Gets the guard's scores, and a warning if it falls back on the start.
-    """
+    """The bundled network on this scene's linear estimate; or that alone, for other pixel sizes."""
+    linear = for_few_bands(scene, None, progress)
     layout = Layout.of(scene.guide_positions.tolist(), scene.positions.tolist())
     if layout is None or abs(scene.pair.geometry.ratio - RATIO) > _RATIO_TOLERANCE:
         progress.log(
             "The Sentinel-2 network is for 20 m bands under the four 10 m ones, so these are "
-            f"sharpened by {LINEAR.name}."
+            f"sharpened by {HYPERSHARPENING.name}."
         )
-        return LINEAR.fit(scene, LINEAR.settings(), progress)
+        return linear
     checkpoint = bundled("sentinel2", TASK)
-    encoding = Encoding.fit(scene.ground, layout, progress)
-    progress.log(encoding.start.prediction.summary(scene.numbers))
-    trust = _guard(checkpoint, scene, layout, progress)
+    encoding = Encoding.of(scene.ground, scene.sensor, layout)
     inference = choose_inference(checkpoint.conditioned(encoding.conditions), progress)
-    return Sharpener(encoding, checkpoint.architecture, inference, trust)
-
-
-def _guard(checkpoint: Checkpoint, scene: Scene, layout: Layout, progress: Progress) -> np.ndarray:
-    evidence = _trial(checkpoint, scene.ground, layout, progress)
-    if evidence is None:
-        progress.warn(
-            "The layers share too little unbroken ground to check the network on, so only "
-            f"{LINEAR.name} is used."
-        )
-        return np.zeros(len(scene.numbers))
-    left = np.sqrt((evidence.remaining + 1e-30) / (evidence.error + 1e-30)).mean()
-    progress.log(f"Guard: on a reduced sample, the network's error is {left:.2f} of its start's.")
-    if evidence.harmed.any():
-        progress.warn(
-            f"The network would harm bands {', '.join(map(str, scene.numbers[evidence.harmed]))} "
-            f"of this scene, so they lean on {LINEAR.name}."
-        )
-    return evidence.trust
-
-
-def _trial(
-    checkpoint: Checkpoint, chips: Sequence[Chip], layout: Layout, progress: Progress
-) -> Evidence | None:
-    """The whole method, fitted anew to a sample one scale down. None if that is too small."""
-    chosen: list[Chip] = []
-    for chip in chips:
-        if min(chip.coarse.shape) >= _TRIAL_SIDE and trusted_count(chosen) < _TRIAL_PIXELS:
-            chosen.append(chip)
-    cases = [Reduction()(chip, layout) for chip in chosen]
-    cases = [case for case in cases if case.chip.trusted.any() and case.truth.valid.any()]
-    if not cases:
-        return None
-    encoding = Encoding.fit([case.chip for case in cases], layout, progress)
-    inference = NumpyInference(checkpoint.conditioned(encoding.conditions))
-    network = Sharpener(encoding, checkpoint.architecture, inference, np.ones(len(layout.slots)))
-    corrections = []
-    for case in cases:
-        plain, offered = network.parts(case.chip, case.chip.whole, progress)
-        valid = case.truth.valid
-        corrections.append(((case.truth.data - plain)[:, valid], offered[:, valid]))
-    return Evidence.of(corrections)
+    return Sharpener(linear, encoding, checkpoint.architecture, inference)

@@ -1,7 +1,8 @@
-"""Sentinel-2 one scale down, where the 20 m bands are the truth, for training and for the guard."""
+"""Sentinel-2 one scale down, where the 20 m bands are the truth, for training."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -11,7 +12,8 @@ from ...core.delivery import Delivery
 from ...core.grid import Geometry
 from ...core.image import Image
 from ...core.pair import Chip
-from ..multiband.prediction import with_blur
+from ...core.progress import Progress
+from ...measurement.blur import measure_blur
 from .bands import Layout
 from .encoding import RATIO
 
@@ -23,6 +25,7 @@ OWN_BLURS = np.array([0.97, 1.02, 1.0, 1.03, 1.21, 1.16])
 REAL_DELIVERY = Delivery(stagger=1, jitter=0.09, band_offset=0.05, blur_spread=0.03, noise=0.004)
 REAL_SIGMA = 0.38
 REAL_GUIDE_SIGMA = 0.43
+_SIGMAS = (0.25, 0.9)  # the blurs that are tried, in coarse pixels
 
 
 @dataclass(frozen=True)
@@ -41,12 +44,18 @@ class Reduction:
 
     def __call__(self, chip: Chip, layout: Layout) -> Case:
         """The case whose truth is the chip's coarse image."""
-        guides = reduce_image(chip.fine, with_blur(chip, self.guide_sigma).resampler)
+        guides = reduce_image(chip.fine, chip.with_blur(self.guide_sigma).resampler)
         case = simulate(guides, chip.coarse, Geometry((RATIO, RATIO)))
         sigmas, truth, reduced = self.sigmas[layout.slots], chip.coarse.filled(), case.chip
         if self.delivery:
             data = self.delivery(truth, reduced.geometry, reduced.coarse.shape, sigmas=sigmas)
         else:
-            maps = [with_blur(reduced, round(sigma, 2)).resampler.down for sigma in sigmas]
+            maps = [reduced.with_blur(round(sigma, 2)).resampler.down for sigma in sigmas]
             data = np.stack([down(band) for down, band in zip(maps, truth)])
         return replace(case, chip=replace(reduced, coarse=Image(data, reduced.coarse.valid)))
+
+
+def with_measured_blur(chips: Sequence[Chip]) -> list[Chip]:
+    """Reduced chips with the blur that a run would find in them."""
+    sigma = round(measure_blur(chips, chips[0].geometry.sigma, _SIGMAS, Progress()).sigma, 2)
+    return [chip.with_blur(sigma) for chip in chips]

@@ -14,14 +14,15 @@ from ....core.image import Image, mix_bands, per_band
 from ....core.pair import Chip
 from ....core.resample import Resampler, high_pass, smooth
 from ....core.sensors import TYPICAL_GAIN
-from ....core.spectra import frequencies, from_spectrum, to_spectrum
-from ...classical.start import Start
+from ....estimation.spectra import frequencies, from_spectrum, to_spectrum
+from ....measurement.sensor import Sensor
+from ...estimator.estimator import Estimator
 from ..encoding import Encoding
 from .collage import collage
 from .examples import MAX_SIDE, Example
 
 _USUAL_RATIO = 4.0
-_KNEE = 2.5  # errors beyond this many times the start's typical one count only linearly
+_KNEE = 2.5  # errors beyond this many times the linear estimate's typical one count only linearly
 _CALM = 0.1  # of the mean contrast; ground that is calmer still weighs no more
 _SMALLEST = 128  # pixels a side that shrinking leaves
 _CLEAN_SHARE = 0.2  # of the cases, in which the MS is exactly a blur of the truth
@@ -197,17 +198,16 @@ def _visibility(detail: np.ndarray) -> np.ndarray:
 
 
 def example_of(case: Case, mixes: int) -> Example:
-    """A case in the network's terms. Its errors count as in ERGAS, relative to the start's own."""
+    """A case in the network's terms. Errors count as in ERGAS, relative to the estimator's own."""
     chip, valid = case.chip, case.truth.valid
-    start = Start.fit([chip])
-    encoding = Encoding.of(start, chip.geometry.ratio, mixes)
-    layers = start.layers(chip)
-    fused, detail = layers.inject(chip.whole)
-    wanted = _beyond_scene_gains(encoding.encode(case.truth.data - fused) * valid, detail * valid)
+    sensor = Sensor.measure([chip])
+    encoding = Encoding.of([chip], sensor, mixes)
+    fused, inputs = encoding.network_input(Estimator.fit([chip], sensor).layers(chip), chip.whole)
+    lacking = encoding.encode(case.truth.data - fused)
+    wanted = _beyond_scene_gains(lacking * valid, inputs[-2] * valid)
     to_bands = encoding.error_weights[:, None] * encoding.decoder
     metric = np.linalg.qr(np.vstack([to_bands, np.zeros((mixes, mixes))]), mode="r")
     error = np.sqrt(np.square(mix_bands(metric, wanted)).sum() / max(valid.sum(), 1))
-    inputs = encoding.network_input(layers, chip.whole, fused, detail)
     weights = _visibility(high_pass(chip.sharp[0], 1.0)) * valid
     return Example(inputs, wanted, weights, metric / max(_KNEE * error, 1e-9), encoding.conditions)
 

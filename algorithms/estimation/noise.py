@@ -1,0 +1,132 @@
+"""An image's noise, told from the ground by its fine grain or by its many bands."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import linalg
+
+from ..core.blas import matmul
+from ..core.image import erode
+from ..core.resample import filtered, smooth
+from .sampling import gathered, safe_divide
+
+# Taps from the centre on. The first filter passes the spectrum's corners, and the second the octave
+# below. Both keep the energy of white noise.
+_FINEST = np.array([6, -4, 1]) / math.sqrt(70)
+_MIDDLE = np.array([2, 0, -1]) / math.sqrt(6)
+_WINDOW = 2.0  # sigma, pixels
+_LEVELS = 8  # of contrast, at which the two are compared
+_ROUGHEST = 0.1  # the most energy that ground has in the first filter, over that in the second
+
+_SUPPORT = 3  # pixels for each band that takes part in one regression
+_JITTER = 1e-9  # of a band's variance; exact copies of a band would make the inverse singular
+_QUIET = 3  # times the typical band's noise; the bands under it are trusted to predict the rest
+_SATURATED = 0.02  # of the pixels, beyond what is usual among the bands
+_PREDICTORS = 20  # their leading components
+# A band is junk if what they leave of it passes all three: so many times what they leave of the
+# typical band, and these shares of its own deviation and of its own level.
+_JUNK_OVER_TYPICAL = 5
+_JUNK_OF_SPREAD = 0.5
+_JUNK_OF_LEVEL = 0.15
+
+
+def grain_of(image: np.ndarray) -> np.ndarray:
+    """The finest detail of a (band, row, column) image, which keeps all the energy of its noise."""
+    return filtered(image - image[:, :1, :1], _FINEST, _FINEST)
+
+
+def white_noise(images: Sequence[np.ndarray], masks: Sequence[np.ndarray]) -> np.ndarray:
+    """Each band's deviation of white noise, from the masked pixels of (band, row, column) images.
+
+    The ground's finest detail grows with its contrast, and noise does not. So the noise is the
+    intercept of the one on the other.
+    """
+    finest, middle = [], []
+    for image in images:
+        level = image - image[:, :1, :1]
+        finest.append(grain_of(image))
+        middle.append(smooth(np.square(filtered(level, _MIDDLE, _MIDDLE)), _WINDOW))
+    clear = [np.pad(erode(mask, 2)[1:-1, 1:-1], 1) for mask in masks]
+    stride = sum(map(np.sum, clear)) // 30_000 * 2 + 1
+    grain, contrast = (gathered(parts, clear)[:, ::stride] for parts in (finest, middle))
+    if grain.shape[1] < _LEVELS**2:
+        return np.zeros(len(grain))
+    intercepts = np.sqrt([_intercept(*band) for band in zip(grain**2, contrast)])
+    # Grain that the bands share is ground too. Such a filter leaves few independent pixels.
+    count, covariance = grain.shape[1] // 4, matmul(grain, grain.T) / grain.shape[1]
+    noise = np.minimum(intercepts, unexplained(covariance, count))
+    # No mix of the bands can have less grain than its noise, but by chance (Marchenko and Pastur).
+    highest = linalg.eigvalsh(
+        np.diag(noise**2), covariance + np.diag(1e-9 * covariance.diagonal() + 1e-300)
+    )[-1]
+    chance = max(1 - math.sqrt(len(grain) / count), 0.5)
+    return np.asarray(noise / max(chance * math.sqrt(max(highest, 0)), 1))
+
+
+def _intercept(finest: np.ndarray, middle: np.ndarray) -> float:
+    # Saturated or filled ground is flat, and shows no noise.
+    order = np.argsort(middle)[np.count_nonzero(middle == 0) :]
+    if len(order) < _LEVELS**2:
+        return 0.0
+    y, x = (
+        np.array([part.mean() for part in np.array_split(values[order], _LEVELS)])
+        for values in (finest, middle)
+    )
+    weights = safe_divide(y.max(), y) ** 2 + 1e-30
+    y_mean, x_mean = (np.average(values, weights=weights) for values in (y, x))
+    slope = safe_divide(weights @ ((x - x_mean) * y), weights @ (x - x_mean) ** 2)
+    slope = np.clip(slope, 0, _ROUGHEST)
+    # Speckle grows with the contrast too, but has far more of the finest detail than any ground.
+    speckle = (y.mean() - _ROUGHEST * x.mean()) / (1 - _ROUGHEST)
+    return float(max((y_mean - slope * x_mean) / (1 - slope), speckle, 0))
+
+
+def unexplained(covariance: np.ndarray, count: int) -> np.ndarray:
+    """The deviation of what a regression on the other bands leaves of each band.
+
+    It is a little above the band's noise, since the others are noisy too.
+
+    Args:
+        covariance: (band, band).
+        count: The pixels that it was taken from. With few, only every n-th band is used.
+    """
+    spread = np.sqrt(covariance.diagonal())
+    unit = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+    correlation = covariance * np.outer(unit, unit) + _JITTER * np.eye(len(unit))
+    stride = min(math.ceil(_SUPPORT * len(unit) / count), len(unit))
+    shares = np.empty(len(unit))
+    for start in range(stride):
+        precision = linalg.inv(correlation[start::stride, start::stride]).diagonal()
+        freedom = max(count - len(precision), 1) / count
+        shares[start::stride] = 1 / (np.maximum(precision, 1) * freedom)
+    return np.asarray(spread * np.sqrt(shares))
+
+
+def junk_bands(pixels: np.ndarray) -> np.ndarray:
+    """Which bands of (band, count) `pixels` are mostly noise, and far noisier than the rest.
+
+    Where water vapour lets no light through, atmospheric correction divides by nearly nothing.
+    A band that is merely dark, or whose ground is flat, is not junk.
+    """
+    count = pixels.shape[1]
+    centred = pixels - pixels.mean(axis=1, keepdims=True, dtype=float)
+    covariance = matmul(centred, centred.T) / count
+    noise = unexplained(covariance, count)
+    if not noise.any():
+        return np.zeros(len(noise), bool)
+    quiet = noise <= _QUIET * np.median(noise[noise > 0])
+    # Junk bands can seem quiet: they saturate on the same pixels, and so predict one another.
+    saturated = (pixels == pixels.max(axis=1, keepdims=True)).mean(axis=1)
+    quiet &= saturated <= np.median(saturated[quiet]) + _SATURATED
+    energy, axes = linalg.eigh(covariance[np.ix_(quiet, quiet)])
+    leading = slice(-max(min(_PREDICTORS, count // _SUPPORT, quiet.sum() // _SUPPORT), 1), None)
+    explained = np.square(covariance[:, quiet] @ axes[:, leading]) / (energy[leading] + 1e-300)
+    left = np.sqrt(np.maximum(covariance.diagonal() - explained.sum(axis=1), noise**2))
+    return np.asarray(
+        (left > _JUNK_OVER_TYPICAL * np.median(left[noise > 0]))
+        & (left > _JUNK_OF_SPREAD * np.sqrt(covariance.diagonal()))
+        & (left > _JUNK_OF_LEVEL * np.sqrt(np.square(pixels, dtype=float).mean(axis=1)))
+    )

@@ -1,0 +1,79 @@
+"""A cube's noise, and the few spectral directions that rise above it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from ..core.blas import matmul
+from ..core.image import mix_bands, per_band
+from .noise import unexplained
+
+_MAX_COMPONENTS = 40  # time and memory grow with it, and further ones hold little
+_ROUNDS = 2
+_PIECE = 4096  # pixels that are held in double precision at once
+_LEAST_NOISE = 1e-4  # of a band's deviation; no sensor is 80 dB above its noise
+_ROUNDING = 1e-7  # of float32
+_LEAST_OF_UNEXPLAINED = 0.5
+_EDGE_MARGIN = 1.05  # for the error in the estimated noise
+_LEAST_SHARE = 0.2  # of a band's noise that is taken to lie outside the components
+
+
+@dataclass(frozen=True)
+class Subspace:
+    """`basis` is (band, component), orthonormal once each band is divided by its `noise`."""
+
+    mean: np.ndarray
+    noise: np.ndarray
+    basis: np.ndarray
+
+    @classmethod
+    def fit(cls, pixels: np.ndarray) -> Subspace:
+        """Factor analysis of (band, count) pixels: noise is what the leading components leave."""
+        bands, count = pixels.shape
+        mean = pixels.mean(axis=1, dtype=float)
+        pieces = (
+            pixels[:, start : start + _PIECE] - mean[:, None] for start in range(0, count, _PIECE)
+        )
+        covariance = np.sum([matmul(centred, centred.T) for centred in pieces], axis=0) / count
+        floor = _LEAST_NOISE * np.sqrt(covariance.diagonal()) + _ROUNDING * np.abs(mean).max()
+        floor = np.maximum(floor, 1e-27)
+        noise = np.maximum(unexplained(covariance, count), floor)
+        # A band that becomes a component of its own would seem ever less noisy.
+        floor = np.maximum(floor, _LEAST_OF_UNEXPLAINED * noise)
+        limit = max(1, min(_MAX_COMPONENTS, bands // 2, count // 4))
+        # Pure noise reaches this far (Marchenko and Pastur).
+        edge = (_EDGE_MARGIN * (1 + np.sqrt(bands / count))) ** 2
+
+        def analysed(noise: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
+            energy, vectors = linalg.eigh(covariance / np.outer(noise, noise), driver="evd")
+            size = int(np.clip((energy > edge).sum(), 1, limit))
+            return np.maximum(energy[::-1], 0), vectors[:, ::-1], size
+
+        energy, vectors, size = analysed(noise)
+        for _ in range(_ROUNDS):
+            outside = vectors[:, size:] ** 2
+            share = np.maximum(outside.sum(axis=1), _LEAST_SHARE) * (1 - size / count)
+            noise = np.maximum(noise * np.sqrt(outside @ energy[size:] / share), floor)
+            energy, vectors, size = analysed(noise)
+        return cls(mean, noise, vectors[:, :size])
+
+    @property
+    def size(self) -> int:
+        return self.basis.shape[1]
+
+    @property
+    def spectra(self) -> np.ndarray:
+        """(band, component), in the bands' units."""
+        return np.asarray(self.noise[:, None] * self.basis)
+
+    def encode(self, data: np.ndarray) -> np.ndarray:
+        """Components, each with unit noise."""
+        return mix_bands(self.basis.T / self.noise, data - per_band(self.mean))
+
+    def decode(self, components: np.ndarray, bands: slice = slice(None)) -> np.ndarray:
+        data = mix_bands(self.spectra[bands], components)
+        data += per_band(self.mean[bands])
+        return data

@@ -1,0 +1,33 @@
+"""Ridge regression in a sliding Gaussian window."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..core.resample import smooth
+
+
+def windowed_ridge(
+    inputs: np.ndarray, targets: np.ndarray, strength: np.ndarray | float, sigma: float
+) -> np.ndarray:
+    """The slopes (input, target, row, column) that best give `targets` around each pixel.
+
+    Args:
+        inputs: (input, row, column), about zero.
+        targets: (target, row, column), about zero.
+        strength: The positive ridge, in the inputs' squared units. It may vary by pixel.
+        sigma: The window's width, in pixels.
+    """
+    grams, products = (smooth(inputs[:, None] * other, sigma) for other in (inputs, targets))
+    strength, count = np.asarray(strength, np.float32), len(inputs)
+    grams[np.diag_indices(count)] += strength
+    # Elimination on whole images: `np.linalg.solve` calls LAPACK once a pixel, and is far slower.
+    for pivot in range(count):
+        # In exact arithmetic no pivot is below the ridge.
+        inverse = 1 / np.maximum(grams[pivot, pivot], strength)
+        for rows in (products, grams[:, pivot + 1 :]):
+            rows[pivot] *= inverse
+            for other in range(count):
+                if other != pivot:
+                    rows[other] -= grams[other, pivot] * rows[pivot]
+    return products

@@ -1,0 +1,75 @@
+"""Cleaning the guide: taking out its noise, and a PAN's own softness."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...core.image import Image
+from ...core.pair import Chip
+from ...core.resample import filtered
+from ...estimation.denoising import Denoiser
+from ...estimation.sampling import detail_of, gathered, safe_divide
+from ...measurement.sensor import Sensor
+
+_CHIPS = 4
+_NOTABLE_NOISE = 0.01  # of the energy of a band's finest detail; less is not worth the time
+_TOLERABLE_NOISE = 0.08  # the same; a PAN that has this much is restored by half
+# Variances of a blur, in squared PAN pixels.
+_TYPICAL_SOFTNESS = 0.09  # the mean of the training pairs' best values, taken as 0 where negative
+# What a PAN lacks of the nominal blur, and what is then taken out of it. More would ring at edges,
+# and far more is no PAN's softness but a sharper sensor.
+_SOFTNESS = ((0, 0.25, 0.6, 1.2), (0, 0.25, 0.25, 0))
+_CRISP = 0.3  # what a sharpness of 1 adds
+
+
+def noise_shares(chips: Sequence[Chip], sensor: Sensor) -> np.ndarray:
+    """Each guide band's noise, over the energy of its finest detail. Pure noise has about 2."""
+    chips = chips[:_CHIPS]
+    details = gathered((detail_of(c.sharp) for c in chips), (c.fine.valid for c in chips))
+    return safe_divide(sensor.guide_noise**2, np.square(details).mean(axis=1))
+
+
+def softness(chips: Sequence[Chip], sensor: Sensor, nominal_sigma: float) -> float:
+    """The variance of the blur that a PAN has beyond that of an ideal result.
+
+    If the PAN needs less blur than the sensor's MTF to match the MS, it carries the difference
+    already. Resampling hides that, so the rougher the MS is, the more a typical value counts.
+    """
+    geometry = chips[0].geometry
+    lacking = (nominal_sigma**2 - geometry.sigma**2) * geometry.ratio**2
+    measured = np.interp(lacking, *_SOFTNESS)
+    variance = measured + sensor.transfer.roughness * (_TYPICAL_SOFTNESS - measured)
+    return float(variance / (1 + noise_shares(chips, sensor)[0] / _TOLERABLE_NOISE))
+
+
+def to_taste(variance: float, sharpness: float) -> float:
+    """The variance to take out: none at a `sharpness` of 0, `variance` at 0.5, and more above."""
+    return float(np.interp(sharpness, [0, 0.5, 1], [0, variance, variance + _CRISP]))
+
+
+@dataclass(frozen=True)
+class Cleaning:
+    """`softness` is the variance of the blur that is taken out of the guide, in its own pixels."""
+
+    denoiser: Denoiser | None = None
+    softness: float = 0.0
+
+    @classmethod
+    def fit(cls, chips: Sequence[Chip], sensor: Sensor, softness: float) -> Cleaning:
+        if noise_shares(chips, sensor).max() < _NOTABLE_NOISE:
+            return cls(None, softness)
+        return cls(Denoiser.fit([chip.fine for chip in chips], sensor.guide_noise), softness)
+
+    def __call__(self, chip: Chip) -> Chip:
+        """The chip with its guide cleaned, and with the blur that then gives its coarse image."""
+        guide = self.denoiser(chip.sharp) if self.denoiser else chip.sharp
+        if self.softness:
+            taps = (1 + self.softness, -self.softness / 2)
+            guide, geometry = filtered(guide, taps, taps), chip.geometry
+            chip = chip.with_blur(np.sqrt(geometry.sigma**2 + self.softness / geometry.ratio**2))
+        return (
+            chip if guide is chip.fine.data else replace(chip, fine=Image(guide, chip.fine.valid))
+        )

@@ -1,0 +1,155 @@
+"""Predicting the components from the guide, learnt where both are known: on the coarse grid."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import linalg
+
+from ...core.blas import matmul
+from ...core.image import mix_bands, per_band
+from ...core.pair import Chip
+from ...core.progress import Progress
+from ...core.resample import smooth
+from ...core.sensors import HYPERSPECTRAL_BANDS
+from ...estimation.kernels import Kernels
+from ...estimation.ridge import folds_of, principal_directions, ridge, validated_ridge
+from ...estimation.sampling import (
+    detail_of,
+    each,
+    gathered,
+    inlier_weights,
+    interior,
+    masked_detail,
+    safe_divide,
+)
+
+_DETAIL = 0.65  # sigma, coarse pixels
+_BROAD_SHARE = 0.05  # not 0, so that differences between large fields still count a little
+_MINOR = 0.1  # of one guide band's energy; weaker components are not raised to the others'
+_CALM = 0.3  # of the mean contrast; calmer ground is mostly noise, and gains no more weight
+_CLEAR = 3.0  # times its noise; a component with this much detail counts half as much as any
+# What holds between coarse pixels holds only in part between fine ones. On the training cubes,
+# this share of the kernels' fitted weights scores higher than all or none.
+_TRANSFER = 0.4
+# How many times finer grained than its brightness a matching guide's colours may be, and the
+# mismatch that halves that.
+_TOLERANCE = 30.0
+_UNLIKE = 0.05
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """A linear map of the guide, which kernel terms may bend.
+
+    Attributes:
+        mean: Of the guide's bands.
+        rotation: Gives the principal components of their detail, the strongest first.
+        slopes: (coarse component, guide component).
+        scales: Makes each coarse component's detail count alike, unless it is mostly noise.
+        damping: Takes out of the guide components' fine detail what does not carry over.
+        kernels: Of the guide's colours.
+        bends: (coarse component, kernel).
+    """
+
+    mean: np.ndarray
+    rotation: np.ndarray
+    slopes: np.ndarray
+    scales: np.ndarray
+    damping: np.ndarray
+    kernels: Kernels | None = None
+    bends: np.ndarray | None = None
+
+    @classmethod
+    def fit(
+        cls, chips: Sequence[Chip], mismatch: float, kernels: Kernels | None, progress: Progress
+    ) -> Prediction:
+        """Fits the map so that the detail of its result, once reduced, comes near the components'.
+
+        Args:
+            chips: Each holds the cleaned guide, and the components without gaps.
+            mismatch: How unlike the bands the guide is; see `Transfer`.
+            kernels: With them, the map bends as far as held-out ground bears that out.
+            progress: Is only asked whether to cancel.
+        """
+        masks = [interior(chip.trusted) for chip in chips]
+        guides, targets = (
+            _emphasised(part, masks) for part in zip(*((c.reduced, c.coarse.data) for c in chips))
+        )
+        x = gathered(guides, masks)
+        unit = safe_divide(1, np.sqrt(np.square(x).mean(axis=1)))
+        energy, axes = principal_directions(x * unit[:, None])
+        axes *= np.where(axes.sum(axis=1, keepdims=True) < 0, -1, 1)
+        rotation = axes * unit / np.sqrt(energy + _MINOR)[:, None]
+        x, y = matmul(rotation, x), gathered(targets, masks)
+        power = np.square(y).mean(axis=1)
+        scales = (power + _CLEAR**2) ** -0.5
+        scales *= safe_divide(1, np.sqrt(power @ scales**2))
+        scaled = [image * per_band(scales) for image in targets]
+        folds = gathered(
+            (folds_of(y[:HYPERSPECTRAL_BANDS] * mask) for y, mask in zip(scaled, masks)), masks
+        )
+        # At first all ground has about an equal say, or a few clouds or roofs would decide.
+        contrasts = (
+            smooth(np.square(g * per_band(unit)).mean(axis=0) + np.square(y).sum(axis=0), 1.0) / 2
+            for g, y in zip(guides, scaled)
+        )
+        weights = (gathered(contrasts, masks).clip(0) + _CALM) ** -0.5
+        first = scales[:, None] * validated_ridge(x * weights, y * weights, folds) @ rotation
+        misfits = [y - mix_bands(first, g) for y, g in zip(scaled, guides)]
+        weights = gathered(inlier_weights(misfits, masks), masks)
+        x, y = x * weights, y * weights
+        slopes = validated_ridge(x, y, folds)
+        mean = gathered((chip.reduced for chip in chips), masks).mean(axis=1)
+        damping = _damping(chips[:2], rotation, 1 + _TOLERANCE / (1 + (mismatch / _UNLIKE) ** 2))
+        linear = cls(mean, rotation, slopes, scales, damping)
+        if kernels is None:
+            return linear
+        reduced = each(lambda chip: chip.resampler.down(kernels(chip.fine.data)), chips, progress)
+        features = gathered(_emphasised(reduced, masks), masks) * weights
+        along = ridge(matmul(x, x.T), matmul(x, features.T), 1e-5).T
+        left = y - matmul(slopes, x)
+        whitening, directions = kernels.whitening, principal_directions(left)[1]
+        features = matmul(whitening, features - matmul(along, x))
+        bends = directions.T @ validated_ridge(features, matmul(directions, left), folds)
+        bends = _TRANSFER * bends @ whitening
+        return replace(linear, slopes=slopes - bends @ along, kernels=kernels, bends=bends)
+
+    def guides(self, bands: np.ndarray) -> np.ndarray:
+        """The principal components of the guide's bands, on either grid."""
+        return mix_bands(self.rotation, bands - per_band(self.mean))
+
+    def bent(self, bands: np.ndarray) -> np.ndarray | None:
+        """What the kernels add to the linear map of the guide's bands, if there are any."""
+        return None if self.kernels is None else self.kernels(bands, self.bends)
+
+
+def _emphasised(images: Sequence[np.ndarray], masks: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """The images with their broad patterns damped, since the coarse image supplies those."""
+    level = per_band(gathered(images, masks).mean(axis=1))
+    centred, broad = [image - level for image in images], np.float32(_BROAD_SHARE)
+    return [
+        broad * x + (1 - broad) * masked_detail(x, mask, _DETAIL) for x, mask in zip(centred, masks)
+    ]
+
+
+def _damping(chips: Sequence[Chip], rotation: np.ndarray, tolerance: float) -> np.ndarray:
+    """Scales down the colours of a guide that are finer grained than its brightness.
+
+    Bands that lie slightly apart, or were aliased or demosaiced differently, differ in zips and
+    speckle. Those vanish on the coarse grid, where no fit can see them, and the slopes on such
+    differences are steep. Bands that the guide matches show that its colours are real, so there the
+    `tolerance` is wide.
+    """
+    if len(rotation) == 1:
+        return np.eye(1)
+    lost = (chip.fine.data - chip.resampler.up(chip.reduced) for chip in chips)
+    fine = matmul(rotation, gathered(lost, (chip.fine.valid for chip in chips)))
+    kept = (detail_of(chip.reduced) for chip in chips)
+    coarse = matmul(rotation, gathered(kept, (chip.trusted for chip in chips)))
+    fine, coarse = (matmul(x, x.T) + 1e-6 * x.shape[1] * np.eye(len(x)) for x in (fine, coarse))
+    grain, axes = linalg.eigh(fine, coarse)
+    shares = np.minimum(tolerance * fine[0, 0] / coarse[0, 0] / grain, 1)
+    return np.asarray(np.linalg.solve(axes.T, shares[:, None] * axes.T))

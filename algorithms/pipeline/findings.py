@@ -1,0 +1,82 @@
+"""Telling the user what checking a fitted result found."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..core.grid import Window
+from ..core.pair import trusted_count
+from ..core.progress import Progress
+from ..estimation.sampling import gathered
+from ..methods.base import Fitted, Scene
+from ..methods.estimator.guide import noise_shares
+from .agreement import Misfit
+from .guard import BREAK_EVEN, Verdict
+
+_CHIPS = 4
+_MISFIT_SIDE = 40  # coarse pixels
+_NOTABLE_DISAGREEMENT = 0.02  # of the ground; real pairs of one date stay under it
+_MOSTLY_NOISE = 1.0  # see `noise_shares`
+
+
+def tell_of_guard(verdict: Verdict | None, scene: Scene, progress: Progress) -> None:
+    if verdict is None:
+        progress.log("Guard: the layers share too little unbroken ground for a trial.")
+        return
+    progress.log(
+        f"Guard: on a reduced sample, the error is {verdict.error:.2f} of plain enlargement's."
+    )
+    for shares, subject, simpler in (
+        (verdict.network, "the network", "its linear estimate"),
+        (verdict.detail, "sharpening", "plain enlargement"),
+    ):
+        for found, tell, outcome in (
+            (
+                shares < BREAK_EVEN,
+                progress.warn,
+                f"worse than {simpler}, so the result leans on that",
+            ),
+            (
+                (shares >= BREAK_EVEN) & (shares < 1),
+                progress.log,
+                f"little better than {simpler}, so it is held back",
+            ),
+        ):
+            if found.any():
+                tell(f"{scene.naming(found)}: on a reduced sample, {subject} came out {outcome}.")
+
+
+def disagreeing(scene: Scene) -> float:
+    """The share of the sampled ground on which the images show different things."""
+    if scene.sensor.agreement:
+        return scene.sensor.agreement.share(scene.samples)
+    return 1 - trusted_count(scene.ground) / trusted_count(scene.samples)
+
+
+def checked(applied: Fitted, scene: Scene, progress: Progress) -> dict[str, str]:
+    """How well the images agree with one another and with the result, as label and text."""
+    sensor, chips = scene.sensor, scene.samples[:_CHIPS]
+    if noise_shares(scene.ground, sensor).min() > _MOSTLY_NOISE:
+        progress.warn(
+            "The guide's finest detail is mostly noise or speckle, so little of it is used, and "
+            "the result is not as sharp as its pixels."
+        )
+    masks = [chip.trusted for chip in chips]
+    values = gathered((chip.coarse.data for chip in chips), masks)
+    ratio = np.median(np.sqrt(np.square(values).mean(axis=1)) / sensor.noise)
+    progress.log(f"Estimated SNR: {20 * np.log10(max(ratio, 1)):.0f} dB in the coarse bands.")
+    share = disagreeing(scene)
+    if sensor.agreement and share >= _NOTABLE_DISAGREEMENT:
+        progress.warn(
+            f"The two images disagree on {share:.0%} of the sampled ground, as under a cloud, a "
+            "shadow or a change; it gets no detail, and `diagnostics` maps it."
+        )
+    largest = max(scene.ground, key=lambda chip: int(chip.trusted.sum()))
+    row, col = np.argwhere(largest.trusted)[largest.trusted.sum() // 2] - _MISFIT_SIDE // 2
+    middle = Window(max(int(row), 0), max(int(col), 0), _MISFIT_SIDE, _MISFIT_SIDE)
+    chip = largest.near(largest.geometry.fine_window(middle, largest.fine.shape))[0]
+    misfit = Misfit.of(applied(chip, chip.whole, progress), chip, sensor, values.std(axis=1))
+    findings = {"Disagreement": f"{share:.1%} of the sampled ground", "Misfit": str(misfit)}
+    for label, text in findings.items():
+        progress.log(f"{label}: {text}.")
+    return findings
