@@ -42,6 +42,7 @@ WHITE_DETAIL = float(np.mean((1 - smoothing_response(DETAIL)) ** 2))  # of white
 
 _PIXELS = 80_000  # coarse
 _CUBE_PIXELS = 12_000
+_PIXELS_A_GUIDE = 12  # with so few for each further guide band, a match says nothing
 _RIDGE = 0.003
 _LEAST_NOISE = 0.003  # of a band's detail; less makes no difference, and none would divide by zero
 _OWN_ERROR = 0.002  # of a resampled band's detail, at least
@@ -128,6 +129,10 @@ class Sensor:
         grain = np.square(brightness * guide_noise).sum() / geometry.ratio**2
         white = np.append(runs**2 @ subspace.noise**2, grain)
         transfer = Transfer.fit(stacks, masks, geometry.sigma, white)
+        if matching:
+            # Several guide bands can match a few pixels by chance, which shows no error in them.
+            chance = (_PIXELS_A_GUIDE * (len(guides) - 1) / guides.shape[1]) ** 2
+            transfer = replace(transfer, disagreement=transfer.disagreement + chance)
         # A response below the Gaussian's would have to be raised, and its errors with it.
         sharpening = HighPass.nearest(1 - 1 / np.maximum(transfer.gain(np.hypot(*GRID)), 1))
         sensor = cls(
