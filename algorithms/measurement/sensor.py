@@ -129,8 +129,8 @@ class Sensor:
         grain = np.square(brightness * guide_noise).sum() / geometry.ratio**2
         white = np.append(runs**2 @ subspace.noise**2, grain)
         transfer = Transfer.fit(stacks, masks, geometry.sigma, white)
-        if matching:
-            # Several guide bands can match a few pixels by chance, which shows no error in them.
+        if bands == 1:
+            # Several guide bands can match a few pixels by chance, and no second band shows that.
             chance = (_PIXELS_A_GUIDE * (len(guides) - 1) / guides.shape[1]) ** 2
             transfer = replace(transfer, disagreement=transfer.disagreement + chance)
         # A response below the Gaussian's would have to be raised, and its errors with it.
