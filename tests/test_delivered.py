@@ -29,7 +29,8 @@ def test_delivered_forms_beat_the_best_classical_peer(data, tmp_path):
 )
 def test_real_pairs_come_out_clean(data, name):
     fused, chip = delivered.fused_in_memory("dccnp", *delivered.real_pairs(data)[name])
-    assert not artefacts(fused, chip).are_visible
+    found = artefacts(fused, chip)
+    assert not found.are_visible, found
     assert abs(delivered.ndvi_shift(fused, chip, *delivered.RED_AND_NIR.get(name, (2, 3)))) < 0.01
     # Matching the bands moves some by a fifth of a pixel, which counts as misfit here.
     assert delivered.broad_misfit(fused, chip) < 0.04

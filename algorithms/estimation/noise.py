@@ -11,7 +11,8 @@ from scipy import linalg
 from ..core.blas import matmul
 from ..core.image import erode
 from ..core.resample import filtered, smooth
-from .sampling import gathered, safe_divide
+from .sampling import detail_of, gathered, safe_divide
+from .spectra import frequencies, sampled_power, to_spectrum
 
 # Taps from the centre on. The first filter passes the spectrum's corners, and the second the octave
 # below. Both keep the energy of white noise.
@@ -20,6 +21,10 @@ _MIDDLE = np.array([2, 0, -1]) / math.sqrt(6)
 _WINDOW = 2.0  # sigma, pixels
 _LEVELS = 8  # of contrast, at which the two are compared
 _ROUGHEST = 0.1  # the most energy that ground has in the first filter, over that in the second
+
+_RINGS = ((0.3, 0.6), (0.75, 2))  # shares of the Nyquist frequency
+_ROUGH_SLOPE = 1.5  # the power of rough ground, such as tree crowns, falls as the frequency to this
+_MOST_KEPT = 0.8  # under a blur that keeps more of it, ground cannot be told from noise
 
 _SUPPORT = 3  # pixels for each band that takes part in one regression
 _JITTER = 1e-9  # of a band's variance; exact copies of a band would make the inverse singular
@@ -82,6 +87,50 @@ def _intercept(finest: np.ndarray, middle: np.ndarray) -> float:
     # Speckle grows with the contrast too, but has far more of the finest detail than any ground.
     speckle = (y.mean() - _ROUGHEST * x.mean()) / (1 - _ROUGHEST)
     return float(max((y_mean - slope * x_mean) / (1 - slope), speckle, 0))
+
+
+def white_power(
+    mixes: np.ndarray,
+    images: Sequence[np.ndarray],
+    residuals: Sequence[np.ndarray],
+    masks: Sequence[np.ndarray],
+    sigma: float,
+) -> np.ndarray:
+    """The variance of the noise, aliasing and resampling errors in each mix of an image's bands.
+
+    Ground that a sensor has blurred keeps little power near the Nyquist frequency, and those errors
+    keep theirs, however many bands share them. They are measured in a residual, which has less
+    ground to hide them. That has the guide's noise too, so the image's own power is their limit.
+
+    Args:
+        mixes: (mix, band).
+        images: (band, row, column) samples, in units of their noise.
+        residuals: What a guide leaves unexplained of each.
+        masks: The pixels of each that count.
+        sigma: The sensor's blur, in pixels.
+    """
+    middle, top, kept = _ring_covariances(residuals, masks, sigma)
+    ratios, axes = linalg.eigh(top, middle + np.diag(1e-3 + 1e-6 * middle.diagonal()))
+    white = np.square(mixes @ np.linalg.inv(axes).T) @ np.clip((ratios - kept) / (1 - kept), 0, 1)
+    most = (mixes @ _ring_covariances(images, masks, sigma)[1] * mixes).sum(axis=1)
+    return np.asarray(np.minimum(white, most))
+
+
+def _ring_covariances(
+    images: Sequence[np.ndarray], masks: Sequence[np.ndarray], sigma: float
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """The bands' covariance in each of `_RINGS`, and rough ground's power in one over the other."""
+    products, sums = np.zeros((2, len(images[0]), len(images[0]))), np.full((2, 2), 1e-9)
+    for image, mask in zip(images, masks):
+        grid = [axis + 1e-3 for axis in frequencies(mask.shape)]
+        spectrum, frequency = to_spectrum(detail_of(image, _WINDOW) * mask), np.hypot(*grid)
+        ground = sampled_power(grid, sigma, _ROUGH_SLOPE)
+        for number, (low, high) in enumerate(_RINGS):
+            ring = (frequency > low) & (frequency < high)
+            products[number] += matmul(spectrum[:, ring], spectrum[:, ring].T)
+            sums[number] += mask.mean() * np.array([ring.sum(), ground[ring].sum()])
+    middle, top = products / sums[:, :1, None]
+    return middle, top, min(sums[1, 1] / sums[1, 0] * sums[0, 0] / sums[0, 1], _MOST_KEPT)
 
 
 def unexplained(covariance: np.ndarray, count: int) -> np.ndarray:

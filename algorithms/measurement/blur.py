@@ -25,6 +25,7 @@ from ..estimation.spectra import GRID, sampled_power, smoothing_response
 from .registration import in_few_bands, inner_pixels, richest
 
 _DETAIL = 1.0  # sigma, coarse pixels
+_SETTLED = 0.03  # a change of the blur's logarithm
 _RIDGE = 0.001
 # Deviations of the blur's logarithm: among sensors; for each unit of what the images do not share;
 # and for one pixel, where they share half.
@@ -47,6 +48,16 @@ def measure_blur(
 ) -> Blur:
     """The blur within `limits`, from chips that are lined up."""
     chips = richest(chips)
+    first = _measured(chips, nominal, limits, progress)
+    # The mixes of bands adapt to the blur that they were fitted with, and hold the measure back.
+    if abs(math.log(first.sigma / chips[0].geometry.sigma)) < _SETTLED:
+        return first
+    return _measured([chip.with_blur(first.sigma) for chip in chips], nominal, limits, progress)
+
+
+def _measured(
+    chips: Sequence[Chip], nominal: float, limits: tuple[float, float], progress: Progress
+) -> Blur:
     masks = [inner_pixels(chip) for chip in chips]
     coarse = [detail_of(in_few_bands(chip.coarse).filled(), _DETAIL) for chip in chips]
     guides = [detail_of(chip.reduced, _DETAIL) for chip in chips]

@@ -38,6 +38,7 @@ _INEXACT_OVER_BEST = 30  # noise alone sets the bands of one sensor less far apa
 _FULL_SLOPE = 0.8  # errors in the light's own estimate lower the slope this far
 _FAINT_LIGHT = 0.015  # a deviation of the light; less does no harm, and may be the ground's colours
 _NEGLIGIBLE = 0.05  # a disagreement that is no reason to hold back any detail
+_SHARPENINGS = 4
 _OUTLIER = 4.0  # deviations
 _HIGHEST_RATIO = 1e4  # keeps its powers within float32
 _MEDIAN_SQUARE = 0.455  # of a normal variable with a variance of 1
@@ -201,8 +202,11 @@ class Agreement:
         fine = (chip.sharp - offset) / enlarge(found.light) + offset
         share = np.maximum(found.disagreement - _NEGLIGIBLE, 0) / (1 - _NEGLIGIBLE)
         if share.any():
-            copy = enlarge(self.response.to_msi(chip.coarse.filled()))
-            fine += np.clip(enlarge(share), 0, 1) * (copy - fine)
+            wanted, share = self.response.to_msi(chip.coarse.filled()), enlarge(share).clip(0, 1)
+            fine += share * (enlarge(wanted) - fine)
+            # What the copy misses of a cloud's edge would be deblurred, and ring far around it.
+            for _ in range(_SHARPENINGS):
+                fine += share * enlarge((wanted - chip.resampler.down(fine)) * chip.trusted)
         fine[~self.response.related] = 0
         return replace(chip, fine=Image(fine, chip.fine.valid)), found.doubtful
 

@@ -16,7 +16,7 @@ from ..core.blas import matmul
 from ..core.image import mix_bands, per_band, pixels_of
 from ..core.pair import Chip
 from ..core.sensors import HYPERSPECTRAL_BANDS
-from ..estimation.noise import unexplained, white_noise
+from ..estimation.noise import white_noise, white_power
 from ..estimation.ridge import canonical_pair, ridge
 from ..estimation.sampling import (
     detail_of,
@@ -42,15 +42,12 @@ WHITE_DETAIL = float(np.mean((1 - smoothing_response(DETAIL)) ** 2))  # of white
 
 _PIXELS = 80_000  # coarse
 _CUBE_PIXELS = 12_000
-_PIXELS_A_GUIDE = 12  # with so few for each further guide band, a match says nothing
 _RIDGE = 0.003
+_RESAMPLED_NOISE = 0.4  # resampling damps the finest grain, from which a guide's noise is measured
 _LEAST_NOISE = 0.003  # of a band's detail; less makes no difference, and none would divide by zero
-_OWN_ERROR = 0.002  # of a resampled band's detail, at least
-_OWN_SHARE = 0.6  # of what the other bands leave of one; the rest is their own errors
 _EVEN_ERROR = 0.5  # the share of a vendor's errors that lies on flat ground too
 _RINGING = 1.0  # sigma, coarse pixels; the caution is 1 there, and 0.1 at three quarters
 _LEAST_AGREEING = 0.2  # of a chip; with less, it is the comparison that is in doubt
-_GROUND_CORRELATION = 0.3  # of neighbours: what a sensor's blur gives to the roughest ground
 
 
 @dataclass(frozen=True)
@@ -60,26 +57,25 @@ class Sensor:
     Attributes:
         guide_noise: The deviation of each guide band's white noise.
         noise: That of each coarse band's.
-        own_errors: The energy of each band's aliasing and resampling errors that no other shares.
-        subspace: The components that rise above both. A few bands are their own components.
+        errors: The variance of each band's aliasing, jitter and resampling errors, on ground of
+            the mean contrast.
+        subspace: The components that rise above the noise. A few bands are their own components.
         matching: Each band's own blur and offset. A cube's bands have none.
         brightness: The mix of the guide's bands that the coarse bands reproduce best.
         transfer: Compares that mix with its copy from the coarse bands, frequency by frequency.
         sharpening: Gives what a vendor's sharpening added to a band, if it added anything.
-        energy: The mean square of each coarse band's detail.
-        guide_energy: That of the brightness, on the coarse grid.
+        guide_energy: The mean square of the brightness's detail, on the coarse grid.
         agreement: For a cube, compares the images' light and content, which are often of two dates.
     """
 
     guide_noise: np.ndarray
     noise: np.ndarray
-    own_errors: np.ndarray
+    errors: np.ndarray
     subspace: Subspace
     matching: BandMatching | None
     brightness: np.ndarray
     transfer: Transfer
     sharpening: HighPass
-    energy: np.ndarray
     guide_energy: float
     agreement: Agreement | None
 
@@ -118,80 +114,36 @@ class Sensor:
             coarse = tuple(mix_bands(runs, image) for image in coarse)
         details = gathered((detail_of(image, DETAIL) for image in coarse), clear)
         if matching:
-            slopes = ridge(matmul(guides, guides.T), matmul(guides, details.T), _RIDGE).T
-            left = [own - mix_bands(slopes, seen) for own, seen in zip(coarse, reduced)]
-            noise = _floored(white_noise(left, masks), energy)
+            # Taking out what the guide explains leaves less ground, but adds the guide's noise.
+            both = (white_noise(one, masks) for one in (coarse, _left(coarse, reduced, clear)))
+            noise = _floored(np.minimum(*both), energy)
             subspace = Subspace(gathered(coarse, masks).mean(axis=1), noise, np.eye(bands))
         else:
             subspace = Subspace.fit(pixels_of([chip.coarse for chip in samples or ground]))
         brightness = canonical_pair(details, guides)[1] if len(guides) > 1 else np.ones(1)
         stacks = [np.vstack([y, mix_bands(brightness[None], g)]) for y, g in zip(coarse, reduced)]
         grain = np.square(brightness * guide_noise).sum() / geometry.ratio**2
-        white = np.append(runs**2 @ subspace.noise**2, grain)
-        transfer = Transfer.fit(stacks, masks, geometry.sigma, white)
-        if bands == 1:
-            # Several guide bands can match a few pixels by chance, and no second band shows that.
-            chance = (_PIXELS_A_GUIDE * (len(guides) - 1) / guides.shape[1]) ** 2
-            transfer = replace(transfer, disagreement=transfer.disagreement + chance)
-        # A response below the Gaussian's would have to be raised, and its errors with it.
-        sharpening = HighPass.nearest(1 - 1 / np.maximum(transfer.gain(np.hypot(*GRID)), 1))
+        transfer = Transfer.fit(stacks, masks, geometry.sigma, grain)
         sensor = cls(
-            guide_noise,
+            guide_noise * (1 + _RESAMPLED_NOISE * transfer.resampled),
             subspace.noise,
             np.zeros(bands),
             subspace,
             matching,
             brightness,
             replace(transfer, weights=transfer.weights @ runs),
-            sharpening,
-            energy,
+            HighPass.nearest(1 - 1 / transfer.sharpening(np.hypot(*GRID))),
             float(np.square(brightness @ guides).mean()),
             agreement,
         )
-        sensor = sensor._with_own_errors(chips, clear, np.vstack([details, guides]))
-        # Undoing a sharpening takes as much off the noise and the detail.
-        raised = max(float(transfer.gain(np.array(0.9))), 1)
-        return replace(
-            sensor,
-            noise=sensor.noise / raised,
-            own_errors=sensor.own_errors / raised**2,
-            energy=energy / raised**2,
-        )
-
-    def _with_own_errors(
-        self, chips: Sequence[Chip], masks: Sequence[np.ndarray], details: np.ndarray
-    ) -> Sensor:
-        """`details` are the masked pixels' in the bands, if they are few, and in the guide."""
-        if self.matching:
-            # The band that the others explain best has little else of its own.
-            count = details.shape[1]
-            left = unexplained(matmul(details, details.T) / count, count)[: len(self.noise)]
-            shares = safe_divide(left**2 - WHITE_DETAIL * self.noise**2, self.energy)
-            # Real colour can pass for such errors, but the guide's bands would then show them too.
-            least = _OWN_ERROR * self.transfer.roughness
-            most = least + len(self.brightness) * self.transfer.shared_error
-            share = np.clip(_OWN_SHARE * shares.min(), least, most)
-            return replace(self, own_errors=share * self.energy)
-        # What lies outside a cube's subspace is noise, unless it grows with the contrast.
-        subspace = self.subspace
-        outside = [
-            (c.coarse.data - subspace.decode(subspace.encode(c.coarse.data))) / per_band(self.noise)
-            for c in chips
-        ]
-        energy = gathered((np.square(image).mean(axis=0) for image in outside), masks)
-        # Nor is it noise if it is blurred as ground is.
-        likeness = [
-            gathered(((x * np.roll(x, 1, axis)).mean(axis=0) for x in outside), masks).mean()
-            for axis in (1, 2)
-        ]
-        white = np.clip(
-            1 - safe_divide(min(likeness), energy.mean()) / _GROUND_CORRELATION, 0.02, 1
-        )
-        strength = gathered((self.error_strength(self.contrast(chip)) for chip in chips), masks)
-        slope = safe_divide(np.cov(energy, strength)[0, 1], strength.var() * energy.mean())
-        share = float(np.clip(slope, 0, 0.9))
-        own = white * share * WHITE_DETAIL * self.noise**2
-        return replace(self, noise=self.noise * np.sqrt(white * (1 - share)), own_errors=own)
+        # Undoing a sharpening takes as much off the noise.
+        noise = subspace.noise / transfer.sharpening(np.array(0.9))
+        components = [sensor.evened(subspace.encode(chip.level()[0])) for chip in chips]
+        left = _left(components, reduced, clear)
+        errors = white_power(subspace.spectra, components, left, masks, geometry.sigma)
+        errors -= noise**2 * np.square(subspace.basis).sum(axis=1)
+        strength = gathered((cls.error_strength(sensor.contrast(c)) for c in chips), masks).mean()
+        return replace(sensor, noise=noise, errors=np.maximum(errors, 0) / strength)
 
     def evened(self, coarse: np.ndarray) -> np.ndarray:
         """The bands, or their components, as one Gaussian blur would have recorded them all."""
@@ -211,10 +163,7 @@ class Sensor:
 
     def error_variance(self, chip: Chip) -> np.ndarray:
         """That of each coarse value's aliasing, jitter and resampling errors."""
-        # A cube's guide is another sensor's, so what it alone shows is no proof of an error.
-        shared = 0 if self.agreement else self.transfer.shared_error
-        errors = per_band(self.energy * shared + self.own_errors / WHITE_DETAIL)
-        return np.asarray(errors * self.error_strength(self.contrast(chip)))
+        return np.asarray(per_band(self.errors) * self.error_strength(self.contrast(chip)))
 
     def reconciled(self, chip: Chip, *, to_learn: bool = False) -> Chip:
         """The chip as the model takes it. To learn from, its doubtful ground is a gap."""
@@ -232,6 +181,15 @@ def _reconciled(chip: Chip, agreement: Agreement | None, *, to_learn: bool) -> C
     if to_learn and (chip.trusted & ~doubtful).mean() > _LEAST_AGREEING * chip.trusted.mean():
         return replace(chip, coarse=replace(chip.coarse, valid=chip.coarse.valid & ~doubtful))
     return chip
+
+
+def _left(
+    images: Sequence[np.ndarray], guides: Sequence[np.ndarray], masks: Sequence[np.ndarray]
+) -> list[np.ndarray]:
+    """What a regression of the images' detail on the reduced guides' leaves of them."""
+    y, x = (gathered((detail_of(one, DETAIL) for one in each), masks) for each in (images, guides))
+    slopes = ridge(matmul(x, x.T), matmul(x, y.T), _RIDGE).T
+    return [image - mix_bands(slopes, guide) for image, guide in zip(images, guides)]
 
 
 def _floored(noise: np.ndarray, energy: np.ndarray) -> np.ndarray:

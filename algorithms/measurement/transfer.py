@@ -40,9 +40,9 @@ _RESAMPLED_ERROR = 0.12
 # The variance of a ring's log gain, for each unit of disagreement, that more pixels do not lower:
 # where the two images see different things, their ratio varies by scale for that reason too.
 _SYSTEMATIC = 0.01
+_FEW = 10.0  # squared terms
 _CHANCE = 10.0  # a chi-squared of three terms that chance passes once in fifty times
 _TELLING_MISMATCH = 0.05  # beyond it the guide is too unlike the bands to show their errors
-_MISMATCH_GROWTH = 1.0  # what the mismatch gains at fine scales, as a share of itself
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,6 @@ class Transfer:
         disagreement: For each of `RINGS`, the intensity's power that the guide does not explain,
             over the power that it does.
         grain: For each ring, the power of the guide's noise over that of its ground.
-        power: For each ring, the intensity's power that the guide explains.
-        white: The power of the intensity's white noise there.
     """
 
     sigma: float
@@ -65,8 +63,6 @@ class Transfer:
     coefficients: np.ndarray
     disagreement: np.ndarray
     grain: np.ndarray
-    power: np.ndarray
-    white: np.ndarray
 
     @classmethod
     def fit(
@@ -74,7 +70,7 @@ class Transfer:
         stacks: Sequence[np.ndarray],
         masks: Sequence[np.ndarray],
         sigma: float,
-        noise: np.ndarray,
+        noise: float,
     ) -> Transfer:
         """From a sample of a pair.
 
@@ -82,21 +78,23 @@ class Transfer:
             stacks: The bands with, in the last place, the reduced brightness.
             masks: The pixels of each stack that count.
             sigma: The blur with which the guide was reduced.
-            noise: The power of each band's white noise, and last the guide's before that blur.
+            noise: The power of the brightness's white noise, before that blur.
         """
-        products, counts, (white, blurred) = _ring_products(stacks, masks, sigma)
+        products, counts, blurred = _ring_products(stacks, masks, sigma)
         weights = _intensity_weights(products[_WEIGHT_RINGS].sum(axis=0))
-        guide = np.maximum(products[:, -1, -1] - noise[-1] * blurred, 0.1 * products[:, -1, -1])
+        guide = np.maximum(products[:, -1, -1] - noise * blurred, 0.1 * products[:, -1, -1])
         shared = products[:, :-1, -1] @ weights
         own = products[:, :-1, :-1] @ weights @ weights
         gains = safe_divide(shared, guide)
         is_seen = gains > 0
         if not is_seen.any():
-            return cls(sigma, weights, np.zeros(3), *np.zeros((4, len(RINGS))))
+            return cls(sigma, weights, np.zeros(3), *np.zeros((2, len(RINGS))))
         disagreement = np.clip(safe_divide(own, gains * shared) - 1, 0, _MAX_DISAGREEMENT)
         grain = np.asarray(safe_divide(products[:, -1, -1], guide) - 1).clip(0)
         disagreement = np.interp(RINGS, RINGS[is_seen], disagreement[is_seen])
-        variance = (disagreement + grain + 0.002) * (_SYSTEMATIC + 1 / np.maximum(counts, 1))
+        # A few terms agree by chance, as one alone always does.
+        counts = np.maximum(counts, 1)
+        variance = (disagreement + grain + 0.002 + _FEW / counts**2) * (_SYSTEMATIC + 1 / counts)
         # The coefficients have a standard normal prior; the constant term is the weights' scale.
         basis = np.column_stack([np.ones(len(RINGS)), _shapes(RINGS)])
         weighted = basis.T * is_seen / variance
@@ -110,13 +108,16 @@ class Transfer:
             @ (np.log(np.clip(gains, *_GAIN_LIMITS)) - basis[:, 1:] @ solution[1:])
             / (weighted[0].sum() + 1)
         )
-        noisy = white * (weights**2 @ noise[:-1])
         weights = weights / np.exp(solution[0])
-        return cls(sigma, weights, solution[1:], disagreement, grain, gains * shared, noisy)
+        return cls(sigma, weights, solution[1:], disagreement, grain)
 
     def gain(self, frequency: np.ndarray) -> np.ndarray:
         """The coarse image's response over that of the reduced guide; 1 at the broadest scales."""
         return np.asarray(np.clip(np.exp(_shapes(frequency) @ self.coefficients), *_GAIN_LIMITS))
+
+    def sharpening(self, frequency: np.ndarray) -> np.ndarray:
+        """The gain where it passes 1. A lower one may be ground that is smoother than the guide."""
+        return np.asarray(np.maximum(self.gain(frequency), 1))
 
     def response(self, frequency: np.ndarray) -> np.ndarray:
         """The whole transfer function, relative to the guide at its own resolution."""
@@ -134,6 +135,11 @@ class Transfer:
     def mismatch(self) -> float:
         """The disagreement at broad scales, where it is no error: the guide sees other light."""
         return float(self.disagreement[_BROAD_RINGS].min())
+
+    @property
+    def likeness(self) -> float:
+        """From 1 for a guide that the bands reproduce, to 0 for one that cannot show their errors."""
+        return 1 / (1 + (self.mismatch / _TELLING_MISMATCH) ** 2)
 
     @property
     def roughness(self) -> float:
@@ -155,22 +161,15 @@ class Transfer:
 
     def error(self, frequency: np.ndarray) -> np.ndarray:
         """The power of the intensity's errors over that of the ground, as far as they show."""
-        beyond = np.maximum(self.excess(frequency) - _MISMATCH_GROWTH * self.mismatch, 0)
-        return np.asarray(beyond / (1 + (self.mismatch / _TELLING_MISMATCH) ** 2))
+        # The mismatch may double at fine scales, and the guide's noise be twice its estimate.
+        doubt = self.mismatch + np.interp(frequency, RINGS, self.grain)
+        beyond = np.maximum(self.excess(frequency) - doubt, 0)
+        return np.asarray(beyond * self.likeness)
 
     def error_share(self, frequency: np.ndarray) -> np.ndarray:
         """How much of the difference from the guide is the intensity's error."""
         other = self.mismatch + np.interp(frequency, RINGS, self.grain)
         return safe_divide(self.error(frequency), self.excess(frequency) + other)
-
-    @property
-    def shared_error(self) -> float:
-        """The energy of the errors that all bands share, over that of their detail.
-
-        White noise is no part of it.
-        """
-        errors = np.maximum(self.error(RINGS) * self.power - self.white, 0)
-        return float(safe_divide(errors.sum(), self.power.sum()))
 
 
 def _shapes(frequency: np.ndarray) -> np.ndarray:
@@ -184,9 +183,9 @@ def _ring_products(
     stacks: Sequence[np.ndarray], masks: Sequence[np.ndarray], sigma: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each ring: the (band, band) sums of products of the spectra, its number of terms, and the
-    sums that white noise of unit power would give, as it is and after a blur of `sigma`."""
+    sum that white noise of unit power would give after a blur of `sigma`."""
     products = np.zeros((len(RINGS), len(stacks[0]), len(stacks[0])))
-    counts, white = np.zeros(len(RINGS)), np.zeros((2, len(RINGS)))
+    counts, white = np.zeros((2, len(RINGS)))
     for stack, mask in zip(stacks, masks):
         # The detail fades out at gaps and edges, where the images see different ground.
         inner = ndimage.minimum_filter(mask, 2 * _MARGIN + 1, mode="constant")
@@ -195,9 +194,8 @@ def _ring_products(
         # Ground falls off as 1 / f, and without this the inner edge of a ring would rule it.
         spectrum = to_spectrum(detail_of(stack, _BROADEST) * taper) * frequency
         rings = np.minimum((frequency * 8).astype(int), len(RINGS) - 1)
-        for total, noise in zip(white, (1, sampled_power(frequencies(mask.shape), sigma, 0))):
-            weighted = noise * frequency**2 * np.mean(taper**2)
-            total += np.bincount(rings.ravel(), weighted.ravel(), len(RINGS))
+        noise = sampled_power(frequencies(mask.shape), sigma, 0) * frequency**2 * np.mean(taper**2)
+        white += np.bincount(rings.ravel(), noise.ravel(), len(RINGS))
         for ring in range(len(RINGS)):
             terms = spectrum[:, rings == ring]
             products[ring] += terms @ terms.T

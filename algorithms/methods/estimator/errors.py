@@ -13,14 +13,15 @@ import numpy as np
 
 from ...core.image import mix_bands, per_band
 from ...core.resample import high_pass
+from ...estimation.noise import white_power
 from ...estimation.ridge import principal_directions
 from ...estimation.sampling import gathered, local_energy, safe_divide
 from ...estimation.spectra import GRID, GROUND_SLOPE, sampled_power, smoothing_response
 from ...estimation.wiener import Wiener
 from ...measurement.sensor import DETAIL, WHITE_DETAIL, WINDOW, Sensor
 
+_BEYOND_WHITE = 1.6
 _USUAL = 0.6  # the weight of the scene's usual ground, beside what stands out in a place
-_MOST_SHARED = 0.3  # of a residual's energy
 _DEBLURRING_LIMIT = 0.002  # a squared response, below which deblurring amplifies no further
 
 
@@ -51,26 +52,28 @@ class ErrorFilter:
     @classmethod
     def fit(
         cls,
+        components: Sequence[np.ndarray],
         residuals: Sequence[np.ndarray],
         contrasts: Sequence[np.ndarray],
         masks: Sequence[np.ndarray],
         sensor: Sensor,
     ) -> ErrorFilter:
-        """From a sample's residuals in units of their noise, and its `Sensor.contrast`."""
+        """Learns from a sample's components, their residuals, and its `Sensor.contrast`."""
         transfer, subspace = sensor.transfer, sensor.subspace
         power = sampled_power(GRID, transfer.sigma, GROUND_SLOPE)
         cost = 1 / (np.exp(-((np.pi * transfer.sigma * np.hypot(*GRID)) ** 2)) + _DEBLURRING_LIMIT)
         passed = (1 - smoothing_response(DETAIL)) ** 2
         shares = (subspace.basis.T / subspace.noise) ** 2
-        white, own = shares @ (WHITE_DETAIL * sensor.noise**2), shares @ sensor.own_errors
-        scale = (white + own) ** -0.5
+        white = shares @ (WHITE_DETAIL * sensor.noise**2)
+        scale = white**-0.5
         details = gathered((high_pass(residual, DETAIL) for residual in residuals), masks)
         energy, directions = principal_directions(details * scale[:, None])
         encoder = directions * scale
         contrast = gathered(contrasts, masks).mean()
         strength = sensor.error_strength(np.array(contrast))
         noise = encoder**2 @ white
-        error = encoder**2 @ own + min(transfer.shared_error, _MOST_SHARED) * energy / strength
+        found = WHITE_DETAIL * white_power(encoder, components, residuals, masks, transfer.sigma)
+        error = _BEYOND_WHITE * np.maximum(found - noise, 0) / strength
         ground = safe_divide(np.maximum(energy - noise - error * strength, 0), contrast)
         wiener, unit = Wiener.design(power * cost, cost), WHITE_DETAIL / np.mean(passed * power)
         return cls(wiener, encoder, (directions / scale).T, noise, error, ground, float(unit))

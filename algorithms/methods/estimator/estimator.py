@@ -84,7 +84,7 @@ class Layers:
         """The same, before they are decoded."""
         resampler, prediction = self.chip.resampler, self.prediction
         detail = self.detail(window) if detail is None else detail
-        detail = mix_bands(prediction.damping @ prediction.rotation, detail)
+        detail = mix_bands(prediction.rotation, detail)
         if self.bent is None:
             fused = resampler.up(self.base, window)
         else:
@@ -145,7 +145,7 @@ class Estimator:
             kernels = Kernels.among(colours, sensor.guide_noise, kernel_seed)
         encoded = [sensor.evened(sensor.subspace.encode(chip.level()[0])) for chip in chips]
         pairs = [replace(c, coarse=Image(z, c.coarse.valid)) for c, z in zip(chips, encoded)]
-        prediction = Prediction.fit(pairs, sensor.transfer.mismatch, kernels, progress)
+        prediction = Prediction.fit(pairs, kernels, progress)
         levels = each(lambda chip: _level(chip, sensor, prediction)[0], chips, progress)
         local = LocalSlopes.fit(levels, sensor.subspace, prediction.scales)
         details = gathered((high_pass(chip.reduced) for chip in chips), masks)
@@ -156,7 +156,9 @@ class Estimator:
         progress.check()
         residuals = [fitted._corrected(*pair)[1] for pair in zip(chips, levels)]
         contrasts = [sensor.contrast(chip) for chip in chips]
-        return replace(fitted, errors=ErrorFilter.fit(residuals, contrasts, masks, sensor))
+        components = [level.components for level in levels]
+        errors = ErrorFilter.fit(components, residuals, contrasts, masks, sensor)
+        return replace(fitted, errors=errors)
 
     @property
     def reach(self) -> float:

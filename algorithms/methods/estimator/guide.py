@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import linalg
 
-from ...core.image import Image
+from ...core.blas import matmul
+from ...core.image import Image, mix_bands
 from ...core.pair import Chip
 from ...core.resample import filtered
 from ...estimation.denoising import Denoiser
@@ -17,6 +19,10 @@ from ...measurement.sensor import Sensor
 _CHIPS = 4
 _NOTABLE_NOISE = 0.01  # of the energy of a band's finest detail; less is not worth the time
 _TOLERABLE_NOISE = 0.08  # the same; a PAN that has this much is restored by half
+_BINOMIAL = (0.5, 0.25)  # taps from the centre on, which pass nothing at the Nyquist frequency
+# How many times finer grained than its brightness a guide's colours may be, and how much more so
+# if the bands match it.
+_TOLERANCE = (1.5, 30.0)
 # Variances of a blur, in squared PAN pixels.
 _TYPICAL_SOFTNESS = 0.09  # the mean of the training pairs' best values, taken as 0 where negative
 # What a PAN lacks of the nominal blur, and what is then taken out of it. More would ring at edges,
@@ -52,20 +58,32 @@ def to_taste(variance: float, sharpness: float) -> float:
 
 @dataclass(frozen=True)
 class Cleaning:
-    """`softness` is the variance of the blur that is taken out of the guide, in its own pixels."""
+    """What is taken out of the guide, in this order.
+
+    Attributes:
+        denoiser: Its noise.
+        zips: Mixes its finest octave into the false colours that this holds.
+        softness: The variance of a blur, in its own pixels.
+    """
 
     denoiser: Denoiser | None = None
+    zips: np.ndarray | None = None
     softness: float = 0.0
 
     @classmethod
     def fit(cls, chips: Sequence[Chip], sensor: Sensor, softness: float) -> Cleaning:
-        if noise_shares(chips, sensor).max() < _NOTABLE_NOISE:
-            return cls(None, softness)
-        return cls(Denoiser.fit([chip.fine for chip in chips], sensor.guide_noise), softness)
+        denoiser = None
+        if noise_shares(chips, sensor).max() >= _NOTABLE_NOISE:
+            denoiser = Denoiser.fit([chip.fine for chip in chips], sensor.guide_noise)
+        if len(sensor.guide_noise) == 1:
+            return cls(denoiser, None, softness)
+        return cls(denoiser, _zips(list(map(cls(denoiser), chips[:2])), sensor), softness)
 
     def __call__(self, chip: Chip) -> Chip:
         """The chip with its guide cleaned, and with the blur that then gives its coarse image."""
         guide = self.denoiser(chip.sharp) if self.denoiser else chip.sharp
+        if self.zips is not None:
+            guide = guide - mix_bands(self.zips, _finest(guide))
         if self.softness:
             taps = (1 + self.softness, -self.softness / 2)
             guide, geometry = filtered(guide, taps, taps), chip.geometry
@@ -73,3 +91,25 @@ class Cleaning:
         return (
             chip if guide is chip.fine.data else replace(chip, fine=Image(guide, chip.fine.valid))
         )
+
+
+def _finest(guide: np.ndarray) -> np.ndarray:
+    return np.asarray(guide - filtered(guide, _BINOMIAL, _BINOMIAL))
+
+
+def _zips(chips: Sequence[Chip], sensor: Sensor) -> np.ndarray | None:
+    """The colours that are finer grained than the guide's brightness, if any are.
+
+    Bands that lie slightly apart, or were aliased or demosaiced differently, differ in zips and
+    speckle. Those vanish on the coarse grid, where no fit can see them, and the slopes on such
+    differences are steep. Bands that the guide matches show that its colours are real.
+    """
+    fine = gathered((_finest(chip.sharp) for chip in chips), (c.fine.valid for c in chips))
+    coarse = gathered((detail_of(chip.reduced) for chip in chips), (c.trusted for c in chips))
+    floor = np.diag(1e-3 * sensor.guide_noise**2)
+    fine, coarse = (matmul(x, x.T) / x.shape[1] + floor for x in (fine, coarse))
+    grain, axes = linalg.eigh(fine, coarse)
+    brightness = coarse.diagonal() ** -0.5
+    usual = brightness @ fine @ brightness / (brightness @ coarse @ brightness)
+    false = 1 - ((_TOLERANCE[0] + _TOLERANCE[1] * sensor.transfer.likeness) * usual / grain) ** 3
+    return np.linalg.solve(axes.T, false.clip(0)[:, None] * axes.T) if false.max() > 0 else None

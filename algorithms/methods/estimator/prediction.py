@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import linalg
 
 from ...core.blas import matmul
 from ...core.image import mix_bands, per_band
@@ -17,7 +16,6 @@ from ...core.sensors import HYPERSPECTRAL_BANDS
 from ...estimation.kernels import Kernels
 from ...estimation.ridge import folds_of, principal_directions, ridge, validated_ridge
 from ...estimation.sampling import (
-    detail_of,
     each,
     gathered,
     inlier_weights,
@@ -34,10 +32,6 @@ _CLEAR = 3.0  # times its noise; a component with this much detail counts half a
 # What holds between coarse pixels holds only in part between fine ones. On the training cubes,
 # this share of the kernels' fitted weights scores higher than all or none.
 _TRANSFER = 0.4
-# How many times finer grained than its brightness a matching guide's colours may be, and the
-# mismatch that halves that.
-_TOLERANCE = 30.0
-_UNLIKE = 0.05
 
 
 @dataclass(frozen=True)
@@ -49,7 +43,6 @@ class Prediction:
         rotation: Gives the principal components of their detail, the strongest first.
         slopes: (coarse component, guide component).
         scales: Makes each coarse component's detail count alike, unless it is mostly noise.
-        damping: Takes out of the guide components' fine detail what does not carry over.
         kernels: Of the guide's colours.
         bends: (coarse component, kernel).
     """
@@ -58,19 +51,15 @@ class Prediction:
     rotation: np.ndarray
     slopes: np.ndarray
     scales: np.ndarray
-    damping: np.ndarray
     kernels: Kernels | None = None
     bends: np.ndarray | None = None
 
     @classmethod
-    def fit(
-        cls, chips: Sequence[Chip], mismatch: float, kernels: Kernels | None, progress: Progress
-    ) -> Prediction:
+    def fit(cls, chips: Sequence[Chip], kernels: Kernels | None, progress: Progress) -> Prediction:
         """Fits the map so that the detail of its result, once reduced, comes near the components'.
 
         Args:
             chips: Each holds the cleaned guide, and the components without gaps.
-            mismatch: How unlike the bands the guide is; see `Transfer`.
             kernels: With them, the map bends as far as held-out ground bears that out.
             progress: Is only asked whether to cancel.
         """
@@ -103,8 +92,7 @@ class Prediction:
         x, y = x * weights, y * weights
         slopes = validated_ridge(x, y, folds)
         mean = gathered((chip.reduced for chip in chips), masks).mean(axis=1)
-        damping = _damping(chips[:2], rotation, 1 + _TOLERANCE / (1 + (mismatch / _UNLIKE) ** 2))
-        linear = cls(mean, rotation, slopes, scales, damping)
+        linear = cls(mean, rotation, slopes, scales)
         if kernels is None:
             return linear
         reduced = each(lambda chip: chip.resampler.down(kernels(chip.fine.data)), chips, progress)
@@ -133,23 +121,3 @@ def _emphasised(images: Sequence[np.ndarray], masks: Sequence[np.ndarray]) -> li
     return [
         broad * x + (1 - broad) * masked_detail(x, mask, _DETAIL) for x, mask in zip(centred, masks)
     ]
-
-
-def _damping(chips: Sequence[Chip], rotation: np.ndarray, tolerance: float) -> np.ndarray:
-    """Scales down the colours of a guide that are finer grained than its brightness.
-
-    Bands that lie slightly apart, or were aliased or demosaiced differently, differ in zips and
-    speckle. Those vanish on the coarse grid, where no fit can see them, and the slopes on such
-    differences are steep. Bands that the guide matches show that its colours are real, so there the
-    `tolerance` is wide.
-    """
-    if len(rotation) == 1:
-        return np.eye(1)
-    lost = (chip.fine.data - chip.resampler.up(chip.reduced) for chip in chips)
-    fine = matmul(rotation, gathered(lost, (chip.fine.valid for chip in chips)))
-    kept = (detail_of(chip.reduced) for chip in chips)
-    coarse = matmul(rotation, gathered(kept, (chip.trusted for chip in chips)))
-    fine, coarse = (matmul(x, x.T) + 1e-6 * x.shape[1] * np.eye(len(x)) for x in (fine, coarse))
-    grain, axes = linalg.eigh(fine, coarse)
-    shares = np.minimum(tolerance * fine[0, 0] / coarse[0, 0] / grain, 1)
-    return np.asarray(np.linalg.solve(axes.T, shares[:, None] * axes.T))
