@@ -15,6 +15,7 @@ from bandfusion.algorithms.core.degradation import simulate
 from bandfusion.algorithms.core.grid import Geometry
 from bandfusion.algorithms.core.image import Image
 from bandfusion.algorithms.core.pair import Chip
+from bandfusion.algorithms.workflows import FusionOptions
 from scripts.checkout import data_folder
 
 from .population.cases import Case
@@ -78,10 +79,20 @@ def drift(fused: np.ndarray, chip: Chip) -> float:
     return float(np.std(chip.resampler.down(fused) - chip.coarse.data) / chip.coarse.data.std())
 
 
+def sharpened(case: Case, folder: Path) -> np.ndarray:
+    """Our result at the thermal band's positions, where the truth and the other two results lie.
+
+    Landsat's thermal camera sees clouds several pixels from where its other bands do.
+    """
+    options = FusionOptions(align_to="coarse")
+    fused = case.sharpened(folder, QUIET, method="hypersharpening", options=options)
+    return np.where(np.isnan(fused), cubic(case.chip), fused)
+
+
 def thermal(folder: Path) -> Iterator[list[object]]:
     yield ["RMSE over cubic's", "TsHARP", "Trees", "BandFusion", "Its drift, %"]
     for case in thermal_cases():
-        fused = case.sharpened(folder, QUIET, method="hypersharpening")
+        fused = sharpened(case, folder)
         results = (tsharp(case.chip), trees(case.chip), fused)
         shares = (case.error(result) / case.error(cubic(case.chip)) for result in results)
         yield [case.about, *(f"{x:.2f}" for x in shares), f"{100 * drift(fused, case.chip):.1f}"]

@@ -14,7 +14,7 @@ from benchmarks.population import judging, native
 from benchmarks.population.cases import Case, draw
 from benchmarks.population.imagery import QUIET, pixels
 from benchmarks.population.yardsticks import cubic, textbook_glp
-from benchmarks.thermal import drift, thermal_cases
+from benchmarks.thermal import drift, sharpened, thermal_cases
 
 
 def case_of(guide, truth, ratio=4, sigma=0.494):
@@ -73,7 +73,7 @@ def test_images_that_are_alike_only_at_broad_scales_are_fused_with_a_warning(tmp
 
 def test_real_thermal_bands_beat_cubic_and_keep_their_coarse_pixels(data, tmp_path):
     for case in thermal_cases():
-        fused = case.sharpened(tmp_path, QUIET, method="hypersharpening")
+        fused = sharpened(case, tmp_path)
         assert case.error(fused) < case.error(cubic(case.chip)), case.about
         assert drift(fused, case.chip) < 0.05, case.about
 

@@ -100,13 +100,15 @@ def test_both_images_noise_is_measured():
     assert sensor.noise[1:] == pytest.approx(deviations[1:], rel=0.25)
 
 
-def test_errors_that_each_band_has_alone_are_told_from_shared_ones():
-    def own(delivery):
+def test_resampling_errors_are_measured_and_not_taken_for_ground():
+    def errors(delivery):
         chip = delivered(delivery)
-        sensor = Sensor.measure([Chip(Image.of(TRUTH), chip.coarse, chip.geometry)])
-        return np.mean(sensor.own_errors / sensor.energy)
+        found = Sensor.measure([chip]).error_variance(chip).mean()
+        return found, np.var(chip.coarse.data - chip.resampler.down(TRUTH))
 
-    assert own(Delivery(order=0, noise=0, stagger=1)) > 5 * own(Delivery(order=0, noise=0))
+    found, true = errors(Delivery(order=0, noise=0))
+    assert 0.3 * true < found < true
+    assert errors(None)[0] < 0.02 * true
 
 
 def test_a_given_mtf_is_used_in_place_of_the_measured_one(tmp_path):

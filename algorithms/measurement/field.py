@@ -2,7 +2,8 @@
 
 The field is a thin-plate spline on a grid of nodes, found by Gauss-Newton steps as in the
 Lucas-Kanade method. Its stiffness is the one that best predicts ground that was held out. Where the
-cells say nothing, as on water, stiffness carries the field over from around.
+cells say nothing, as on water, stiffness carries the field over from around, but never beyond the
+range that was measured.
 """
 
 from __future__ import annotations
@@ -27,6 +28,7 @@ _STEPS = 12
 _FREE_STEPS = 3  # before any validation, which would see little of a field that is still far off
 _CONVERGED = 0.01  # coarse pixels, as a root mean square
 _LENIENCY = 0.5  # at the first step, and a third as much at each next; see `Cells.evidence`
+_EVIDENCE = 0.1  # of the nodes' mean
 _PROMISING = 0.01  # a field with less gain is not pursued
 
 # Clouds lie apart by parallax. A cell counts half if it is brighter than the usual one by this many
@@ -112,6 +114,18 @@ class _Grid:
         coefficients = np.ascontiguousarray(values.T.reshape(2, *self.shape), np.float32)
         return Displacement(field=Spline(coefficients, self.origin, self.spacing))
 
+    def bounded(self, values: np.ndarray, strength: np.ndarray) -> np.ndarray:
+        """The values, kept within their range on the nodes that have evidence.
+
+        A thin plate runs on in a straight line, and far out at sea reaches any size. The nodes past
+        the area's edge still continue it.
+        """
+        inner = values.reshape(*self.shape, 2)[1:-1, 1:-1]
+        strength = strength.reshape(self.shape)[1:-1, 1:-1]
+        known = inner[strength >= _EVIDENCE * strength.mean()]
+        cut = inner.clip(known.min(axis=0), known.max(axis=0)) - inner
+        return np.asarray(values + np.pad(cut, ((1, 1), (1, 1), (0, 0)), "edge").reshape(-1, 2))
+
     def summed(self, cells: Cells, evidence: Evidence, weights: np.ndarray) -> _Sums:
         """Each cell goes to its nearest node."""
         nearest = np.rint((cells.centres.T - self.origin) / self.spacing).astype(int)
@@ -193,6 +207,7 @@ def fit_field(
         values = values + step
         if judged and (gain < _PROMISING or _rms(step, sums.strength) < _CONVERGED):
             break
+    values = grid.bounded(values, sums.strength)
     mean = np.average(values, axis=0, weights=sums.strength)
     displacement = grid.displacement(values - mean).shifted(*mean)
     return FieldFit(displacement, gain, pixels, _rms(values - mean, sums.strength))

@@ -20,7 +20,7 @@ _BLURRED = 100.0  # above it, as in a thermal band, there is no detail at the pi
 _ROUNDING = 1e-6  # of float32, which is all that a flat image has once it is reduced
 _MIN_SIDE = 16  # coarse pixels; a smaller chip can fail to match by chance
 _BROAD = 8.0  # sigma, coarse pixels
-_ALIKE = 0.1  # a squared correlation, beyond twice that of chance
+_ALIKE = 0.1  # a squared correlation, beyond the most that chance gives
 _MIN_SHARE = 0.25  # of the sample
 
 
@@ -60,5 +60,5 @@ def are_alike(chips: Sequence[Chip]) -> bool:
         return float(safe_divide((y @ x) ** 2, (y @ y) * (x @ x)))
 
     # A mirror image has the same kind of ground, in other places.
-    chance = np.median([likeness(*flip) for flip in ((1, -1), (-1, 1), (-1, -1))])
-    return bool(likeness(1, 1) > _ALIKE + 2 * chance)
+    chance = max(likeness(*flip) for flip in ((1, -1), (-1, 1), (-1, -1)))
+    return bool(likeness(1, 1) > _ALIKE + chance)
