@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from made_up_products import write_hdf5
 from osgeo import gdal, osr
 from support import Log, grid, ground, psnr, read, reduce, refusal, write
 
@@ -455,30 +456,6 @@ def test_enmap_with_sentinel2_is_two_paths(data, tmp_path):
     assert psnr(truth, read(result.output)) > psnr(truth, cubic.ReadAsArray()) + 10
     sharpened = read(workflows.sharpen(metadata, tmp_path / "out.img", guide=safe))
     assert psnr(truth, sharpened) > psnr(truth, cubic.ReadAsArray()) + 10
-
-
-def write_hdf5(path, attributes, arrays, on_array=False):
-    """As netCDF-4, which is HDF5, and which GDAL can write."""
-    dataset = gdal.GetDriverByName("netCDF").CreateMultiDimensional(str(path))
-    groups = {(): dataset.GetRootGroup()}
-    for name, values in arrays.items():
-        *folders, own = name.split("/")
-        for depth in range(1, len(folders) + 1):
-            key = tuple(folders[:depth])
-            groups[key] = groups.get(key) or groups[key[:-1]].CreateGroup(key[-1])
-        axes = [
-            groups[key].CreateDimension(f"{own}{axis}", None, None, size)
-            for axis, size in enumerate(values.shape)
-        ]
-        kind = gdal.ExtendedDataType.Create(gdal.GDT_UInt16)
-        array = groups[key].CreateMDArray(own, axes, kind)
-        array.WriteArray(np.ascontiguousarray(values))
-    for key, value in attributes.items():
-        text = isinstance(value, str)
-        kind = gdal.ExtendedDataType.CreateString() if text else None
-        kind = kind or gdal.ExtendedDataType.Create(gdal.GDT_Float32)
-        shape = [len(value)] if isinstance(value, list) else []
-        (array if on_array else groups[()]).CreateAttribute(key, shape, kind).Write(value)
 
 
 def test_prisma(data, tmp_path):
