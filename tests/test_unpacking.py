@@ -13,7 +13,7 @@ from bandfusion.algorithms.core.errors import CancelledError
 from bandfusion.algorithms.core.grid import Window
 from bandfusion.algorithms.core.image import scattered_windows
 from bandfusion.algorithms.core.progress import Progress
-from bandfusion.algorithms.files import pixels, unpacking
+from bandfusion.algorithms.files import handles, pixels, unpacking
 from bandfusion.algorithms.files.reader import open_raster
 
 ONE_STRIP = ["COMPRESS=LZW", "BLOCKYSIZE=2100"]
@@ -30,7 +30,8 @@ FORMS = {
 
 @pytest.fixture(autouse=True)
 def _as_if_large(monkeypatch):
-    monkeypatch.setattr(pixels, "_CACHE_BYTES", 0)
+    monkeypatch.setattr(handles, "CACHE_BYTES", 0)
+    monkeypatch.setattr(pixels, "CACHE_BYTES", 0)
     monkeypatch.setattr(pixels, "_STRIP_BYTES", 2**18)
     monkeypatch.setattr(unpacking, "_LARGE_STRIP", 2**18)
 

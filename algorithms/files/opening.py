@@ -95,6 +95,29 @@ def open_dataset(
     return dataset, files
 
 
+def reopener(
+    dataset: gdal.Dataset, options: Sequence[str], refuse: Callable[[str], FusionError]
+) -> Callable[[], gdal.Dataset]:
+    """Returns a function that opens the dataset again, and refuses a file that has changed."""
+    source, driver = dataset.GetDescription(), dataset.GetDriver().ShortName
+
+    def version() -> tuple[int, int] | None:
+        status = gdal.VSIStatL(source)
+        # The time of a remote file changes with what GDAL last asked: a listing, or the file.
+        return status and (status.size, 0 if source.startswith("/vsi") else status.mtime)
+
+    first = version()
+
+    def reopen() -> gdal.Dataset:
+        with checked(lambda cause: refuse(f"cannot be opened again ({cause}); check its path")):
+            if version() != first:
+                raise refuse("has changed since it was opened; run again")
+            flags = gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR
+            return gdal.OpenEx(source, flags, [driver], list(options))
+
+    return reopen
+
+
 def _with_its_sources(dataset: gdal.Dataset, seen: set[str]) -> Iterator[gdal.Dataset]:
     """It, and the VRTs and ENVI files behind it. GDAL lists a VRT's sources only one level down."""
     yield dataset

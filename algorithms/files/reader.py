@@ -22,8 +22,9 @@ from .bands import Band, band_names_of, first_number, read_bands
 from .calls import checked, configured
 from .envi import header_items
 from .georeference import Georeference
+from .handles import Handle, suits_several_handles
 from .masks import is_alpha, mask_bands
-from .opening import open_dataset
+from .opening import open_dataset, reopener
 from .pixels import Pixels, corrupt
 from .unpacking import packing_of
 from .zero_fill import ZeroFill
@@ -157,7 +158,10 @@ class _Reader:
             stored = [dataset.GetRasterBand(n + 1) for n in range(count)]
             masks = mask_bands(stored, nodata=layer.use_file_nodata)
             packing = packing_of(dataset, files)
-            self._pixels = Pixels(dataset, [band for _, band in masks], packing, refusal, progress)
+            first = Handle(dataset, [band for _, band in masks])
+            is_shared = suits_several_handles(dataset, files)
+            another = _another_handle(dataset, layer, refusal) if is_shared else None
+            self._pixels = Pixels(first, another, packing, refusal, progress)
             self._masks = [(bands, plane) for plane, (bands, _) in enumerate(masks, count)]
             if count > 1 and is_alpha(stored[-1], partial(self._pixels.read, planes=[count - 1])):
                 stored.pop()
@@ -246,6 +250,22 @@ class _Reader:
         for bands, plane in self._masks:
             missing[bands] |= self._pixels.read(window, [plane]) == 0
         return missing
+
+
+def _another_handle(
+    dataset: gdal.Dataset, layer: Layer, refusal: Callable[[str], FusionError]
+) -> Callable[[], Handle]:
+    """Returns a function that opens the layer for a further thread."""
+    reopen = reopener(dataset, layer.open_options, refusal)
+
+    def another() -> Handle:
+        with checked(lambda cause: refusal(corrupt(cause))):
+            again = reopen()
+            bands = [again.GetRasterBand(n + 1) for n in range(again.RasterCount)]
+            masks = mask_bands(bands, nodata=layer.use_file_nodata)
+            return Handle(again, [band for _, band in masks])
+
+    return another
 
 
 def _main_bands(bands: Sequence[Band]) -> list[int]:

@@ -8,6 +8,7 @@ all of QGIS, so the pixels go to a temporary file.
 from __future__ import annotations
 
 import tempfile
+import threading
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -44,7 +45,7 @@ def packing_of(dataset: gdal.Dataset, files: Sequence[str]) -> Packing | None:
     """None for a file whose windows are cheap. A VRT counts as the first image in its `files`."""
     driver = dataset.GetDriver().ShortName
     if driver in ("VRT", "SENTINEL2"):
-        source = _first_image(files)
+        source = first_image(files)
         if source is None or not source.RasterCount:
             return None
         found = packing_of(source, [])
@@ -64,7 +65,7 @@ def packing_of(dataset: gdal.Dataset, files: Sequence[str]) -> Packing | None:
     return Packing((height, width), is_stream, by_band) if is_stream else None
 
 
-def _first_image(files: Sequence[str]) -> gdal.Dataset | None:
+def first_image(files: Sequence[str]) -> gdal.Dataset | None:
     # A source that cannot be opened is reported when it is read.
     with suppress(FusionError), checked(FusionError):
         for name in files:
@@ -92,11 +93,9 @@ class Spool:
         self._capacity = capacity
         self._slot_bytes = planes * cell[0] * cell[1] * dtype.itemsize
         self._offsets: dict[Window, int] = {}
+        self._lock = threading.Lock()
         self._file = tempfile.TemporaryFile(prefix="bandfusion-")  # noqa: SIM115
         weakref.finalize(self, self._file.raw.close)
-
-    def __contains__(self, cell: Window) -> bool:
-        return cell in self._offsets
 
     def cells(self, window: Window) -> Iterator[Window]:
         """Those that the window touches, row by row."""
@@ -106,18 +105,22 @@ class Spool:
                 yield Window(row, col, height, width).intersect(Window.whole(self._shape))
 
     def put(self, cell: Window, values: np.ndarray, first: int = 0) -> None:
-        """Keeps (plane, row, column) as the cell's planes from the `first` on."""
-        offset = self._offsets.get(cell, len(self._offsets) * self._slot_bytes)
-        if cell not in self and len(self._offsets) == self._capacity:
-            offset = self._offsets.pop(next(iter(self._offsets)))
-        self._file.seek(offset + first * cell.area * self._dtype.itemsize)
-        self._file.write(np.ascontiguousarray(values, self._dtype).data)
-        self._file.flush()
-        self._offsets[cell] = offset
+        """Keeps `values`, which are (plane, row, column), as the cell's planes from `first` on."""
+        with self._lock:
+            offset = self._offsets.get(cell, len(self._offsets) * self._slot_bytes)
+            if cell not in self._offsets and len(self._offsets) == self._capacity:
+                offset = self._offsets.pop(next(iter(self._offsets)))
+            self._file.seek(offset + first * cell.area * self._dtype.itemsize)
+            self._file.write(np.ascontiguousarray(values, self._dtype).data)
+            self._file.flush()
+            self._offsets[cell] = offset
 
-    def get(self, cell: Window, window: Window, planes: Sequence[int], out: np.ndarray) -> None:
-        """Fills the part of `out`, which holds `planes` on `window`, that lies in the cell."""
-        offset = self._offsets[cell] = self._offsets.pop(cell)
-        kept = np.memmap(self._file, self._dtype, "r", offset, (self._planes, *cell.shape))
-        shared = cell.intersect(window)
-        shared.within(window).cut(out)[:] = shared.within(cell).cut(kept)[list(planes)]
+    def get(self, cell: Window, part: Window, planes: Sequence[int], out: np.ndarray) -> bool:
+        """Copies a `part` of a cell's `planes` to `out`, and tells whether the cell was there."""
+        with self._lock:
+            if cell not in self._offsets:
+                return False
+            offset = self._offsets[cell] = self._offsets.pop(cell)
+            kept = np.memmap(self._file, self._dtype, "r", offset, (self._planes, *cell.shape))
+            out[:] = part.cut(kept)[list(planes)]
+            return True
