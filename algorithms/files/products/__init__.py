@@ -9,6 +9,7 @@ import os
 from typing import TYPE_CHECKING
 
 from ...core.settings import PathLike
+from . import paths
 from .vendors import FILE_FILTER, find_metadata
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ def is_product(path: PathLike) -> bool:
     file is taken for one unseen, since listing it takes as long as unpacking it.
     """
     source = os.fspath(path)
-    return source.lower().endswith((".tar.gz", ".tgz")) or bool(find_metadata(source))
+    return paths.name(source).lower().endswith((".tar.gz", ".tgz")) or bool(find_metadata(source))
 
 
 def open_rasters(

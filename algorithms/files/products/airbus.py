@@ -14,7 +14,7 @@ from ..georeference import Georeference
 from ..naming import sensor_band
 from . import paths
 from .metadata import Metadata, damaged
-from .product import RADIANCE, Group, Product, StoredBand, Tile, epsg_crs
+from .product import RADIANCE, Product, StoredBand, StoredGroup, StoredTile, epsg_crs
 
 _NAME = re.compile(r"DIM_(?P<satellite>[A-Z\d]+)_(.*_)?(?P<time>\d{14})\d(?!\d).*\.XML", re.I)
 _PAN_NAME = re.compile(r".*_(P|PAN)_.*", re.I)
@@ -41,7 +41,8 @@ def read(path: str) -> Product:
     groups = sorted((_group(dim) for dim in dims), key=lambda group: group.role is not Role.PAN)
     dim = dims[0]
     name = dim.text("SOURCE_ID") or paths.stem(path)
-    sun = "Located_Geometric_Values[LOCATION_TYPE='Center']/Solar_Incidences/SUN_"
+    places = dim.each("Located_Geometric_Values")
+    centre = next((p for p in places if p.text("LOCATION_TYPE") == "Center"), Metadata(dim.path))
     return Product(
         name,
         [dim.path for dim in dims],
@@ -49,8 +50,8 @@ def read(path: str) -> Product:
             acquisition_time=f"{dim.text('IMAGING_DATE')}T{dim.text('IMAGING_TIME')}".strip("T"),
             platform=_platform(dim),
             product_id=name,
-            sun_azimuth=dim.text(f"{sun}AZIMUTH"),
-            sun_elevation=dim.text(f"{sun}ELEVATION"),
+            sun_azimuth=centre.text("SUN_AZIMUTH"),
+            sun_elevation=centre.text("SUN_ELEVATION"),
         ),
         groups,
     )
@@ -89,7 +90,7 @@ def _platform(dim: Metadata) -> str:
     return f"{dim.text('MISSION')} {dim.text('MISSION_INDEX')}"
 
 
-def _group(dim: Metadata) -> Group:
+def _group(dim: Metadata) -> StoredGroup:
     sensor = marked_sensor(f"{_platform(dim)} {paths.name(dim.path)}")
     bands = []
     for files in dim.each("Data_Files"):
@@ -101,7 +102,7 @@ def _group(dim: Metadata) -> Group:
     # The files hold red first.
     bands.sort(key=lambda stored: stored.band.wavelength or 0)
     title = "PAN" if bands[0].band.role is Role.PAN else "MS"
-    return Group(title, bands, place=partial(_place, dim))
+    return StoredGroup(title, bands, place=partial(_place, dim))
 
 
 def _band_ids(dim: Metadata, files: Metadata) -> list[str]:
@@ -128,16 +129,13 @@ def _band(dim: Metadata, sensor: Sensor | None, band_id: str) -> Band:
     return band
 
 
-def _tiles(dim: Metadata, files: Metadata) -> tuple[Tile, ...]:
+def _tiles(dim: Metadata, files: Metadata) -> tuple[StoredTile, ...]:
     entries = list(files.each("Data_File"))
     if not entries:
         raise damaged(dim.path, "it lists no image file")
-    names = [
-        dim.file(entry.part("DATA_FILE_PATH").element.attributes.get("href", ""))
-        for entry in entries
-    ]
+    names = [dim.file(entry.part("DATA_FILE_PATH").attributes.get("href", "")) for entry in entries]
     if len(entries) == 1:
-        return (Tile(names[0]),)
+        return (StoredTile(names[0]),)
     size = dim.part("NTILES_SIZE")
     overlaps = dim.each("NTILES_OVERLAP")
     rows, cols = (
@@ -145,7 +143,7 @@ def _tiles(dim: Metadata, files: Metadata) -> tuple[Tile, ...]:
         for axis in ("nrows", "ncols")
     )
     return tuple(
-        Tile(name, (entry.index("tile_R") - 1) * rows, (entry.index("tile_C") - 1) * cols)
+        StoredTile(name, (entry.index("tile_R") - 1) * rows, (entry.index("tile_C") - 1) * cols)
         for name, entry in zip(names, entries)
     )
 
@@ -170,7 +168,7 @@ def _rpc(dim: Metadata) -> dict[str, str]:
     GDAL looks for that file by the image's name, and does not know all of Pleiades Neo's names.
     """
     named = dim.each("Rational_Function_Model/Component/COMPONENT_PATH")
-    path = named and paths.existing(dim.file(named[0].element.attributes.get("href", "")))
+    path = named and paths.existing(dim.file(named[0].attributes.get("href", "")))
     if not path:
         return {}
     model = Metadata.read(path).part("Global_RFM")

@@ -9,7 +9,7 @@ from ..bands import Band, Role
 from ..naming import with_natural_colour
 from . import paths
 from .metadata import Metadata, damaged
-from .product import Group, Product, StoredBand, Tile
+from .product import Product, StoredBand, StoredGroup, StoredTile
 
 # The metadata names a .TIF also where the cube is delivered in another of these forms.
 _CUBE = r"SPECTRAL_IMAGE(_COG)?\.(TIFF?|BSQ|BIL|BIP|JP2)"
@@ -26,7 +26,7 @@ def read(path: str) -> Product:
         for entry in paths.listing(paths.parent(path))
         if re.fullmatch(f"{re.escape(name)}-{_CUBE}", paths.name(entry), re.I)
     ]
-    tiles = (Tile(paths.existing(listed) or next(iter(delivered), listed)),)
+    tiles = (StoredTile(paths.existing(listed) or next(iter(delivered), listed)),)
     unit = _RADIANCE if "L1C" in name.upper() else ""
     entries = specific.each("bandCharacterisation/bandID")
     bands = with_natural_colour([_band(entry, unit) for entry in entries])
@@ -43,7 +43,7 @@ def read(path: str) -> Product:
             sun_azimuth=specific.text("sunAzimuthAngle/center"),
             sun_elevation=specific.text("sunElevationAngle/center"),
         ),
-        [Group("VNIR and SWIR", stored, specific.number("backgroundValue"))],
+        [StoredGroup("VNIR and SWIR", stored, specific.number("backgroundValue"))],
         without_pan="is EnMAP, which has no panchromatic band; fuse it with Sentinel-2",
     )
 

@@ -16,7 +16,7 @@ from ..georeference import Georeference
 from ..reader import Raster, layer_label, open_raster
 from . import paths
 from .metadata import damaged, missing, reading
-from .product import Group, StoredBand, Tile
+from .product import StoredBand, StoredGroup, StoredTile
 
 # What vendors deliver. A VRT under an image's name could read any file.
 _DRIVERS = ["GTiff", "JP2OpenJPEG", "JP2KAK", "JP2ECW", "JP2MrSID", "NITF", "ENVI"]
@@ -60,7 +60,7 @@ class ImageFile:
 
 
 def open_group(
-    group: Group, layer: Layer, parameter: str, progress: Progress, nodata: float | None
+    group: StoredGroup, layer: Layer, parameter: str, progress: Progress, nodata: float | None
 ) -> Raster:
     """The group's bands, under the name and with the settings of `layer`."""
     if group.pixels:
@@ -99,7 +99,7 @@ def with_nodata(layer: Layer, value: float, band_count: int) -> Layer:
 
 
 def _open(
-    group: Group, layer: Layer, parameter: str, progress: Progress, nodata: float | None
+    group: StoredGroup, layer: Layer, parameter: str, progress: Progress, nodata: float | None
 ) -> Raster:
     count = len(group.bands)
     tiles = dict.fromkeys(tile for stored in group.bands for tile in stored.tiles)
@@ -137,7 +137,7 @@ def _open(
     )
 
 
-def _mosaic(bands: Sequence[StoredBand], files: dict[Tile, ImageFile]) -> str:
+def _mosaic(bands: Sequence[StoredBand], files: dict[StoredTile, ImageFile]) -> str:
     """A VRT that joins the tiles, and puts their bands in order."""
     width = max(tile.col + file.width for tile, file in files.items())
     height = max(tile.row + file.height for tile, file in files.items())

@@ -11,7 +11,7 @@ from ..bands import Role
 from ..naming import sensor_band
 from . import paths
 from .metadata import Metadata, damaged
-from .product import RADIANCE, Product, StoredBand, Tile, grouped
+from .product import RADIANCE, Product, StoredBand, StoredTile, grouped
 
 _TITLES = {Role.PAN: "PAN", Role.SPECTRAL: "reflective", Role.THERMAL: "thermal"}
 _BAND_FILE = re.compile(r"FILE_NAME_BAND_((?:ST_B)?\d+(?:_VCID_\d)?)")
@@ -37,7 +37,7 @@ def read(path: str) -> Product:
     files = {
         match[1]: item.value
         for item in contents.children()
-        if (match := _BAND_FILE.fullmatch(item.element.tag))
+        if (match := _BAND_FILE.fullmatch(item.tag))
     }
     # An MTL lists a file, and NULL factors, even for a band that the satellite did not record.
     lost = [key for key in files if mtl.text(f"PRESENT_BAND_{key}") in ("M", "N")]
@@ -45,7 +45,7 @@ def read(path: str) -> Product:
     groups = grouped(_TITLES, bands)
     if not groups:
         raise damaged(path, "it lists no bands")
-    beside = paths.listing(paths.parent(path))
+    beside = dict.fromkeys([path, *paths.listing(paths.parent(path))])
     time = f"{mtl.text('DATE_ACQUIRED')}T{mtl.text('SCENE_CENTER_TIME')}"
     return Product(
         name,
@@ -72,4 +72,4 @@ def _band(mtl: Metadata, sensor: Sensor | None, key: str, file: str) -> StoredBa
                 offset = mtl.number(f"{prefix}_ADD_BAND_{key}")
                 band = replace(band, scale=scale, offset=offset, unit=unit)
             break
-    return StoredBand(band, (Tile(mtl.file(file)),), guides=key != _CIRRUS)
+    return StoredBand(band, (StoredTile(mtl.file(file)),), guides=key != _CIRRUS)

@@ -16,7 +16,7 @@ from ..georeference import Georeference
 from ..naming import sensor_band
 from . import paths
 from .metadata import Metadata, damaged, reading
-from .product import RADIANCE, Group, Product, StoredBand, Tile
+from .product import RADIANCE, Product, StoredBand, StoredGroup, StoredTile
 
 # 18OCT01022604-M1BS-502541638020_01_P003: the time, the kind of image, its level and the order.
 _NAME = re.compile(r".*-(?P<kind>[PMSA])(?P<order>\d[A-Z]{2}-[^.]+)\.IMD", re.I)
@@ -42,7 +42,7 @@ _TITLES = ("PAN", "MS", "SWIR")
 
 
 def read(path: str) -> Product:
-    own = _beside(path, ".IMD") or path[:-4] + ".IMD"
+    own = _beside(path, ".IMD") or paths.with_suffix(path, ".IMD")
     imds = [Metadata.read(entry) for entry in (own, *_partners(own))]
     groups = sorted(map(_group, imds), key=lambda group: _TITLES.index(group.title))
     imd = imds[0]
@@ -63,7 +63,7 @@ def read(path: str) -> Product:
 
 
 def _beside(path: str, suffix: str) -> str | None:
-    return paths.existing(path[:-4] + suffix)
+    return paths.existing(paths.with_suffix(path, suffix))
 
 
 def _partners(path: str) -> list[str]:
@@ -99,16 +99,16 @@ def _time(path: str) -> datetime | None:
         return None
 
 
-def _group(imd: Metadata) -> Group:
+def _group(imd: Metadata) -> StoredGroup:
     sensor = marked_sensor(imd.text("satId"))
     til = _beside(imd.path, ".TIL")
-    tiles = _tiles(Metadata.read(til)) if til else (Tile(_lone_image(imd.path)),)
-    entries = [entry for entry in imd.children() if entry.element.tag.startswith("BAND_")]
+    tiles = _tiles(Metadata.read(til)) if til else (StoredTile(_lone_image(imd.path)),)
+    entries = [entry for entry in imd.children() if entry.tag.startswith("BAND_")]
     if not entries:
         raise damaged(imd.path, "it lists no bands")
     bands = [_band(imd, sensor, entry) for entry in entries]
     swir = bands[0].name.startswith("SWIR")
-    return Group(
+    return StoredGroup(
         "PAN" if bands[0].role is Role.PAN else "SWIR" if swir else "MS",
         [StoredBand(band, tiles, number, guides=not swir) for number, band in enumerate(bands, 1)],
         place=partial(_place, imd, til),
@@ -116,7 +116,7 @@ def _group(imd: Metadata) -> Group:
 
 
 def _band(imd: Metadata, sensor: Sensor | None, entry: Metadata) -> Band:
-    letters = entry.element.tag.removeprefix("BAND_")
+    letters = entry.tag.removeprefix("BAND_")
     band = sensor_band(sensor, _BAND_NAMES.get(letters, letters))
     # The factors do not hold after a dynamic range adjustment or an atmospheric compensation.
     if imd.text("radiometricEnhancement") not in ("", "Off"):
@@ -129,15 +129,15 @@ def _band(imd: Metadata, sensor: Sensor | None, entry: Metadata) -> Band:
     return replace(band, scale=factor / bandwidth, unit=RADIANCE)
 
 
-def _tiles(til: Metadata) -> tuple[Tile, ...]:
+def _tiles(til: Metadata) -> tuple[StoredTile, ...]:
     tiles = tuple(
-        Tile(
+        StoredTile(
             til.file(entry.part("filename").value),
             int(entry.number("ULRowOffset")),
             int(entry.number("ULColOffset")),
         )
         for entry in til.children()
-        if entry.element.tag.startswith("TILE_")
+        if entry.tag.startswith("TILE_")
     )
     if not tiles:
         raise damaged(til.path, "it lists no tiles")
@@ -146,7 +146,7 @@ def _tiles(til: Metadata) -> tuple[Tile, ...]:
 
 def _lone_image(path: str) -> str:
     found = (_beside(path, suffix) for suffix in (".TIF", ".NTF", ".JP2"))
-    return next(filter(None, found), path[:-4] + ".TIF")
+    return next(filter(None, found), paths.with_suffix(path, ".TIF"))
 
 
 def _place(imd: Metadata, til: str | None, found: Georeference) -> Georeference:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
 from xml.parsers import expat
 
 from osgeo import gdal
@@ -14,7 +15,6 @@ from ...core.errors import FusionError
 from ..calls import checked
 from ..opening import MAX_BANDS
 from . import paths
-from .tree import Element
 
 MAX_BYTES = 16 * 2**20  # four times EnMAP's, the largest
 _LARGEST = 1e12  # the ratio of two such numbers can still scale a float32
@@ -42,54 +42,76 @@ def reading(path: str) -> AbstractContextManager[None]:
     return checked(lambda cause: damaged(path, cause))
 
 
+@dataclass
 class Metadata:
-    """A metadata file, or a part of one, as a tree. `Element.find` describes the queries."""
+    """One item of the metadata file at `path`, with the items in it.
 
-    def __init__(self, path: str, element: Element) -> None:
-        self.path = path
-        self.element = element
+    A query is a tag at any depth, or a chain of tags such as "Wavelength/CENTRAL". ElementTree is
+    not used, because Bandit flags its import, and QGIS's plugin repository scans with Bandit.
+    """
+
+    path: str
+    tag: str = ""
+    value: str = ""
+    attributes: Mapping[str, str] = field(default_factory=dict)
+    _children: list[Metadata] = field(default_factory=list, repr=False)
 
     @classmethod
     def read(cls, path: str) -> Metadata:
-        """From XML, or from the `KEY = value` groups of Landsat and Maxar."""
+        """Reads XML, or the `KEY = value` groups of Landsat and Maxar."""
         content = _content(path)
-        if path.lower().endswith(".xml"):
-            return cls(path, _parse_xml(content, path))
-        return cls(path, _parse_groups(content.decode("utf-8", "replace")))
+        if paths.name(path).lower().endswith(".xml"):
+            return _parse_xml(content, path)
+        return _parse_groups(content.decode("utf-8", "replace"), path)
 
     @classmethod
     def of(cls, path: str, items: Mapping[str, str]) -> Metadata:
-        """From items that GDAL has read in the file at `path`."""
-        root = Element("root")
-        for key, value in items.items():
-            root.append(key, value)
-        return cls(path, root)
+        """Holds the items that GDAL has read in the file at `path`."""
+        return cls(path, _children=[cls(path, key, value.strip()) for key, value in items.items()])
 
-    def each(self, query: str) -> list[Metadata]:
-        return self._parts(list(self.element.find(query)))
+    def add(self, item: Metadata) -> Metadata:
+        self._children.append(item)
+        return item
 
     def children(self) -> list[Metadata]:
-        return self._parts(self.element.children)
+        return self._bounded(self._children)
 
-    def _parts(self, elements: Sequence[Element]) -> list[Metadata]:
-        if len(elements) > MAX_BANDS:
-            raise damaged(self.path, f"it has a list of {len(elements):,} entries")
-        return [Metadata(self.path, element) for element in elements]
+    def each(self, query: str) -> list[Metadata]:
+        return self._bounded(list(self._find(query)))
 
     def part(self, *queries: str) -> Metadata:
-        """The first that one of the queries finds."""
+        """Returns the first item that any of the queries finds, and refuses a file without one."""
         for query in queries:
             for found in self.each(query):
                 return found
         raise damaged(self.path, f"it has no {queries[0]}")
 
-    @property
-    def value(self) -> str:
-        return self.element.text.strip()
+    def having(self, query: str, attribute: str, value: object) -> Metadata:
+        """Returns the items that have this value of an attribute, as the children of a new one."""
+        found = [item for item in self.each(query) if item.attributes.get(attribute) == str(value)]
+        return Metadata(self.path, _children=found)
 
     def text(self, query: str) -> str:
-        """Empty if there is no such item."""
-        return next((found.text.strip() for found in self.element.find(query)), "")
+        """Returns the value of the first item found, or an empty string."""
+        return next((found.value for found in self._find(query)), "")
+
+    def _find(self, query: str) -> Iterator[Metadata]:
+        outer, _, tag = query.rpartition("/")
+        if outer:
+            return (c for item in self._find(outer) for c in item._children if c.tag == tag)
+        return (item for item in self._descendants() if item.tag == tag)
+
+    def _descendants(self) -> Iterator[Metadata]:
+        waiting = self._children[::-1]
+        while waiting:
+            item = waiting.pop()
+            waiting += item._children[::-1]
+            yield item
+
+    def _bounded(self, items: list[Metadata]) -> list[Metadata]:
+        if len(items) > MAX_BANDS:
+            raise damaged(self.path, f"it has a list of {len(items):,} entries")
+        return items
 
     def numbers(self, query: str) -> list[float]:
         try:
@@ -117,7 +139,7 @@ class Metadata:
 
     def index(self, attribute: str) -> int:
         """The whole number in one of this element's attributes."""
-        if not re.fullmatch("[0-9]{1,9}", text := self.element.attributes.get(attribute, "")):
+        if not re.fullmatch("[0-9]{1,9}", text := self.attributes.get(attribute, "")):
             raise damaged(self.path, f"its {attribute} is no number")
         return int(text)
 
@@ -129,7 +151,7 @@ class Metadata:
                 f"names a file outside the product in '{paths.name(self.path)}' "
                 f"({reference[:200]!r}); download the product again from its vendor"
             )
-        return posixpath.join(paths.parent(self.path), relative)
+        return paths.child(paths.parent(self.path), relative)
 
 
 def _content(path: str) -> bytes:
@@ -148,43 +170,47 @@ def _content(path: str) -> bytes:
     return content
 
 
-def _parse_xml(content: bytes, path: str) -> Element:
-    """Without namespaces. Only a document type can declare entities, and no vendor has one."""
+def _parse_xml(content: bytes, path: str) -> Metadata:
+    """Drops namespaces, and refuses a document type, since only that can declare entities."""
 
     def refuse_document_type(*_: object) -> None:
         raise damaged(path, "it declares a document type")
 
-    opened = [Element("document")]
+    opened = [Metadata(path)]
 
     def start(tag: str, attributes: dict[str, str]) -> None:
-        opened.append(opened[-1].append(tag.rpartition(":")[2], "", attributes))
+        opened.append(opened[-1].add(Metadata(path, tag.rpartition(":")[2], "", attributes)))
 
     def add_text(text: str) -> None:
-        if not opened[-1].children:
-            opened[-1].text += text
+        if not opened[-1]._children:
+            opened[-1].value += text
+
+    def end(_tag: str) -> None:
+        item = opened.pop()
+        item.value = item.value.strip()
 
     parser = expat.ParserCreate()
     parser.buffer_text = True
     parser.buffer_size = 2**20  # so that a long text comes in few pieces
     parser.StartDoctypeDeclHandler = refuse_document_type
     parser.StartElementHandler = start
-    parser.EndElementHandler = lambda _tag: opened.pop()
+    parser.EndElementHandler = end
     parser.CharacterDataHandler = add_text
     try:
         parser.Parse(content, True)
     except (expat.ExpatError, LookupError, ValueError) as error:  # the last two for its encoding
         raise damaged(path, str(error)) from None
-    return opened[0].children[0]
+    return opened[0].children()[0]
 
 
-def _parse_groups(text: str) -> Element:
-    opened = [Element("root")]
+def _parse_groups(text: str, path: str) -> Metadata:
+    opened = [Metadata(path)]
     for statement in _STATEMENT.finditer(text):
         key, value = statement[1], statement[2].strip().rstrip(";").strip('"')
         if key in ("GROUP", "BEGIN_GROUP"):
-            opened.append(opened[-1].append(value))
+            opened.append(opened[-1].add(Metadata(path, value)))
         elif key != "END_GROUP":
-            opened[-1].append(key, value)
+            opened[-1].add(Metadata(path, key, value.strip()))
         elif len(opened) > 1:
             opened.pop()
     return opened[0]

@@ -21,7 +21,7 @@ from ..reader import Raster, layer_label, open_raster
 from . import paths
 from .images import ImageFile, described, open_group, with_nodata
 from .metadata import ProductError
-from .product import Group, Product, Tile
+from .product import Product, StoredGroup, StoredTile
 from .vendors import VENDORS, Found, find_metadata, metadata_near
 
 _TAKE_ALL = ("input", "guide")
@@ -70,7 +70,7 @@ def _with_archives(files: Sequence[str]) -> list[str]:
 def _only_product(found: Found) -> Product:
     vendor, metadata = found[0]
     product = vendor.read(metadata)
-    for _, other in found:
+    for _, other in found[1:]:
         if other not in product.metadata:
             raise ProductError(
                 f"holds several products, such as '{paths.name(metadata)}' and "
@@ -81,7 +81,7 @@ def _only_product(found: Found) -> Product:
 
 def _open_groups(
     product: Product,
-    groups: Sequence[Group],
+    groups: Sequence[StoredGroup],
     layer: Layer,
     parameter: str,
     progress: Progress,
@@ -109,7 +109,7 @@ def _open_groups(
     return rasters
 
 
-def _groups_for(role: str, product: Product) -> list[Group]:
+def _groups_for(role: str, product: Product) -> list[StoredGroup]:
     if role == "pan":
         pans = [group for group in product.groups if group.role is Role.PAN]
         if not pans:
@@ -126,7 +126,7 @@ def _groups_for(role: str, product: Product) -> list[Group]:
     return groups
 
 
-def _as_spectrum(groups: Sequence[Group]) -> list[Group]:
+def _as_spectrum(groups: Sequence[StoredGroup]) -> list[StoredGroup]:
     """The reflective groups in runs by wavelength, and then the others."""
     reflective = [group for group in groups if group.role is Role.SPECTRAL]
     if len(reflective) < 2:
@@ -158,7 +158,7 @@ def _open_plain(layer: Layer, parameter: str, progress: Progress, nodata: float 
             layer, parameter, progress, nodata, describe=lambda bands: list(map(with_role, bands))
         )
     except FusionError:
-        if not paths.on_disk(source) or not paths.is_container(source):
+        if not paths.is_container(source):
             raise
         titles = ", ".join(vendor.title for vendor in VENDORS)
         raise ProductError(
@@ -203,7 +203,7 @@ def _image_of_product(
 ) -> Raster | None:
     """An image file as it is, with what the metadata beside it says of its bands."""
     source = paths.normalised(layer.source)
-    near = metadata_near(source) if paths.on_disk(source) else []
+    near = metadata_near(source)
     if not near:
         return None
     vendor, metadata = near[0]
@@ -238,7 +238,7 @@ def _image_of_product(
     )
 
 
-def _with_rpcs(raster: Raster, group: Group, tile: Tile) -> Georeference:
+def _with_rpcs(raster: Raster, group: StoredGroup, tile: StoredTile) -> Georeference:
     """A raw tile's RPCs, from its product if the file has none. Any other place is kept."""
     own = raster.georeference
     if own.crs or own.rpc:

@@ -1,4 +1,4 @@
-"""Paths on disk and in archives alike, through GDAL's virtual file systems."""
+"""Paths on disk, in memory, in archives and on servers, through GDAL's virtual file systems."""
 
 from __future__ import annotations
 
@@ -9,23 +9,34 @@ import re
 import threading
 from contextlib import suppress
 from itertools import takewhile
+from urllib.parse import quote, unquote
 
 from osgeo import gdal
 
 from ...core.errors import FusionError
 from ..calls import checked
+from . import urls
 
 ARCHIVES = {".zip": "/vsizip/", ".tar": "/vsitar/", ".tar.gz": "/vsitar/", ".tgz": "/vsitar/"}
-_ARCHIVE_PREFIX = re.compile(r"(/vsi(zip|tar)/\{?)+")
+_ARCHIVE_PREFIX = re.compile(r"(/vsi(zip|tar|gzip)/\{?)+")
+_BRACED_ARCHIVE = re.compile(r"/vsi(?:zip|tar)/\{(.*)\}")
+_MAX_REMOTE_ENTRIES = 2000  # a bucket can hold millions, and gives a thousand for each request
 _VERSIONS: dict[str, tuple[int, int]] = {}  # the time and size of each file when it was last opened
 
 
 def normalised(source: str) -> str:
-    """With forward slashes, which GDAL takes on every system, and absolute if it is on disk."""
-    return (os.path.abspath(source) if os.path.exists(source) else source).replace(os.sep, "/")
+    """Spells a source as the functions here do: with forward slashes, and absolute if on disk."""
+    if os.path.exists(source):
+        return os.path.abspath(source).replace(os.sep, "/")
+    return urls.with_path(urls.as_virtual_file(source.replace(os.sep, "/")), str)
 
 
 def name(path: str) -> str:
+    """Returns the name of a file or folder, which never holds a URL's login or query."""
+    if archive := _BRACED_ARCHIVE.fullmatch(path):
+        return name(archive[1].removeprefix("/vsigzip/"))
+    if urls.is_url(path):
+        return unquote(posixpath.basename(urls.path_of(path)))
     return posixpath.basename(path)
 
 
@@ -34,7 +45,20 @@ def stem(path: str) -> str:
 
 
 def parent(path: str) -> str:
-    return posixpath.dirname(path)
+    """Returns the folder that holds `path`. A host, or a remote archive, is its own parent."""
+    if urls.is_url(path):
+        return urls.with_path(path, lambda own: own.rpartition("/")[0])
+    return path if _BRACED_ARCHIVE.fullmatch(path) else posixpath.dirname(path)
+
+
+def child(folder: str, relative: str) -> str:
+    if urls.is_url(folder):
+        return urls.with_path(folder, lambda own: f"{own.rstrip('/')}/{quote(relative)}")
+    return posixpath.join(folder, relative)
+
+
+def with_suffix(path: str, suffix: str) -> str:
+    return child(parent(path), stem(path) + suffix)
 
 
 def likeness(first: str, second: str) -> int:
@@ -76,36 +100,57 @@ def forget_if_changed(path: str) -> None:
 
 
 def inside(path: str) -> str:
-    """The folder that an archive is to GDAL. Any other path is returned as it is."""
+    """Returns the folder that an archive is to GDAL, and any other path as it is."""
     for suffix, prefix in ARCHIVES.items():
-        if path.lower().endswith(suffix) and os.path.isfile(path):
-            return prefix + path
+        if name(path).lower().endswith(suffix) and is_file(path) and not is_entered(path):
+            if os.path.isfile(path):
+                return prefix + path
+            # GDAL tells an archive's end, and its compression, by a suffix that a query would hide.
+            return f"{prefix}{{{'/vsigzip/' * suffix.endswith('gz')}{path}}}"
     return path
+
+
+def is_entered(path: str) -> bool:
+    """Tells a folder in an archive, even the top of one that GDAL presents as its only file."""
+    return bool(_ARCHIVE_PREFIX.match(path) and listing(path))
 
 
 def is_container(path: str) -> bool:
     return inside(path) != path or is_folder(path)
 
 
+def is_file(path: str) -> bool:
+    status = _status(path)
+    return status is not None and not status.IsDirectory()
+
+
 def is_folder(path: str) -> bool:
+    status = _status(path)
+    return status is not None and bool(status.IsDirectory())
+
+
+def _status(path: str) -> gdal.StatBuf | None:
     with suppress(FusionError), checked(FusionError):
-        status = gdal.VSIStatL(path)
-        return status is not None and bool(status.IsDirectory())
-    return False
+        return gdal.VSIStatL(path)
+    return None
 
 
 def listing(folder: str) -> list[str]:
-    """The paths in a folder, sorted, without hidden ones; none if it cannot be read."""
+    """Returns the sorted paths in a folder, without hidden ones; none if it cannot be listed."""
     with suppress(FusionError), checked(FusionError):
-        names = [entry for entry in gdal.ReadDir(folder) or [] if isinstance(entry, str)]
-        return [posixpath.join(folder, entry) for entry in sorted(names) if entry[:1] != "."]
+        entries = gdal.ReadDir(folder, 0 if on_disk(folder) else _MAX_REMOTE_ENTRIES) or []
+        names = sorted(entry for entry in entries if isinstance(entry, str) and entry[:1] != ".")
+        # A web server's index has its names as links.
+        return [child(folder, unquote(entry) if urls.is_url(folder) else entry) for entry in names]
     return []
 
 
 def existing(path: str) -> str | None:
-    """The file at `path`, in whatever case it is spelled."""
+    """Finds the file at `path`, in any case of its name if its folder can be listed."""
     alike = [entry for entry in listing(parent(path)) if entry.casefold() == path.casefold()]
-    return path if path in alike else next(iter(alike), None)
+    if alike:
+        return path if path in alike else alike[0]
+    return path if is_file(path) else None
 
 
 def siblings(path: str, folders: str) -> list[str]:

@@ -25,7 +25,7 @@ from ..naming import with_natural_colour
 from ..opening import MIN_SIDE
 from . import paths
 from .metadata import Metadata, damaged, reading
-from .product import Group, Pixels, Product, StoredBand, Tile, epsg_crs
+from .product import OpenedGroup, Product, StoredBand, StoredGroup, StoredTile, epsg_crs
 
 _CUBES = {
     "Vnir": "/HDFEOS/SWATHS/PRS_L2D_HCO/Data Fields/VNIR_Cube",
@@ -41,7 +41,7 @@ _HDF5_LOCK = threading.Lock()  # the library is not thread-safe, even between fi
 
 def read(path: str) -> Product:
     attributes = _attributes(path)
-    tiles = (Tile(path),)
+    tiles = (StoredTile(path),)
     bands = [band for cube in _CUBES for band in _cube_bands(attributes, cube)]
     # The file lists each cube from its longest wavelength down, and has unused slots.
     used = [number for number, band in enumerate(bands, 1) if band.wavelength]
@@ -63,8 +63,8 @@ def read(path: str) -> Product:
             sun_elevation=None if zenith is None else f"{90 - zenith:.4f}",
         ),
         [
-            Group("PAN", [pan], pixels=partial(_open, attributes, [_PAN], 1)),
-            Group(
+            StoredGroup("PAN", [pan], pixels=partial(_open, attributes, [_PAN], 1)),
+            StoredGroup(
                 "VNIR and SWIR",
                 cube,
                 pixels=partial(_open, attributes, list(_CUBES.values()), len(bands)),
@@ -112,9 +112,9 @@ def _open(
     slots: int,
     bands: Sequence[StoredBand],
     gaps: Sequence[float],
-) -> Pixels:
+) -> OpenedGroup:
     source = _Arrays(attributes.path, names, slots, bands, gaps)
-    return Pixels(source, np.dtype(np.uint16), _georeference(attributes, source.shape))
+    return OpenedGroup(source, np.dtype(np.uint16), _georeference(attributes, source.shape))
 
 
 def _georeference(attributes: Metadata, shape: Shape) -> Georeference:

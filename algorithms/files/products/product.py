@@ -21,7 +21,7 @@ RADIANCE = "W/(m2 sr um)"
 
 
 @dataclass(frozen=True)
-class Tile:
+class StoredTile:
     """An image file, and the row and column of its first pixel in the whole image."""
 
     path: str
@@ -38,13 +38,13 @@ class StoredBand:
     """
 
     band: Band
-    tiles: Sequence[Tile]
+    tiles: Sequence[StoredTile]
     number: int = 1
     guides: bool = True
 
 
 @dataclass(frozen=True)
-class Pixels:
+class OpenedGroup:
     """Physical values from a format that GDAL does not present as bands, rows and columns."""
 
     source: Source
@@ -53,7 +53,7 @@ class Pixels:
 
 
 @dataclass(frozen=True)
-class Group:
+class StoredGroup:
     """Bands of one role on one grid.
 
     Attributes:
@@ -68,7 +68,7 @@ class Group:
     bands: Sequence[StoredBand]
     nodata: float = 0
     place: Callable[[Georeference], Georeference] = lambda found: found
-    pixels: Callable[[Sequence[StoredBand], Sequence[float]], Pixels] | None = None
+    pixels: Callable[[Sequence[StoredBand], Sequence[float]], OpenedGroup] | None = None
 
     @property
     def role(self) -> Role | None:
@@ -93,8 +93,8 @@ class Product:
     name: str
     metadata: Sequence[str]
     acquisition: Mapping[str, str]
-    groups: Sequence[Group]
-    copies: Sequence[Group] = ()
+    groups: Sequence[StoredGroup]
+    copies: Sequence[StoredGroup] = ()
     without_pan: str = "has no panchromatic image; choose a bundle that has one"
     unrecorded: Sequence[str] = ()
 
@@ -104,10 +104,10 @@ class Product:
         return [*self.metadata, *dict.fromkeys(tile.path for b in bands for tile in b.tiles)]
 
 
-def grouped(titles: Mapping[Role, str], bands: Sequence[StoredBand]) -> list[Group]:
+def grouped(titles: Mapping[Role, str], bands: Sequence[StoredBand]) -> list[StoredGroup]:
     """A group for each of the roles in `titles` that any of the bands has."""
     members = {role: [band for band in bands if band.band.role is role] for role in titles}
-    return [Group(titles[role], members[role]) for role in titles if members[role]]
+    return [StoredGroup(titles[role], members[role]) for role in titles if members[role]]
 
 
 def epsg_crs(code: str, metadata: str) -> str:

@@ -5,9 +5,7 @@ GDAL's driver is not used: it reads a missing file as zeros, and older versions 
 
 from __future__ import annotations
 
-import posixpath
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 
 from ...core.sensors import SENSORS
@@ -16,7 +14,7 @@ from ..bands import Band
 from ..naming import sensor_band
 from . import paths
 from .metadata import Metadata, damaged
-from .product import Group, Product, StoredBand, Tile
+from .product import Product, StoredBand, StoredGroup, StoredTile
 
 _SENSOR = SENSORS["sentinel2"]
 # In the order of the metadata's band ids.
@@ -37,6 +35,7 @@ _METRES = {
 }
 _BAND_FILE = re.compile(r".*_B0?(?P<number>[1-9]|8A|1[012])(_(?P<metres>\d0)m)?")
 _QUANTIFICATION = ("QUANTIFICATION_VALUE", "BOA_QUANTIFICATION_VALUE")
+_OFFSETS = ("RADIO_ADD_OFFSET", "BOA_ADD_OFFSET")
 
 
 def read(path: str) -> Product:
@@ -44,20 +43,20 @@ def read(path: str) -> Product:
     native: dict[str, StoredBand] = {}
     resampled = []
     for granule in mtd.each("Granule"):
-        suffix = ".tif" if granule.element.attributes.get("imageFormat") == "GeoTIFF" else ".jp2"
+        suffix = ".tif" if granule.attributes.get("imageFormat") == "GeoTIFF" else ".jp2"
         for item in granule.children():
             if match := _BAND_FILE.fullmatch(item.value):
                 name = f"B{match['number']}"
-                tiles = (Tile(mtd.file(item.value + suffix)),)
+                tiles = (StoredTile(mtd.file(item.value + suffix)),)
                 stored = StoredBand(_band(mtd, name), tiles, guides=_METRES[name] < 60)
                 if int(match["metres"] or _METRES[name]) == _METRES[name]:
                     native[name] = stored
                 else:
-                    resampled.append(Group("resampled", [stored]))
+                    resampled.append(StoredGroup("resampled", [stored]))
     if not native:
         raise damaged(path, "it lists no bands")
     groups = [
-        Group(f"{metres} m", bands)
+        StoredGroup(f"{metres} m", bands)
         for metres in sorted(set(_METRES.values()))
         if (bands := [native[n] for n in _METRES if n in native and _METRES[n] == metres])
     ]
@@ -69,7 +68,7 @@ def read(path: str) -> Product:
             acquisition_time=mtd.text("PRODUCT_START_TIME"),
             platform=mtd.text("SPACECRAFT_NAME"),
             product_id=name,
-            **_sun(groups[0].bands[0].tiles),
+            **_sun(mtd),
         ),
         groups,
         resampled,
@@ -83,19 +82,20 @@ def _band(mtd: Metadata, name: str) -> Band:
     band_id = list(_METRES).index(name)
     present = [query for query in _QUANTIFICATION if mtd.text(query)]
     quantification = mtd.positive((present or _QUANTIFICATION)[0])
-    offsets = (f"{kind}_ADD_OFFSET[@band_id='{band_id}']" for kind in ("RADIO", "BOA"))
-    offset = next((mtd.number(query) for query in offsets if mtd.text(query)), 0)
+    offsets = {tag: mtd.having(tag, "band_id", band_id) for tag in _OFFSETS}
+    offset = next((own.number(tag) for tag, own in offsets.items() if own.text(tag)), 0)
     band = replace(sensor_band(_SENSOR, name), scale=1 / quantification)
     # Each satellite has its own centres.
-    centre = f"Spectral_Information[@bandId='{band_id}']/Wavelength/CENTRAL"
-    wavelength = mtd.positive(centre) if mtd.text(centre) else band.wavelength
+    spectral, centre = mtd.having("Spectral_Information", "bandId", band_id), "Wavelength/CENTRAL"
+    wavelength = spectral.positive(centre) if spectral.text(centre) else band.wavelength
     return replace(band, offset=offset / quantification, wavelength=wavelength)
 
 
-def _sun(tiles: Sequence[Tile]) -> dict[str, str]:
+def _sun(mtd: Metadata) -> dict[str, str]:
     """From the granule's own metadata, if that was downloaded."""
-    granule = tiles[0].path.rpartition("/IMG_DATA/")[0]
-    path = paths.existing(posixpath.join(granule, "MTD_TL.xml")) if granule else None
+    images = (item.value for granule in mtd.each("Granule") for item in granule.children())
+    granule = next(images).rpartition("/IMG_DATA/")[0]
+    path = paths.existing(mtd.file(f"{granule}/MTD_TL.xml")) if granule else None
     for angles in Metadata.read(path).each("Mean_Sun_Angle") if path else ():
         zenith = angles.optional_number("ZENITH_ANGLE")
         return {

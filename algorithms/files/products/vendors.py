@@ -69,12 +69,10 @@ Found = list[tuple[Vendor, str]]
 def find_metadata(source: str) -> Found:
     """`source`, if it is a metadata file; else the topmost ones in that folder or archive."""
     source = paths.normalised(source)
-    if not paths.on_disk(source):
-        return []
-    if _INDEX.fullmatch(paths.name(source)):
+    if _INDEX.fullmatch(paths.name(source)) and paths.is_file(source):
         source = paths.parent(source)
-    if not paths.is_container(source):
-        return _metadata_among([source])
+    elif _is_zarr(source) or not (paths.is_container(source) or paths.is_entered(source)):
+        return [found for found in _metadata_among([source]) if paths.is_file(source)]
     folders = [paths.inside(source)]
     for _ in range(_MAX_DEPTH):
         entries = [entry for folder in folders for entry in paths.listing(folder)]
@@ -94,6 +92,11 @@ def metadata_near(image: str) -> Found:
                 folder = paths.parent(folder)
                 found += _metadata_among(paths.listing(folder), [vendor])
     return sorted(found, key=lambda entry: -paths.likeness(entry[1], image))
+
+
+def _is_zarr(folder: str) -> bool:
+    """Tells a Zarr store, whose many folders would each cost a request if it is remote."""
+    return paths.name(folder.rstrip("/")).lower().endswith(".zarr")
 
 
 def _metadata_among(entries: Sequence[str], vendors: Sequence[Vendor] = VENDORS) -> Found:

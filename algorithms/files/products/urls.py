@@ -1,0 +1,45 @@
+"""Finding and changing the path in a GDAL source that is a URL, whose signature must stay."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from urllib.parse import parse_qsl, quote, urlencode
+
+_PLAIN = re.compile(r"(?P<host>/vsicurl(?:_streaming)?/\w+://[^/?]*)(?P<path>[^?]*)(?P<query>.*)")
+_WITH_OPTIONS = "/vsicurl?"  # as in /vsicurl?max_retry=3&url=https%3A%2F%2F...
+
+
+def is_url(source: str) -> bool:
+    return source.startswith(_WITH_OPTIONS) or bool(_PLAIN.fullmatch(source))
+
+
+def as_virtual_file(source: str) -> str:
+    """Puts GDAL's prefix before a bare URL, and leaves any other source as it is."""
+    return f"/vsicurl/{source}" if re.match(r"(https?|ftp)://", source) else source
+
+
+def path_of(url: str) -> str:
+    """Returns the part between the host and the query, still with its percent signs.
+
+    >>> path_of("/vsicurl/https://example.org/a%20scene/B4.TIF?sig=a/b")
+    '/a%20scene/B4.TIF'
+    """
+    if url.startswith(_WITH_OPTIONS):
+        url = f"/vsicurl/{_options(url).get('url', '')}"
+    match = _PLAIN.fullmatch(url)
+    return match["path"] if match else ""
+
+
+def with_path(url: str, change: Callable[[str], str]) -> str:
+    """Returns the URL with its path changed, and with the same host, query and options."""
+    if url.startswith(_WITH_OPTIONS):
+        options = _options(url)
+        address = with_path(f"/vsicurl/{options.pop('url', '')}", change).removeprefix("/vsicurl/")
+        return _WITH_OPTIONS + urlencode({**options, "url": address}, quote_via=quote)
+    match = _PLAIN.fullmatch(url)
+    return match["host"] + change(match["path"]) + match["query"] if match else url
+
+
+def _options(url: str) -> dict[str, str]:
+    return dict(parse_qsl(url.removeprefix(_WITH_OPTIONS)))
