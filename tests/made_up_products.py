@@ -105,10 +105,21 @@ def sentinel2(folder, level="2A", *, offsets=True):
     return saved(folder / f"MTD_MSIL{level}.xml", tag("n1:Product", tag("n1:Info", facts)))
 
 
-def maxar(folder, enhancement="Off"):
+def rpb():
+    """Its numbers count up from 1, in the order of Maxar's files."""
+    axes = ("line", "samp", "lat", "long", "height")
+    tags = ["errBias", "errRand", *(axis + end for end in ("Offset", "Scale") for axis in axes)]
+    items = {tag: number for number, tag in enumerate(tags, 1)}
+    for number, tag in enumerate(("lineNum", "lineDen", "sampNum", "sampDen")):
+        terms = (f"\n\t+{13 + 20 * number + term}.0E+00" for term in range(20))
+        items[f"{tag}Coef"] = f"({','.join(terms)})"
+    return group("IMAGE", statements(**items), "BEGIN_GROUP") + "END;\n"
+
+
+def maxar(folder):
     """The MS is in two tiles, one above the other, and the PAN in one file without a TIL."""
     facts = statements(satId='"WV02"', firstLineTime="2018-10-01T02:26:04Z")
-    facts += statements(meanSunAz=155.5, meanSunEl=52.5, radiometricEnhancement=enhancement)
+    facts += statements(meanSunAz=155.5, meanSunEl=52.5, radiometricEnhancement="Off")
     for kind, letters in (("PAN", "P"), ("MUL", "BGRN")):
         imd = folder / f"order_P001_{kind}" / f"{MAXAR.format(kind[0])}.IMD"
         bands = (
@@ -120,6 +131,7 @@ def maxar(folder, enhancement="Off"):
             for n, x in enumerate(letters, 1)
         )
         saved(imd, "".join(bands) + group("IMAGE_1", facts, "BEGIN_GROUP"))
+        saved(imd.with_suffix(".RPB"), rpb())
         if kind == "PAN":
             write(imd.with_suffix(".TIF"), stored(500, side=32), grid(0.5))
     tiles = ""

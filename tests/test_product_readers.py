@@ -73,6 +73,15 @@ def test_maxar_divides_its_factor_by_the_bandwidth(tmp_path):
     assert facts(ms) == ("WV02", "2018-10-01T02:26:04Z", 155.5, 52.5)
 
 
+def test_maxars_tiles_have_the_rpcs_that_gdal_finds_for_one_file(tmp_path):
+    til = made_up.maxar(tmp_path)
+    edit(til.with_suffix(".IMD"), "satId", 'productType = "Basic";\nsatId')
+    theirs = gdal.Open(str(next(tmp_path.glob("*PAN/*.TIF")))).GetMetadata("RPC")
+    place = opened(til, "ms")[0].georeference
+    assert place.rpc == {key: text.strip() for key, text in theirs.items()}
+    assert place.rpc["LAT_SCALE"] == "10" and place.transform is None
+
+
 @pytest.mark.parametrize(("old", "new"), [("= Off", "= ACOMP"), ("= 0.05", "= -999")])
 def test_maxar_keeps_its_counts_where_the_factors_do_not_hold(tmp_path, old, new):
     imd = made_up.maxar(tmp_path).with_suffix(".IMD")

@@ -7,15 +7,13 @@ from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
-from osgeo import gdal
-
 from ...core.sensors import Sensor, marked_sensor
 from ..acquisition import acquisition
 from ..bands import Band, Role
 from ..georeference import Georeference
 from ..naming import sensor_band
 from . import paths
-from .metadata import Metadata, damaged, reading
+from .metadata import Metadata, damaged
 from .product import RADIANCE, Product, StoredBand, StoredGroup, StoredTile
 
 # 18OCT01022604-M1BS-502541638020_01_P003: the time, the kind of image, its level and the order.
@@ -39,6 +37,13 @@ _BAND_NAMES = {
     **{f"S{number}": f"SWIR{number}" for number in range(1, 9)},
 }
 _TITLES = ("PAN", "MS", "SWIR")
+# GDAL's name for each item of an RPB file.
+_RPB = {
+    f"{axis}_{key}".upper(): axis + tag
+    for axis in ("line", "samp", "lat", "long", "height")
+    for key, tag in (("OFF", "Offset"), ("SCALE", "Scale"))
+} | {f"{a}_{b}_COEFF".upper(): f"{a}{b}Coef" for a in ("line", "samp") for b in ("Num", "Den")}
+_RPB_ERRORS = {"ERR_BIAS": "errBias", "ERR_RAND": "errRand"}
 
 
 def read(path: str) -> Product:
@@ -111,7 +116,7 @@ def _group(imd: Metadata) -> StoredGroup:
     return StoredGroup(
         "PAN" if bands[0].role is Role.PAN else "SWIR" if swir else "MS",
         [StoredBand(band, tiles, number, guides=not swir) for number, band in enumerate(bands, 1)],
-        place=partial(_place, imd, til),
+        place=partial(_place, imd),
     )
 
 
@@ -149,15 +154,21 @@ def _lone_image(path: str) -> str:
     return next(filter(None, found), paths.with_suffix(path, ".TIF"))
 
 
-def _place(imd: Metadata, til: str | None, found: Georeference) -> Georeference:
-    rpc = found.rpc
-    if til and not rpc and _beside(til, ".RPB"):
-        # The RPB of several tiles is named after their TIL.
-        with reading(til):
-            rpc = gdal.OpenEx(til, gdal.OF_VERBOSE_ERROR, allowed_drivers=["TIL"]).GetMetadata(
-                "RPC"
-            )
+def _place(imd: Metadata, found: Georeference) -> Georeference:
+    rpc = found.rpc or _rpc(imd)
     if rpc and imd.text("productType") == "Basic":
         # It is in the sensor's geometry, and a NITF's corners place it only roughly.
         return Georeference(rpc=rpc)
     return replace(found, rpc=rpc)
+
+
+def _rpc(imd: Metadata) -> dict[str, str]:
+    """Reads the RPB file, if there is one. GDAL misses it beside tiles, and behind a signed URL."""
+    path = _beside(imd.path, ".RPB")
+    if not path:
+        return {}
+    rpb = Metadata.read(path)
+    tags = _RPB | {key: tag for key, tag in _RPB_ERRORS.items() if rpb.text(tag)}
+    return {
+        key: " ".join(re.findall(r"[^\s(),]+", rpb.part(tag).value)) for key, tag in tags.items()
+    }

@@ -19,7 +19,8 @@ from . import paths
 MAX_BYTES = 16 * 2**20  # four times EnMAP's, the largest
 _LARGEST = 1e12  # the ratio of two such numbers can still scale a float32
 
-_STATEMENT = re.compile(r"^[ \t]*(\w+)[ \t]*=(.*)", re.MULTILINE)
+# A list in parentheses can run over several lines.
+_STATEMENT = re.compile(r"^[ \t]*(\w+)[ \t]*=([ \t]*\([^()]*\)|.*)", re.MULTILINE)
 
 
 class ProductError(FusionError):
