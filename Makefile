@@ -2,7 +2,7 @@
 PYTHON = scripts/in-qgis python
 # The quick tests that need no QGIS: a run of each method, reading, writing and failing.
 PORTABLE = $(patsubst %,tests/test_%.py,every_method blas tiling unpacking tables outputs overviews \
-	failures secrets)
+	failures secrets handles product_readers)
 
 .PHONY: demo test test-old-stack test-windows lint zip bench bench-quality bench-alignment bench-sweeps checkpoints
 

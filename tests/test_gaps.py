@@ -13,7 +13,7 @@ from bandfusion.algorithms.core.completion import Completed
 from bandfusion.algorithms.core.grid import Window
 from bandfusion.algorithms.core.image import Image
 from bandfusion.algorithms.core.progress import band_list
-from bandfusion.algorithms.files.products import open_rasters
+from bandfusion.algorithms.files.products.opening import open_any
 from bandfusion.algorithms.files.reader import open_raster
 from bandfusion.algorithms.workflows import CnbtdSettings, FusionOptions, Layer, Progress, Tiling
 
@@ -179,7 +179,7 @@ def test_an_angle_band_does_not_hide_a_collar(tmp_path):
     values = np.concatenate([ground(96), np.full((1, 96, 96), 35)]).astype("uint16")
     values[:4, :, :50] = 0
     path = write(tmp_path / "a.tif", values, Description=["", "", "", "", "sun_zenith"])
-    (raster,) = open_rasters(path, "ms", Progress().muted())
+    (raster,) = open_any(path, "ms", Progress().muted(), None)
     assert (raster.source.read(Window.whole((96, 96))).valid == (values[0] > 0)).all()
 
 

@@ -26,6 +26,10 @@ def layer(tmp_path):
     return make
 
 
+def alone(raster, sensor="auto"):
+    return identified([raster], sensor)[0]
+
+
 def wavelengths(*rasters):
     return [band.wavelength for raster in rasters for band in raster.bands]
 
@@ -58,7 +62,7 @@ def wavelengths(*rasters):
     ],
 )
 def test_a_band_file_is_known_by_its_name(layer, name, band, wavelength, role):
-    (found,) = identified(layer(name)).bands
+    (found,) = alone(layer(name)).bands
     assert (found.name, found.wavelength, found.role) == (band, wavelength, role)
 
 
@@ -85,7 +89,7 @@ def test_a_band_file_is_known_by_its_name(layer, name, band, wavelength, role):
     ],
 )
 def test_names_must_settle_the_sensor(layer, bands, expected):
-    assert wavelengths(identified(layer(bands=bands))) == expected
+    assert wavelengths(alone(layer(bands=bands))) == expected
 
 
 def test_layers_given_together_settle_each_other(layer):
@@ -101,29 +105,29 @@ def test_layers_given_together_settle_each_other(layer):
 
 
 def test_colour_names_give_colour_tags(layer):
-    assert [b.colour for b in identified(layer(bands="NIR R G B")).bands] == [
+    assert [b.colour for b in alone(layer(bands="NIR R G B")).bands] == [
         NONE,
         RED,
         GREEN,
         BLUE,
     ]
-    assert {b.colour for b in identified(layer(bands="a b")).bands} == {NONE}
+    assert {b.colour for b in alone(layer(bands="a b")).bands} == {NONE}
 
 
 def test_roles_from_names_and_units(layer):
     quality = "SCL QA_PIXEL QA60 MSK_CLDPRB CLD AOT WVP SR_QA_AEROSOL ST_QA cloud_mask dataMask"
-    assert {band.role for band in identified(layer(bands=quality)).bands} == {Role.QUALITY}
+    assert {band.role for band in alone(layer(bands=quality)).bands} == {Role.QUALITY}
     mixed = layer(bands="ST_B10 LWIR a b Panchromatic aqua", UnitType=["", "", "K", "°C", "", ""])
-    assert [band.role for band in identified(mixed).bands] == [*[Role.THERMAL] * 4, Role.PAN, None]
+    assert [band.role for band in alone(mixed).bands] == [*[Role.THERMAL] * 4, Role.PAN, None]
 
 
 def test_indices_angles_and_heights_are_ancillary(layer):
     added = "NDVI mndwi NBR EVI2 sun_zenith view_azimuth_mean SZA DEM elevation VV"
-    roles = [band.role for band in identified(layer(bands=f"x y {added}")).bands]
+    roles = [band.role for band in alone(layer(bands=f"x y {added}")).bands]
     assert roles == [None, None, *[Role.ANCILLARY] * 10]
     # In a known sensor's stack, so is any name that is no band's.
-    assert identified(layer(bands="B4 B8 B8A nd")).bands[3].role is Role.ANCILLARY
-    assert identified(layer(bands="red green blue nd")).bands[3].role is None
+    assert alone(layer(bands="B4 B8 B8A nd")).bands[3].role is Role.ANCILLARY
+    assert alone(layer(bands="red green blue nd")).bands[3].role is None
 
 
 def test_a_preset_is_never_matched_by_count_against_the_layer(layer):
@@ -142,21 +146,21 @@ def test_a_preset_is_never_matched_by_count_against_the_layer(layer):
     assert matched("sentinel2", **numbered) == "B2 B3 B4 B8"
     for wrong in ({"bands": "B5 B6 B7 B8A"}, {"count": 4, "Metadata": spectral_tags([1610] * 4)}):
         refusal(lambda wrong=wrong: matched("quickbird", **wrong), "do not fit", "QuickBird")
-    subdataset = identified(layer(bands="B4 B3 B2 B8 AOT WVP"))
+    subdataset = alone(layer(bands="B4 B3 B2 B8 AOT WVP"))
     assert band_gains(subdataset, "sentinel2") == [0.24, 0.28, 0.26, 0.26, 0.3, 0.3]
 
 
 def test_a_preset_describes_only_what_fits_it(layer):
     files = [layer(f"{name}.tif") for name in ("w", "x", "y", "z")]
     assert wavelengths(*identified(files, "landsat8")) == [482.5, 561.5, 654.5, 864.5]
-    assert wavelengths(identified(files[0], "landsat8")) == [None]
-    assert wavelengths(identified(layer(count=5), "landsat8")) == [None] * 5
-    assert wavelengths(identified(layer(bands="B05 B8A"), "landsat8")) == [704.5, 864.5]
-    assert wavelengths(identified(layer(bands="B05 B06"), "landsat8")) == [864.5, 1609]
-    with_heat = identified(layer(count=4, UnitType=["", "", "", "K"]), "landsat8")
+    assert wavelengths(alone(files[0], "landsat8")) == [None]
+    assert wavelengths(alone(layer(count=5), "landsat8")) == [None] * 5
+    assert wavelengths(alone(layer(bands="B05 B8A"), "landsat8")) == [704.5, 864.5]
+    assert wavelengths(alone(layer(bands="B05 B06"), "landsat8")) == [864.5, 1609]
+    with_heat = alone(layer(count=4, UnitType=["", "", "", "K"]), "landsat8")
     assert wavelengths(with_heat) == [None] * 4
     # GDAL tags any three bands of 8 bits as red, green and blue.
-    assert wavelengths(identified(layer("LC08_stack.tif", count=3, dtype=np.uint8))) == [None] * 3
+    assert wavelengths(alone(layer("LC08_stack.tif", count=3, dtype=np.uint8))) == [None] * 3
 
 
 @given(st.sampled_from(sorted(SENSORS)), st.randoms(use_true_random=False))
@@ -203,4 +207,4 @@ def test_a_plain_file_tells_its_acquisition(tmp_path):
     del dataset
     raster = open_raster(path, "ms", Log().progress)
     assert raster.acquisition == {"acquisition_time": "2020-01-01", "platform": "LANDSAT_8"}
-    assert wavelengths(identified(raster)) == [654.5, 864.5]
+    assert wavelengths(alone(raster)) == [654.5, 864.5]

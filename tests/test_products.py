@@ -22,9 +22,11 @@ from bandfusion.algorithms.core.grid import Window
 from bandfusion.algorithms.core.settings import Layer
 from bandfusion.algorithms.files.bands import Role
 from bandfusion.algorithms.files.georeference import spatial_reference
-from bandfusion.algorithms.files.products import FILE_FILTER, is_product, open_rasters
+from bandfusion.algorithms.files.naming import identified
+from bandfusion.algorithms.files.products import FILE_FILTER, is_product
 from bandfusion.algorithms.files.products.images import open_group
 from bandfusion.algorithms.files.products.metadata import MAX_BYTES, Metadata, ProductError
+from bandfusion.algorithms.files.products.opening import open_any
 from bandfusion.algorithms.pipeline.inputs import open_layers
 from scripts.checkout import ROOT
 
@@ -33,7 +35,7 @@ SCENE = "LC08_L1TP_001002_20200101_20200102_02_T1"
 
 
 def opened(path, parameter="input", log=None):
-    return open_rasters(path, parameter, (Log() if log is None else log).progress)
+    return identified(open_any(path, parameter, (Log() if log is None else log).progress, None))
 
 
 def names(raster):

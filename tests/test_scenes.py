@@ -14,7 +14,6 @@ from bandfusion.algorithms import workflows
 from bandfusion.algorithms.core.grid import Window
 from bandfusion.algorithms.core.settings import FusionOptions
 from bandfusion.algorithms.core.tiling import Tiling
-from bandfusion.algorithms.files.products import open_rasters
 from bandfusion.algorithms.files.rpc import Rpc
 from bandfusion.algorithms.pipeline.inputs import open_each
 
@@ -388,4 +387,4 @@ def test_a_gzipped_envi_file_that_was_downloaded_again_is_read(pair):
     path.write_bytes(whole[: len(whole) // 2])
     refusal(lambda: opened(path), "ms.bsq")
     path.write_bytes(whole)
-    assert (pixels(*open_rasters(path, "ms", Log().progress)) == pair.ms_values).all()
+    assert (pixels(*opened(path, "ms")) == pair.ms_values).all()

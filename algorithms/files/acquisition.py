@@ -1,4 +1,4 @@
-"""When and by what an image was taken, under one set of keys."""
+"""Reads when and by what an image was taken, under one set of keys."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _MAX_LENGTH = 200  # characters; the values come from outside, and go into outpu
 
 
 def acquisition(**values: object) -> dict[str, str]:
-    """The values that are known, each as one short line of text.
+    """Keeps the values that are known, each as one short line of text.
 
     The keys are `acquisition_time`, `platform`, `product_id`, and `sun_azimuth` and
     `sun_elevation` in degrees.
@@ -41,7 +41,7 @@ def acquisition(**values: object) -> dict[str, str]:
 
 
 def read_acquisition(dataset: gdal.Dataset, header: Mapping[str, str]) -> dict[str, str]:
-    """From a dataset's own metadata, and its ENVI `header`."""
+    """Reads the time, platform and sun angles from a dataset's metadata and its ENVI `header`."""
     items = {
         **normalised(dataset.GetRasterBand(1).GetMetadata("FORCE")),
         **normalised(dataset.GetMetadata("IMAGERY")),

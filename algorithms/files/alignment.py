@@ -26,14 +26,14 @@ _TOLERANCE = 0.02  # pixels, anywhere in the image
 
 
 def lower_label(raster: Raster) -> str:
-    """For the middle of a sentence."""
+    """Returns the raster's label as it stands in the middle of a sentence."""
     return "t" + raster.label[1:]
 
 
 def align(
     fine: Raster, coarse: Raster, progress: Progress, dem: Raster | None = None
 ) -> tuple[Raster, Geometry]:
-    """The coarse raster, warped if its axes are not the fine one's, and where it lies.
+    """Returns the coarse raster, warped if its axes are not the fine one's, and where it lies.
 
     `dem` gives the ground's height, for layers that are placed through their RPCs.
     """
@@ -122,7 +122,7 @@ def _same_extent(fine: Raster, coarse: Raster, progress: Progress) -> Geometry:
 
 
 def _lattice(window: Window) -> np.ndarray:
-    """(column, row) points over a window, from its top left corner to its bottom right."""
+    """Spreads (column, row) points over a window, from its top left corner to its bottom right."""
     cols, rows = np.meshgrid(
         np.linspace(window.col, window.right, 9), np.linspace(window.row, window.bottom, 9)
     )
@@ -136,7 +136,7 @@ def warp(raster: Raster, target: Georeference, shape: Shape) -> Raster:
 
 @dataclass(frozen=True)
 class _Warped:
-    """GDAL warps each window from what the reader gives, so every kind of gap is honoured."""
+    """Warps each window of a raster as it is read, so that every kind of gap is honoured."""
 
     raster: Raster
     target: Georeference
@@ -189,7 +189,7 @@ class _Warped:
 
 
 def stack(rasters: Sequence[Raster], progress: Progress) -> Raster:
-    """The rasters' bands in the order given, on the finest of their grids."""
+    """Joins the rasters' bands in the order given, on the finest of their grids."""
     first = rasters[0]
     if len(rasters) == 1:
         return first
@@ -222,7 +222,7 @@ def _lone_band_name(raster: Raster) -> str:
 
 
 def grid_offset(geometry: Geometry, shape: Shape) -> float:
-    """How far, in pixels, a grid of `shape` strays from the one that it lies on."""
+    """Returns how far, in pixels, a grid of `shape` strays from the one that it lies on."""
     ends = [
         origin + side * (step - 1)
         for origin, side, step in zip(geometry.origin, shape, geometry.step)
@@ -244,7 +244,7 @@ def on_grid_of(target: Raster, raster: Raster, progress: Progress) -> Raster:
 
 
 def shared_windows(first: Raster, second: Raster, progress: Progress) -> tuple[Window, Window]:
-    """The pixels of two rasters that must lie on one grid, though one may be cut from the other."""
+    """Finds the window of each raster that both cover, and refuses rasters on different grids."""
 
     def differs(how: str) -> FusionError:
         return second.refusal(

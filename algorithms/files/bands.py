@@ -35,7 +35,7 @@ _LISTS = (
 
 
 class Role(Enum):
-    """What a band's values are, which decides what a fusion may do with them."""
+    """Says what a band's values are, which decides what a fusion may do with them."""
 
     SPECTRAL = "spectral"
     PAN = "panchromatic"
@@ -46,7 +46,7 @@ class Role(Enum):
 
 @dataclass(frozen=True)
 class Band:
-    """A pixel's value is `scale * stored + offset`. `wavelength` and `fwhm` are in nm.
+    """Describes one band. A value is `scale * stored + offset`, and wavelengths are in nm.
 
     A `bad` band is flagged as unusable; an `empty` one has no data in a wide sample of the scene.
     `role`, `mtf` (at Nyquist) and `resolution` are None where nothing tells them. `resolution` is
@@ -68,7 +68,7 @@ class Band:
 
     @property
     def is_image(self) -> bool:
-        """Whether it may guide a fusion, or be sharpened by one."""
+        """Tells whether the band may guide a fusion, or be sharpened by one."""
         return self.role not in (Role.QUALITY, Role.ANCILLARY)
 
     @property
@@ -94,7 +94,7 @@ def band_names_of(bands: Sequence[Band]) -> dict[int, str]:
 
 
 def band_names(bands: Sequence[Band], indices: Iterable[int]) -> str:
-    """For the start of a sentence: "Bands B11, B12", or their numbers if that is clearer."""
+    """Names bands at the start of a sentence: "Bands B11, B12", or by number if that is clearer."""
     names = {index: band.name for index, band in zip(indices, bands)}
     listed = band_list(names, names)
     return f"Band{'s' * (len(bands) > 1)} {listed}"
@@ -103,7 +103,7 @@ def band_names(bands: Sequence[Band], indices: Iterable[int]) -> str:
 def read_bands(
     dataset: gdal.Dataset, numbers: Sequence[int], header: Mapping[str, str]
 ) -> list[Band]:
-    """The bands with these `numbers`. Their own items come first, then an ENVI `header`'s lists."""
+    """Describes the bands with these `numbers`, by their own items or else an ENVI `header`'s."""
     shared = {**normalised(dataset.GetMetadata()), **header}
     lists = {
         key: values
@@ -159,7 +159,7 @@ def _wavelength_and_fwhm(
 def _scale_and_offset(
     band: gdal.Band, listed: Mapping[str, str], header: Mapping[str, str]
 ) -> tuple[float, float]:
-    """The first that is stated. Each maps the stored values, so they are never multiplied."""
+    """Returns the first scale and offset that is stated. Each is complete, so none are combined."""
     stated = [(band.GetScale(), band.GetOffset())]
     for prefix in ("data", "data_reflectance"):
         gain, offset = (listed.get(f"{prefix}_{key}_values") for key in ("gain", "offset"))

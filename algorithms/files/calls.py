@@ -37,7 +37,7 @@ _WITHOUT_GZIP_NOTES = SharedContext(_without_gzip_notes)
 
 @contextmanager
 def configured() -> Iterator[None]:
-    """For calls whose failures do not matter. GDAL prints nothing, since it would quote secrets."""
+    """Runs GDAL calls whose failures do not matter, in silence, as messages can quote secrets."""
     with _WITHOUT_GZIP_NOTES, _handled_by(lambda *_: None):
         yield
 

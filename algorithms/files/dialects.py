@@ -28,7 +28,7 @@ _PHRASE = re.compile(
 
 
 def spectral_items(band: gdal.Band, shared: Mapping[str, str], band_count: int) -> dict[str, str]:
-    """The band's `wavelength`, `fwhm`, `bbl` and `wavelength_units`, as far as it states them.
+    """Collects a band's `wavelength`, `fwhm`, `bbl` and `wavelength_units`, where stated.
 
     Args:
         band: One of a dataset's bands.

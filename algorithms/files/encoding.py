@@ -1,4 +1,4 @@
-"""From physical values to what a file stores."""
+"""Turns physical values into the type, scale and nodata of an output file."""
 
 from __future__ import annotations
 
@@ -14,7 +14,10 @@ from .bands import Band
 
 @dataclass(frozen=True)
 class Encoding:
-    """With `provisional`, no gap is expected, and `nodata` is reserved only if one turns up."""
+    """Turns physical values into those that a file stores.
+
+    If it is `provisional`, no gap is expected, and `nodata` is reserved only if one turns up.
+    """
 
     bands: Sequence[Band]
     dtype: np.dtype
@@ -25,7 +28,7 @@ class Encoding:
     def choose(
         cls, bands: Sequence[Band], dtype: np.dtype, nodata: float | None, *, gaps: bool
     ) -> Encoding:
-        """Keeps `nodata` if the type can hold it; else picks a value.
+        """Makes an encoding that keeps `nodata` if the type can hold it, and else picks a value.
 
         Without declared `gaps`, only untagged zeros can make one, so zero stands by.
         """
@@ -47,8 +50,10 @@ class Encoding:
         return not self.provisional or bool(image.band_gaps) or not image.valid.all()
 
     def encode(self, image: Image) -> np.ndarray:
-        """Rounded and clipped; no valid pixel gets the nodata value. Overwrites the image's
-        data."""
+        """Rounds and clips the image's values, and overwrites its data in doing so.
+
+        No valid pixel gets the nodata value.
+        """
         if not self.needs_nodata(image):
             return Encoding(self.bands, self.dtype, None).encode(image)
         in_place = self.dtype == image.data.dtype

@@ -13,7 +13,7 @@ _ITEM = re.compile(r"^[ \t]*([^=;\n]+)=[ \t]*(\{[^{}]*\}|.*)", re.MULTILINE)
 
 
 def as_text(value: str | bytes) -> str:
-    """GDAL hands over text that is not UTF-8 as bytes, or escaped. ENVI writes Windows-1252."""
+    """Decodes text from GDAL that may be in Windows-1252, which ENVI writes."""
     if isinstance(value, str):
         value = value.encode("utf-8", "surrogateescape")
     try:
@@ -23,19 +23,19 @@ def as_text(value: str | bytes) -> str:
 
 
 def parse_header(text: str) -> dict[str, str]:
-    """The items of a header, keyed as GDAL keys them; none, if `text` is no header."""
+    """Returns a header's items under GDAL's keys, or none if `text` is no header."""
     if not re.match(r"\ufeff?\s*ENVI\s*\n", text):
         return {}
     return {"_".join(key.lower().split()): value.strip() for key, value in _ITEM.findall(text)}
 
 
 def split_list(value: str) -> list[str]:
-    """The entries of `{a, b, c}`, which may end in a comma."""
+    """Splits a list such as `{a, b, c}`, which may end in a comma."""
     return [entry.strip() for entry in value.strip("{} \r\n").removesuffix(",").split(",")]
 
 
 def data_file(source: str) -> str:
-    """`source` itself or, for an ENVI header, the file that it describes."""
+    """Returns the file that an ENVI header describes, and any other source as it is."""
     if not source.lower().endswith(".hdr"):
         return source
     for suffix in (*_DATA_SUFFIXES, *_TIFF_SUFFIXES):
@@ -46,7 +46,7 @@ def data_file(source: str) -> str:
 
 
 def header_beside(dataset: gdal.Dataset) -> str | None:
-    """The header in which ENVI keeps a TIFF's wavelengths. GDAL does not look for it."""
+    """Finds the header in which ENVI keeps a TIFF's wavelengths. GDAL does not look for it."""
     path = dataset.GetDescription()
     if not path.lower().endswith(_TIFF_SUFFIXES):
         return None
@@ -56,7 +56,7 @@ def header_beside(dataset: gdal.Dataset) -> str | None:
 
 
 def header_items(dataset: gdal.Dataset) -> dict[str, str]:
-    """The items of the dataset's own header, or of one beside it that claims its shape."""
+    """Reads the dataset's own ENVI header, or one beside it that claims its shape."""
     header = header_beside(dataset)
     file = header and gdal.VSIFOpenL(header, "rb")
     if file:
@@ -69,7 +69,7 @@ def header_items(dataset: gdal.Dataset) -> dict[str, str]:
 
 
 def normalised(metadata: dict[str, str] | None) -> dict[str, str]:
-    """GDAL metadata as text, under keys in lower case and without spaces."""
+    """Returns GDAL metadata as text, under keys in lower case and without spaces."""
     return {
         as_text(key).lower().replace(" ", "_"): as_text(value)
         for key, value in (metadata or {}).items()
@@ -77,12 +77,11 @@ def normalised(metadata: dict[str, str] | None) -> dict[str, str]:
 
 
 def is_gzipped(dataset: gdal.Dataset) -> bool:
-    """Whether the header of an ENVI file says so."""
     return normalised(dataset.GetMetadata("ENVI")).get("file_compression", "0").strip() == "1"
 
 
 def is_cut_short(dataset: gdal.Dataset) -> bool:
-    """Whether an ENVI file ends early. GDAL reads the missing end as zeros, without a word."""
+    """Tells whether an ENVI file ends early. GDAL silently reads the missing end as zeros."""
     header = normalised(dataset.GetMetadata("ENVI"))
     values = dataset.RasterXSize * dataset.RasterYSize * dataset.RasterCount
     size = values * gdal.GetDataTypeSize(dataset.GetRasterBand(1).DataType) // 8

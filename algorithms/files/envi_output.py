@@ -1,4 +1,4 @@
-"""What an ENVI output needs beyond what GDAL's driver puts in its header."""
+"""Completes an ENVI output's header with what GDAL's driver leaves out."""
 
 from __future__ import annotations
 
@@ -21,14 +21,14 @@ _NO_SYNTAX = str.maketrans({"{": "(", "}": ")", "=": ":", "\n": " ", "\r": " "})
 
 
 def named_for_envi(bands: Sequence[Band]) -> list[Band]:
-    """A header has no way to escape its own syntax."""
+    """Takes a header's syntax out of the bands' names, since ENVI has no way to escape it."""
     return [replace(b, name=b.name.translate(_NO_SYNTAX).replace(",", ";")) for b in bands]
 
 
 def describe(
     dataset: gdal.Dataset, bands: Sequence[Band], shown: Sequence[int], items: Mapping[str, str]
 ) -> None:
-    """`shown` are the bands for red, green and blue, counted from 0."""
+    """Adds gains, `items` and the `shown` red, green and blue bands (from 0) to the header."""
     lists = {"default_bands": [str(index + 1) for index in shown]} if shown else {}
     if any((band.scale, band.offset) != (1, 0) for band in bands):
         lists["data_gain_values"] = [repr(band.scale) for band in bands]
@@ -40,7 +40,7 @@ def describe(
 
 
 def finish(path: Path) -> bool:
-    """Takes our hidden file's path out of a closed file's header. False if that was cut short."""
+    """Takes our hidden file's path out of a header, and tells whether the header is complete."""
     header = Path(f"{path}{HEADER}")
     text = header.read_bytes()
     header.write_bytes(re.sub(rb"description = \{.*?\}\r?\n", b"", text, count=1, flags=re.S))

@@ -1,4 +1,4 @@
-"""Where a raster's pixels lie on the ground."""
+"""Says where a raster's pixels lie on the ground."""
 
 from __future__ import annotations
 
@@ -27,7 +27,9 @@ def spatial_reference(wkt: str) -> osr.SpatialReference:
 
 @dataclass(frozen=True)
 class Georeference:
-    """`transform` is GDAL's geotransform, `crs` is WKT, and a GCP is (x, y, z, column, row).
+    """Places a raster on the ground.
+
+    `transform` is GDAL's geotransform, `crs` is WKT, and a GCP is (x, y, z, column, row).
 
     With `is_swath`, the file is placed by geolocation arrays, for which the GCPs stand in.
     """
@@ -71,14 +73,14 @@ class Georeference:
         return np.array([[x_col, x_row, x], [y_col, y_row, y], [0, 0, 1]])
 
     def same_crs(self, other: Georeference) -> bool:
-        """A missing CRS is taken to be the other one."""
+        """Tells whether two CRSs are the same. A missing one counts as the same as any."""
         if not self.crs or not other.crs or self.crs == other.crs:
             return True
         options = ["IGNORE_DATA_AXIS_TO_SRS_AXIS_MAPPING=YES"]
         return bool(spatial_reference(self.crs).IsSame(spatial_reference(other.crs), options))
 
     def regridded(self, geometry: Geometry) -> Georeference:
-        """Of a grid that lies on this one as `geometry` says."""
+        """Returns the georeference of a grid that lies on this one as `geometry` says."""
         (rows, cols), (top, left) = geometry.step, geometry.origin
         transform = None
         if self.transform or ((top or left) and not (self.rpc or self.gcps) and rows == cols == 1):
@@ -98,7 +100,7 @@ class Georeference:
         return self.regridded(Geometry((1, 1), (window.row, window.col)))
 
     def window_of(self, extent: tuple[float, float, float, float], shape: Shape) -> Window:
-        """The pixels under (xmin, ymin, xmax, ymax), in the coordinates that QGIS shows."""
+        """Finds the pixels under (xmin, ymin, xmax, ymax), in the coordinates that QGIS shows."""
         corners = [(x, y) for x in extent[::2] for y in extent[1::2]]
         if not self.transform and (self.rpc or self.gcps):
             dataset = gdal.GetDriverByName("VRT").Create("", shape[1], shape[0], 0)
@@ -112,8 +114,10 @@ class Georeference:
         return Window.between(top, left, bottom, right).intersect(Window.whole(shape))
 
     def ground_axes(self, shape: Shape) -> np.ndarray | None:
-        """The metres east and north of a step of one row, and of one column, at the image's
-        middle. None where the georeferencing does not say."""
+        """Measures a step of one row, and of one column, in metres east and north.
+
+        The steps are at the image's middle. The result is None if the raster is not on the Earth.
+        """
         points = np.array([[0, 0], [0, 1], [1, 0]]) + np.array(shape[::-1]) / 2
         try:
             with checked(FusionError):
@@ -126,7 +130,7 @@ class Georeference:
         return np.asarray(steps * [math.cos(math.radians(degrees[0, 1])), 1] * _METRES_PER_DEGREE)
 
     def to_degrees(self, points: np.ndarray) -> np.ndarray | None:
-        """(count, [longitude, latitude]) of pixel positions (count, [column, row])."""
+        """Turns (column, row) points into (longitude, latitude), if the raster is on the Earth."""
         if not self.transform:
             return Rpc(self.rpc).to_degrees(points) if self.rpc else None
         if not self.crs:
@@ -134,8 +138,7 @@ class Georeference:
         return self.project(points, DEGREES, (0, 0))
 
     def project(self, points: np.ndarray, target: Georeference, target_shape: Shape) -> np.ndarray:
-        """Pixel positions (count, [column, row]) of this grid on `target`; NaN where it has
-        none."""
+        """Moves (column, row) points from this grid to `target`. One that fails becomes NaN."""
         ground = points @ self.matrix[:2, :2].T + self.matrix[:2, 2]
         if not self.same_crs(target):
             change = osr.CoordinateTransformation(

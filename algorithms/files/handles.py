@@ -28,7 +28,7 @@ _SEQUENTIAL = re.compile(r"/vsi(zip|gzip|7z|rar|stdin|\w+_streaming)|\.t(ar\.)?g
 
 
 class Handle:
-    """One open dataset. Its planes are numbered from 0 through its bands, and then its `masks`."""
+    """Reads one open dataset. Planes are numbered from 0 through its bands, then its `masks`."""
 
     def __init__(self, dataset: gdal.Dataset, masks: Sequence[gdal.Band]) -> None:
         self._dataset = dataset

@@ -1,4 +1,4 @@
-"""The user's own table of spectra."""
+"""Reads the user's own table of spectra."""
 
 from __future__ import annotations
 
@@ -22,14 +22,14 @@ _MISSING = -1  # spectral libraries mark a deleted channel with a large negative
 
 @dataclass(frozen=True)
 class Library:
-    """`spectra` is (band, spectrum), with a row for every band of a layer, and never negative."""
+    """Holds named spectra as (band, spectrum), for every band of a layer and never negative."""
 
     spectra: np.ndarray
     names: Sequence[str]
 
 
 def read_library(path: PathLike, hsi: Raster, most: int) -> Library:
-    """From a table with a column for each spectrum, and a row for each band or each wavelength.
+    """Reads a table with a column for each spectrum, and a row for each band or wavelength.
 
     Args:
         path: The table. One with a row for each spectrum is read too.
@@ -70,7 +70,7 @@ def read_library(path: PathLike, hsi: Raster, most: int) -> Library:
 
 
 def _with_headings_as_a_column(table: Table) -> Table:
-    """For a table whose wavelengths stood in its row of headings, beside a label."""
+    """Turns row labels that are all numbers into a column of wavelengths."""
     if not all(re.fullmatch(r"\d+(\.\d+)?", label) for label in table.labels):
         return table
     values = np.column_stack([np.array(table.labels, float), table.values])
@@ -78,7 +78,7 @@ def _with_headings_as_a_column(table: Table) -> Table:
 
 
 def _without_wavelengths(table: Table) -> tuple[Table, np.ndarray | None]:
-    """The spectra alone, and the wavelengths in nm if a column is headed so."""
+    """Splits a table into its spectra and, if a column is headed so, its wavelengths in nm."""
     named = [
         i for i, name in enumerate(table.names) if re.match(r"wave|wl\b|lambda|nm\b", name, re.I)
     ]
@@ -94,7 +94,7 @@ def _without_wavelengths(table: Table) -> tuple[Table, np.ndarray | None]:
 def _resampled(
     table: Table, name: str, grid: np.ndarray, values: np.ndarray, hsi: Raster
 ) -> np.ndarray:
-    """One spectrum, averaged over each band's width."""
+    """Averages one spectrum over the width of each of the layer's bands."""
     centres = np.array([band.wavelength for band in hsi.bands], float)
     known = np.flatnonzero(np.isfinite(values))
     known = known[np.argsort(grid[known])]

@@ -37,7 +37,10 @@ def _read(path: PathLike) -> Polygons:
 
 
 class Mask:
-    """Polygons on a raster's grid. `window` holds them all. With no CRS, they have its own."""
+    """Lays polygons on a raster's grid, where `window` holds them all.
+
+    Polygons without a CRS are taken to be in the raster's.
+    """
 
     def __init__(self, mask: PathLike | Polygons, grid: Georeference, shape: Shape) -> None:
         polygons = mask if isinstance(mask, Polygons) else _read(mask)
@@ -60,7 +63,7 @@ class Mask:
         self.window = grid.window_of((left, bottom, right, top), shape)
 
     def inside(self, window: Window) -> np.ndarray:
-        """The pixels of `window` whose centres lie in a polygon."""
+        """Marks the pixels of `window` whose centres lie in a polygon."""
         inside = np.zeros(window.shape, np.uint8)
         grid = self._grid
         if not (grid.transform or grid.rpc or grid.gcps):

@@ -15,7 +15,7 @@ _ALPHA_SAMPLE = 20_000  # visible pixels
 
 
 def is_alpha(band: gdal.Band, read: Callable[[Window], np.ndarray]) -> bool:
-    """GDAL calls the fourth band of any 8-bit GeoTIFF alpha, even when it is near infrared.
+    """Tells alpha from near infrared, which GDAL also calls alpha in a 4-band 8-bit GeoTIFF.
 
     Both can be zero almost everywhere, so the other pixels decide: alpha is opaque there.
     """
@@ -36,7 +36,7 @@ def is_alpha(band: gdal.Band, read: Callable[[Window], np.ndarray]) -> bool:
 
 
 def mask_bands(bands: Sequence[gdal.Band], *, nodata: bool) -> list[tuple[slice, gdal.Band]]:
-    """Each mask band, after the bands that it masks. With `nodata`, NODATA_VALUES makes one too."""
+    """Pairs each mask band with the bands that it masks. NODATA_VALUES is one if `nodata`."""
     flags = [band.GetMaskFlags() for band in bands]
     shared = [gdal.GMF_PER_DATASET, *([gdal.GMF_PER_DATASET | gdal.GMF_NODATA] if nodata else [])]
     own = [index for index, flag in enumerate(flags) if flag == 0]

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, overload
+from typing import TYPE_CHECKING
 
 from osgeo import gdal
 
@@ -69,24 +69,18 @@ _MOST_OVERSAMPLED = 4
 _FEWEST_NAMED = 3  # bands, for a stack to count as one whose bands go by their sensor's names
 
 
-@overload
-def identified(rasters: Raster, sensor: str = ...) -> Raster: ...
-@overload
-def identified(rasters: Sequence[Raster], sensor: str = ...) -> list[Raster]: ...
-def identified(rasters: Raster | Sequence[Raster], sensor: str = "auto") -> Raster | list[Raster]:
-    """The rasters, with what can be told for certain of their bands.
+def identified(rasters: Sequence[Raster], sensor: str = "auto") -> list[Raster]:
+    """Returns the rasters with all that can be told for certain of their bands.
 
     A band gains the role, name, wavelength, width, MTF and resolution that it lacks, and its colour
     tag.
 
     Args:
-        rasters: One raster, or all that were given together: 'B4' alone could be Landsat's or
-            Sentinel-2's, but not beside a 'B8A'.
+        rasters: All that were given together: 'B4' alone could be Landsat's or Sentinel-2's,
+            but not beside a 'B8A'.
         sensor: A preset for the rasters whose sensor cannot be told, or "auto". A raster that
             does not fit the preset is left as it is.
     """
-    if not isinstance(rasters, Sequence):
-        return identified([rasters], sensor)[0]
     result = [_by_its_own_marks(_with_roles(raster)) for raster in rasters]
     result = _with_something_to_fuse(result)
     unknown = [index for index, raster in enumerate(result) if not _is_known(raster)]
@@ -130,7 +124,7 @@ def with_role(band: Band, file_stem: str = "") -> Band:
 
 
 def sensor_band(sensor: Sensor | None, name: str) -> Band:
-    """The band that `sensor` has under `name`; without a preset, what the name alone tells."""
+    """Describes the band that `sensor` has under `name`, or without a sensor by the name alone."""
     preset = sensor.named(name) if sensor else None
     if sensor and preset:
         return _completed(Band(name), sensor, preset)
@@ -146,7 +140,7 @@ def with_natural_colour(bands: Sequence[Band]) -> list[Band]:
 
 
 def preset_bands(raster: Raster, sensor: str) -> list[SensorBand | None]:
-    """The band of the preset `sensor` for each of the raster's; None for one that is no image."""
+    """Finds each of the raster's bands in the preset `sensor`. One that is no image gets None."""
     preset, clues = SENSORS[sensor], _clues([raster])
     matched = preset.match(clues, by_count=True)
     if matched is not None:
@@ -166,7 +160,7 @@ def preset_bands(raster: Raster, sensor: str) -> list[SensorBand | None]:
 
 
 def band_gains(raster: Raster, sensor: str) -> list[float]:
-    """Each band's MTF gain: the preset's, or else its own. A lone unknown band counts as a PAN."""
+    """Returns each band's MTF gain: the preset's, or its own. A lone unknown band is a PAN."""
     if sensor in SENSORS:
         return [band.gain if band else TYPICAL_GAIN for band in preset_bands(raster, sensor)]
     typical = TYPICAL_GAIN if len(raster.bands) > 1 else TYPICAL_PAN_GAIN
@@ -188,7 +182,7 @@ def _with_roles(raster: Raster) -> Raster:
 
 
 def _with_something_to_fuse(rasters: Sequence[Raster]) -> list[Raster]:
-    """An index or a DEM that comes without a stack is itself the guide, or the thing to sharpen."""
+    """Treats an index or a DEM as an image if it comes without a stack, as it is then fused."""
     if len(_clues(rasters)) > 1:
         return list(rasters)
     return [
@@ -201,14 +195,14 @@ def _with_something_to_fuse(rasters: Sequence[Raster]) -> list[Raster]:
 
 
 def _spectral_name(name: str) -> str:
-    """The end of a name such as 'ortho_red_edge', if that is a common name; else all of it."""
+    """Shortens a name such as 'ortho_red_edge' to its ending, if that is a common band name."""
     words = re.split(r"[_. -]", name)
     endings = ("_".join(words[-count:]) for count in (3, 2, 1))
     return next((end for end in endings if len(end) > 2 and is_common_name(end)), name)
 
 
 def _with_spectral(raster: Raster) -> Raster:
-    """A band called 'nir' is neither a PAN nor a map of classes, whichever sensor took it."""
+    """Marks bands with names such as 'nir' as spectral, whichever sensor took them."""
 
     def told(band: Band) -> Band:
         named = is_common_name(_spectral_name(band.name or _lone_band_stem(raster)))
@@ -233,7 +227,7 @@ def _with_resolutions(raster: Raster, given: Sequence[Raster]) -> Raster:
 
 
 def _with_named_colours(rasters: Sequence[Raster]) -> list[Raster]:
-    """Names such as R, G and B give colour tags, if the bands have all three."""
+    """Gives colour tags to bands with names such as R, G and B, if a raster has all three."""
 
     def tagged(band: Band) -> Band:
         return replace(band, colour=_COLOURS.get(short_name(band.name), gdal.GCI_Undefined))
@@ -251,7 +245,7 @@ def _is_known(raster: Raster) -> bool:
 
 
 def _clues(rasters: Sequence[Raster]) -> list[Clue]:
-    """One for each band that is an image."""
+    """Collects the name, wavelength and colour of each band that is an image."""
     tags = {colour: name for name, colour in _COLOURS.items()}
     return [
         Clue(
@@ -288,7 +282,7 @@ def _is_band_name(name: str) -> bool:
 
 
 def _without_strangers(raster: Raster) -> Raster:
-    """For a stack of a known sensor: a band with a name that no sensor uses was added to it."""
+    """Marks as ancillary a band whose name no sensor uses, in a stack of sensors' band names."""
     if sum(_is_band_name(band.name) for band in raster.bands) < _FEWEST_NAMED:
         return raster
     bands = [
@@ -301,7 +295,7 @@ def _without_strangers(raster: Raster) -> Raster:
 
 
 def _by_band_names(rasters: Sequence[Raster]) -> list[Raster]:
-    """By the names that all the bands have together; else by those of each file on its own."""
+    """Identifies the sensor by the band names of all the files together, or else of each."""
     stacks = [*map(_without_strangers, rasters)]
     named = [one for one in stacks if all(_is_band_name(clue.name) for clue in _clues([one]))]
     names = [short_name(clue.name) for clue in _clues(named)]
@@ -317,7 +311,7 @@ def _by_band_names(rasters: Sequence[Raster]) -> list[Raster]:
 
 
 def _sensor_named(clues: Sequence[Clue]) -> Sensor | None:
-    """The only sensor that has bands with these names, at these wavelengths."""
+    """Finds the sensor that has these band names and wavelengths, if there is only one."""
     names = [clue.name for clue in clues]
     if not names or is_mere_numbering(names) or not all(map(_is_band_name, names)):
         return None
@@ -353,7 +347,7 @@ def _has(sensor: Sensor, clue: Clue) -> bool:
 
 
 def _files_of_one_image(rasters: Sequence[Raster]) -> list[list[int]]:
-    """The rasters that are still unknown: each stack, and the band files of each size."""
+    """Groups the rasters that are still unknown: each stack alone, and band files by size."""
     groups: dict[object, list[int]] = {}
     for index, raster in enumerate(rasters):
         if not _is_known(raster):

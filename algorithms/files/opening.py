@@ -28,7 +28,7 @@ SERVICE_REFUSAL = (
 def open_dataset(
     source: str, label: str, parameter: str, options: Sequence[str], warn: Callable[[str], object]
 ) -> tuple[gdal.Dataset, list[str]]:
-    """The dataset, and every file that reading it depends on.
+    """Opens a dataset, and lists every file that reading it depends on.
 
     Args:
         source: What GDAL opens, or an ENVI header.
@@ -119,7 +119,7 @@ def reopener(
 
 
 def _with_its_sources(dataset: gdal.Dataset, seen: set[str]) -> Iterator[gdal.Dataset]:
-    """It, and the VRTs and ENVI files behind it. GDAL lists a VRT's sources only one level down."""
+    """Yields a dataset and the VRTs and ENVI files behind it. GDAL lists only one level."""
     yield dataset
     if dataset.GetDriver().ShortName != "VRT":
         return

@@ -21,7 +21,7 @@ _PIECE = 2048  # pixels a side; half of it is still whole blocks
 
 
 def factors(shape: Shape) -> list[int]:
-    """Of the levels that an image of this shape gets."""
+    """Lists the reduction factors of the overviews that an image of this shape gets."""
     found = [FIRST_LEVEL]
     while max(shape) / found[-1] > LAST_LEVEL_SIDE:
         found.append(2 * found[-1])
@@ -29,7 +29,7 @@ def factors(shape: Shape) -> list[int]:
 
 
 def averaged(values: np.ndarray, window: Window, factor: int, nodata: float | None) -> np.ndarray:
-    """The means, without gaps, of the image's cells of side `factor` that a window touches.
+    """Averages the valid pixels in each of the image's square cells that a window touches.
 
     Args:
         values: (band, row, column) on `window`.
@@ -54,7 +54,7 @@ def averaged(values: np.ndarray, window: Window, factor: int, nodata: float | No
 
 
 def scratch_level(path: Path, dataset: gdal.Dataset) -> gdal.Dataset:
-    """An uncompressed stand-in for the first overview, whose blocks can be written in parts."""
+    """Creates an uncompressed stand-in for the first overview, which can be written in parts."""
     width, height = (-(-side // FIRST_LEVEL) for side in (dataset.RasterXSize, dataset.RasterYSize))
     options = ["TILED=YES", "BLOCKXSIZE=64", "BLOCKYSIZE=64", "INTERLEAVE=BAND", "SPARSE_OK=YES"]
     return gdal.GetDriverByName("GTiff").Create(

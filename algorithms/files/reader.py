@@ -1,4 +1,4 @@
-"""A raster as a source of physical values with one validity mask."""
+"""Opens a raster as a source of physical values with one validity mask."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ _SURVEY_WINDOWS = 16  # of 128 pixels a side, in which a band must lack data to 
 
 @dataclass(frozen=True)
 class Raster:
-    """An opened input. `label` names it in messages, and `parameter` is its role.
+    """Holds an opened input. `label` names it in messages, and `parameter` is its role.
 
     `nodata` is the stored value that marks gaps, if one does. `may_have_gaps` is false when the
     file declares no way to mark one; untagged zeros can still turn out to be fill. `acquisition`
@@ -65,13 +65,13 @@ class Raster:
 
     @property
     def pixel_metres(self) -> np.ndarray | None:
-        """A stored pixel's height and width on the ground, if the georeferencing says."""
+        """Gives a stored pixel's height and width on the ground, if the georeferencing says."""
         axes = self.georeference.ground_axes(self.shape)
         return None if axes is None else np.asarray(np.linalg.norm(axes, axis=1))
 
     @property
     def names(self) -> dict[int, str]:
-        """The bands' names by their index, for `band_list`."""
+        """Gives the bands' names by their index, as `band_list` takes them."""
         return band_names_of(self.bands)
 
     def refusal(self, reason: str) -> FusionError:
@@ -135,7 +135,7 @@ def open_raster(
 
 
 class _Reader:
-    """Physical values, with each band's gaps as the file has them."""
+    """Reads physical values, with each band's gaps as the file has them."""
 
     def __init__(
         self,
@@ -224,7 +224,7 @@ class _Reader:
         return Image(data, valid, gaps)
 
     def _missing(self, window: Window, data: np.ndarray) -> np.ndarray | None:
-        """Which of the stored values in `data` are gaps; None if none is."""
+        """Marks the stored values in `data` that are gaps, or returns None if none is."""
         missing = self._declared_gaps(window, data) if self.may_have_gaps else None
         if self._zero_fill is not None and not data.min() > 0:
             zeros = data == 0
@@ -269,7 +269,7 @@ def _another_handle(
 
 
 def _main_bands(bands: Sequence[Band]) -> list[int]:
-    """Those whose gaps are the layer's. An angle or an index beside them has gaps of its own."""
+    """Lists the bands whose gaps are the layer's. An angle or an index has gaps of its own."""
     usable = [index for index, band in enumerate(bands) if band.usable]
     return [index for index in usable if bands[index].is_image] or usable
 

@@ -1,4 +1,4 @@
-"""Layers that repeat one another's bands: parts of one product, two dates, or two tiles."""
+"""Finds layers that repeat one another's bands: parts of one product, two dates, or two tiles."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _SAME_GROUND = 0.5  # of a layer; the band files of one scene share far more
 def each_band_once(
     layers: Sequence[Sequence[Raster]], are_products: Sequence[bool], progress: Progress
 ) -> list[Raster]:
-    """The rasters of all the layers, without those that a product among them already gives.
+    """Lists the rasters of all the layers, without those that a product among them gives too.
 
     Either metadata file of a bundle opens all of it, and people often pick both.
     """
@@ -63,7 +63,7 @@ def require_one_scene(rasters: Sequence[Raster], progress: Progress) -> None:
 
 
 def _key(raster: Raster, index: int) -> object:
-    """What a band is called, without any date; or else its place in its file."""
+    """Identifies a band by its name without any date, or else by its place in its file."""
     count, name = len(raster.bands), raster.bands[index].name
     if not name and count == 1:
         name = paths.stem(display_name(raster.files[0]))
@@ -79,7 +79,10 @@ def _alike(first: Band, second: Band) -> bool:
 
 
 def _compare(first: Raster, second: Raster, progress: Progress, *, is_sure: bool) -> None:
-    """Bands that are alike only in name need a second sign: another date, or other ground."""
+    """Refuses two rasters with like bands if they are two scenes.
+
+    Bands that are alike only in name need a second sign: another date, or other ground.
+    """
     try:
         aligned, geometry = align(first, second, progress.muted())
     except FusionError:
@@ -107,7 +110,7 @@ def _compare(first: Raster, second: Raster, progress: Progress, *, is_sure: bool
 
 
 def _date(raster: Raster) -> str:
-    """From its metadata, or else from its file's name; empty if neither has one."""
+    """Reads a raster's date from its metadata or its file's name. It may be empty."""
     for text in (raster.acquisition.get("acquisition_time", ""), display_name(raster.files[0])):
         if match := _DATE.search(text):
             return "-".join(match.groups())

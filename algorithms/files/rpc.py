@@ -13,7 +13,7 @@ _PRECISION = 0.001  # pixels, to which GDAL inverts the polynomials; its default
 
 @dataclass(frozen=True)
 class Rpc:
-    """`metadata` is GDAL's. The ground lies at `height` metres, or on the raster `dem`.
+    """Applies GDAL's RPC `metadata` to ground at `height` metres, or on the raster `dem`.
 
     Without a height it is the middle of the range that the model was made for. That also stands in
     wherever the DEM has no value.
@@ -28,11 +28,11 @@ class Rpc:
         return float(self.metadata.get("HEIGHT_OFF", "0").split()[0])
 
     def to_degrees(self, points: np.ndarray) -> np.ndarray:
-        """(count, [longitude, latitude]) of pixel positions (count, [column, row]), or NaN."""
+        """Turns (column, row) points into (longitude, latitude), or NaN where that fails."""
         return self._transformed(points, to_pixels=False)
 
     def to_pixels(self, degrees: np.ndarray) -> np.ndarray:
-        """The inverse of `to_degrees`."""
+        """Turns (longitude, latitude) points into (column, row), or NaN where that fails."""
         return self._transformed(degrees, to_pixels=True)
 
     def _transformed(self, points: np.ndarray, *, to_pixels: bool) -> np.ndarray:

@@ -27,7 +27,7 @@ _CLOSEST_NODES = 4  # coarse pixels
 
 
 def are_placed_by_rpcs(fine: Raster, coarse: Raster) -> bool:
-    """Whether one or both have only RPCs, and the other can be found on the Earth too."""
+    """Tells whether a raster has only RPCs, and the other can be found on the Earth too."""
     ours, theirs = fine.georeference, coarse.georeference
     # One model cannot describe two grids; it was copied from the one file to the other.
     if (ours.transform and theirs.transform) or ours.rpc == theirs.rpc:
@@ -37,7 +37,7 @@ def are_placed_by_rpcs(fine: Raster, coarse: Raster) -> bool:
 
 @dataclass(frozen=True)
 class _Ground:
-    """The surface on which two images are compared: a DEM, or else one height."""
+    """Models the surface on which two images are compared, as a DEM or else as one height."""
 
     height: float
     dem: Raster | None
@@ -46,13 +46,13 @@ class _Ground:
         return Rpc(raster.georeference.rpc, self.height, self.dem.files[0] if self.dem else "")
 
     def degrees(self, raster: Raster, points: np.ndarray) -> np.ndarray:
-        """Of (count, [column, row]) pixel positions."""
+        """Turns a raster's (column, row) points into (longitude, latitude)."""
         if raster.georeference.transform:
             return raster.georeference.project(points, DEGREES, (0, 0))
         return self._model(raster).to_degrees(points)
 
     def carried(self, points: np.ndarray, source: Raster, target: Raster) -> np.ndarray:
-        """Pixel positions (count, [row, column]) of `source`, on `target`; NaN where unknown."""
+        """Moves (row, column) points from `source` to `target`. One that fails becomes NaN."""
         degrees = self.degrees(source, points[:, ::-1])
         known = np.isfinite(degrees).all(axis=1)
         placed = np.full(points.shape, np.nan)
@@ -66,7 +66,7 @@ class _Ground:
 def placed_by_rpcs(
     fine: Raster, coarse: Raster, dem: Raster | None, progress: Progress
 ) -> tuple[Raster, Geometry] | None:
-    """The coarse raster, warped unless the two grids are parallel, and where it lies.
+    """Returns the coarse raster, warped unless the two grids are parallel, and where it lies.
 
     None if the two do not overlap.
     """
@@ -85,7 +85,7 @@ def placed_by_rpcs(
 
 
 def _lattice(shape: Shape, count: int) -> np.ndarray:
-    """(count * count, [row, column]) positions from corner to corner."""
+    """Spreads `count` by `count` (row, column) points from corner to corner."""
     sides = np.meshgrid(*(np.linspace(0, side, count) for side in shape), indexing="ij")
     return np.stack(sides, axis=-1).reshape(-1, 2)
 
@@ -105,7 +105,7 @@ def _check_cover(ground: _Ground, fine: Raster, dem: Raster, progress: Progress)
 
 
 def _parallel_grid(ground: _Ground, fine: Raster, coarse: Raster) -> tuple[Geometry, bool] | None:
-    """The grid along the fine one's axes that is most like the coarse one, and if it is that."""
+    """Fits a grid along the fine axes to the coarse one, and tells whether the two coincide."""
     points = _lattice(fine.shape, 2 * _NODES)
     placed = ground.carried(points, fine, coarse)
     known = np.isfinite(placed).all(axis=1)
@@ -128,7 +128,7 @@ def _parallel_grid(ground: _Ground, fine: Raster, coarse: Raster) -> tuple[Geome
 def _warped(
     ground: _Ground, fine: Raster, coarse: Raster, geometry: Geometry
 ) -> tuple[Raster, Geometry] | None:
-    """Onto the part of the grid `geometry` that the coarse image covers near the fine one."""
+    """Warps the coarse raster onto the part of the grid `geometry` that it covers near the fine."""
     step, origin = np.array(geometry.step), np.array(geometry.origin)
     corners = (ground.carried(_lattice(coarse.shape, _NODES), coarse, fine) - origin) / step
     if not np.isfinite(corners).any():
@@ -152,7 +152,7 @@ def _warped(
 
 @dataclass(frozen=True)
 class _Placed:
-    """`source` on another grid. `positions` gives its pixel indices for that grid's."""
+    """Reads `source` on another grid. `positions` maps that grid's pixels to those of `source`."""
 
     source: Source
     positions: Spline

@@ -34,8 +34,10 @@ _BAD_WAVELENGTHS = (
 
 @dataclass(frozen=True)
 class KnownResponse:
-    """`matrix` is (MSI band, HSI band), or None if it must be estimated. `origin` is for the
-    log."""
+    """Holds a spectral response, and its `origin` for the log.
+
+    `matrix` is (MSI band, HSI band), or None if it must be estimated.
+    """
 
     matrix: np.ndarray | None
     origin: str
@@ -43,7 +45,7 @@ class KnownResponse:
 
 
 def nanometres(values: np.ndarray) -> np.ndarray | None:
-    """None unless the values are wavelengths, all in nm or all in micrometres."""
+    """Converts wavelengths that are all in nm or all in micrometres. Other values give None."""
     for factor in (1, 1000):
         if ((values * factor >= _RANGE[0]) & (values * factor <= _RANGE[1])).all():
             return np.round(values * factor, 6)
@@ -51,8 +53,7 @@ def nanometres(values: np.ndarray) -> np.ndarray | None:
 
 
 def with_wavelengths(raster: Raster, path: PathLike | None) -> Raster:
-    """The table has a row for each band: its wavelength and, optionally, FWHM and a bad-band
-    flag."""
+    """Gives the bands the wavelengths, and any FWHM and bad-band flags, of a table's rows."""
     if not path:
         return raster
     table, count = read_table(Path(path), "wavelength_file"), len(raster.bands)
@@ -99,8 +100,11 @@ def _only_flags(column: np.ndarray) -> bool:
 
 
 def _bad_bands(table: Table, heading: str, flags: np.ndarray) -> np.ndarray:
-    """A heading such as `bad_bands` is also given to ENVI's list, in which 1 is good. So a reading
-    that is not ENVI's by name must leave most bands good."""
+    """Reads a column of flags, in which 1 may mean good or bad.
+
+    A heading such as `bad_bands` is also given to ENVI's list, in which 1 is good. So a reading
+    that is not ENVI's by name must leave most bands good.
+    """
     plain = _only_flags(flags)
     if plain and _ONE_IS_GOOD.search(heading):
         return np.asarray(flags == 0)
@@ -160,7 +164,7 @@ def known_response(hsi: Raster, msi: Raster, path: PathLike | None, sensor: str)
 
 
 def preset_response(sensor: str, hsi: Raster, msi: Raster | None = None) -> KnownResponse:
-    """Without an MSI to match, it gives all the sensor's bands but its PAN."""
+    """Makes a preset's response for the MSI's bands or, without an MSI, for all but the PAN."""
     preset, what = SENSORS[sensor], f"the {SENSORS[sensor].title} preset"
     if msi:
         bands = [band for band in preset_bands(msi, sensor) if band]
@@ -174,8 +178,10 @@ def preset_response(sensor: str, hsi: Raster, msi: Raster | None = None) -> Know
 
 
 def table_response(path: PathLike, hsi: Raster, msi: Raster | None = None) -> KnownResponse:
-    """From curves (a column of wavelengths, then one for each band) or a matrix, either way
-    round."""
+    """Reads a response from curves (wavelengths, then a column for each band) or a matrix.
+
+    Either may be transposed.
+    """
     table, count = read_table(Path(path), "response_file"), len(hsi.bands)
     origin = f"the table '{table.path.name}'"
     named = [i for i, name in enumerate(table.names) if re.match(r"wave|wl\b|lambda", name, re.I)]
@@ -223,7 +229,7 @@ def _wavelength_column(table: Table) -> np.ndarray | None:
 
 
 def _matching(table: Table, msi: Raster | None) -> Table | None:
-    """The columns for the MSI's bands: by name, or else in order, apart from a PAN's."""
+    """Picks the columns for the MSI's bands by name, or else in order without a PAN's."""
     if msi is None:
         return table
     names = [name.casefold() for name in table.names]
@@ -237,7 +243,7 @@ def _matching(table: Table, msi: Raster | None) -> Table | None:
 
 
 def _sampled(grid: np.ndarray, curves: np.ndarray, hsi: Raster, origin: str) -> np.ndarray:
-    """The curves' area over each HSI band, as (curve, band)."""
+    """Averages the curves over each HSI band, as (curve, band)."""
     if wavelengths_of(hsi) is None and len(grid) == len(hsi.bands):
         return np.asarray(np.maximum(curves.T, 0))
     centres, order = _needed_wavelengths(hsi, origin), np.argsort(grid)

@@ -1,4 +1,4 @@
-"""Outputs that appear only when all of them are complete."""
+"""Makes a run's outputs appear only when all of them are complete."""
 
 from __future__ import annotations
 
@@ -70,8 +70,7 @@ class Staging:
         return self
 
     def reserve(self, output: PathLike, parameter: str, size: int = 0) -> Path:
-        """Checks that `output` can take `size` bytes, and returns the file to write in its
-        stead."""
+        """Checks that `output` can take `size` bytes, and returns the file to write instead."""
         final = _target(output)
         try:
             self._check_replaceable(output, parameter)
@@ -117,18 +116,18 @@ class Staging:
         return self.reserve(output, parameter) if output else None
 
     def abandon(self) -> None:
-        """End without replacing any output."""
+        """Lets the block end without replacing any output."""
         self._outputs.clear()
 
     def scratch(self, beside: Path) -> Path:
-        """A hidden file that is removed at the end."""
+        """Creates a hidden file that is removed at the end."""
         path = beside.with_name(f".bandfusion-{uuid.uuid4().hex}.part")
         path.touch(exist_ok=False)
         self._scratch.append(path)
         return path
 
     def saved_as(self, output: PathLike) -> Path:
-        """After the block: `output`, or the name that it took because that file was held open."""
+        """Returns the name that `output` got, which is another if its file was held open."""
         return self._renamed.get(Path(output), Path(output))
 
     def __exit__(
@@ -185,7 +184,7 @@ class Staging:
         return partial
 
     def _remove(self, sidecars: Iterable[Path]) -> None:
-        """Headers, statistics and overviews of an earlier output describe the wrong pixels."""
+        """Removes an earlier output's headers, statistics and overviews, which are now wrong."""
         for path in filter(os.path.lexists, sidecars):
             try:
                 path.unlink()
@@ -205,7 +204,7 @@ def _sidecars(raster: Path) -> list[Path]:
 
 
 def _envi_headers(raster: Path) -> list[Path]:
-    """NAME.hdr can belong to any file called NAME, so the raster is asked whether it is its own."""
+    """Finds a raster's ENVI headers by opening it, as NAME.hdr can be any NAME file's."""
     if not (raster.is_file() and any(raster.with_suffix(s).exists() for s in (".hdr", ".HDR"))):
         return []
     with suppress(FusionError), checked(FusionError):
@@ -217,7 +216,7 @@ def _envi_headers(raster: Path) -> list[Path]:
 
 
 def _erdas_pyramids(raster: Path) -> Iterator[Path]:
-    """Their names may lack the raster's extension, so each is asked whose it is."""
+    """Finds a raster's ERDAS overviews by opening them, as their names may lack its extension."""
     for path in filter(os.path.isfile, (raster.with_suffix(".aux"), Path(f"{raster}.aux"))):
         owner = None
         with suppress(FusionError), checked(FusionError):
@@ -227,7 +226,7 @@ def _erdas_pyramids(raster: Path) -> Iterator[Path]:
 
 
 def _remove_abandoned(folder: Path) -> None:
-    """A killed run cannot tidy up after itself."""
+    """Removes the hidden files that killed runs left in a folder."""
     with suppress(OSError):
         for path in folder.glob(".bandfusion-*"):
             if (

@@ -15,7 +15,7 @@ _POINTS = 17  # a side
 
 
 def control_points(dataset: gdal.Dataset) -> tuple[tuple[float, ...], ...]:
-    """A lattice of (x, y, z, column, row); none if the arrays cannot be read.
+    """Samples the arrays as (x, y, z, column, row) points, or none if they cannot be read.
 
     GDAL's own transformer is not used: it first inverts the whole arrays, and cannot be cancelled.
     """
@@ -65,7 +65,7 @@ def _spread(count: int) -> np.ndarray:
 
 
 def _values(band: gdal.Band, rows: np.ndarray | list[int], cols: np.ndarray) -> np.ndarray:
-    """With NaN for its nodata."""
+    """Reads a band's values at these rows and columns, with NaN for its nodata."""
     lines = [band.ReadAsArray(0, int(row), band.XSize, 1)[0] for row in rows]
     stored = np.array(lines, float)[:, cols]
     values = stored * (band.GetScale() or 1) + (band.GetOffset() or 0)

@@ -35,8 +35,10 @@ _WIDTH_SPREAD, _LONGEST_MICROMETRES = 3, 20
 
 @dataclass(frozen=True)
 class Table:
-    """`values` is (row, column), NaN where a cell is empty. `names` are the columns' headings and
-    `labels` the rows', or empty strings."""
+    """Holds numbers as (row, column), with NaN where a cell is empty.
+
+    `names` are the columns' headings and `labels` the rows', or empty strings.
+    """
 
     path: Path
     parameter: str
@@ -60,7 +62,7 @@ class Table:
         )
 
     def in_band_order(self) -> Table:
-        """With its rows sorted by their band numbers, if a column or the labels give any.
+        """Sorts the rows by their band numbers, if a column or the labels give any.
 
         Spreadsheets sort such numbers as text (1, 10, 11, 2), and people sort by wavelength.
         """
@@ -78,7 +80,7 @@ class Table:
         return replace(self, values=self.values[order], labels=[self.labels[i] for i in order])
 
     def without_numbering(self) -> Table:
-        """Without leading columns that only count the rows."""
+        """Drops leading columns that only count the rows."""
         columns = self.values.shape[1]
         if columns > 1 and _counts(self.values[:, 0]):
             return self.columns(range(1, columns)).without_numbering()
@@ -86,7 +88,7 @@ class Table:
 
 
 def numbers_bands(heading: str) -> bool:
-    """Whether a column with this heading holds band numbers."""
+    """Tells whether a column with this heading holds band numbers."""
     return bool(
         re.fullmatch(
             r"(band|channel|index|id|no|#)(.?(no|nr|num|number|id|index|#))?\.?", heading, re.I
@@ -123,7 +125,7 @@ def _split(lines: Sequence[str], delimiter: str) -> list[list[str]]:
 
 
 def _delimiter(lines: Sequence[str]) -> str:
-    """Judged on the middle lines, away from titles and notes."""
+    """Guesses the delimiter from the middle lines, away from titles and notes."""
     filled = [line for line in lines if re.search(r"\d", line)]
     sample = filled[max(0, (len(filled) - _SNIFFED_LINES) // 2) :][:_SNIFFED_LINES]
     # The sniffer would take a decimal comma, or the space of an indent, for a delimiter.
@@ -139,7 +141,7 @@ def _delimiter(lines: Sequence[str]) -> str:
 
 
 def _comma_is_decimal(lines: Sequence[str], path: Path, parameter: str) -> bool:
-    """For lines such as `426,82`, which may hold one number or two."""
+    """Decides whether lines such as `426,82` hold one number or two."""
     starts = [
         index for index, line in enumerate(lines) if re.fullmatch(r"[\d.,]*\d[\d.,]*", line.strip())
     ]
@@ -181,7 +183,7 @@ def _header_rows(header: dict[str, str], path: Path, parameter: str) -> list[lis
 
 
 def _with_truths_as_numbers(rows: list[list[str]]) -> list[list[str]]:
-    """Only in rows that hold numbers, since `No` is also a heading."""
+    """Turns yes and no into 1 and 0, but only in rows of numbers, as `No` is also a heading."""
     return [
         [_TRUTHS.get(cell.lower(), cell) for cell in row]
         if any(_NUMBER.fullmatch(cell) for cell in row)
@@ -201,7 +203,7 @@ def read_table(path: Path, parameter: str) -> Table:
 
 
 def _read_rows(path: Path, parameter: str) -> list[list[str]]:
-    """The cleaned cells of each line."""
+    """Splits each line of the file into cleaned cells."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise _refusal(
@@ -244,7 +246,7 @@ def _table_of(rows: Sequence[Sequence[str]], path: Path, parameter: str) -> Tabl
         return next((cell for cell in cells(index) if cell and not _NUMBER.fullmatch(cell)), "")
 
     def is_damaged(index: int) -> bool:
-        """Mostly numbers, so not a title, and not headings such as `wavelength, 1, 2, 3` either."""
+        """Tells a row of numbers with a stray cell from a title, or `wavelength, 1, 2, 3`."""
         numbers = sum(column in columns for column in numeric[index])
         labelled = stray(index) == cells(index)[0] and not re.search(
             r"\d|^#|^-?inf", stray(index), re.I
@@ -268,8 +270,7 @@ def _table_of(rows: Sequence[Sequence[str]], path: Path, parameter: str) -> Tabl
 
 
 def _to_numbers(cells: Sequence[Sequence[str]]) -> np.ndarray:
-    """A mark that only ever groups three digits is a thousands mark, if the other is the
-    decimal one."""
+    """Parses cells with either decimal mark. The other mark may group thousands."""
     telling = [cell for row in cells for cell in row if not _GROUPED.fullmatch(cell)]
     decimal = {mark for cell in telling for mark in re.findall(r"([.,])\d*(?:[eE].*)?$", cell)}
     grouping = {frozenset("."): ",", frozenset(","): "."}.get(frozenset(decimal), "_")
@@ -282,7 +283,7 @@ def _to_numbers(cells: Sequence[Sequence[str]]) -> np.ndarray:
 
 
 def write_table(path: Path, rows: Iterable[Sequence[object]]) -> None:
-    """CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Writes CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
     def cell(value: object) -> object:
         if isinstance(value, str):

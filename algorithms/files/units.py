@@ -15,7 +15,7 @@ _SAMPLE_WINDOWS = 8  # that have data; the two levels to choose between are many
 
 
 def holds_stored_values_of(raster: Raster, other: Raster) -> bool:
-    """Whether `raster` lacks the scale of `other`, though its values need it.
+    """Tells whether `raster` lacks the scale of `other`, though its values need it.
 
     Other programs write their results in a product's counts, and drop the scale of its metadata.
     """

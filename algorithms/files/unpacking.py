@@ -28,7 +28,7 @@ _LARGE_STRIP = 2**23  # pixels; a few such strips would fill our share of GDAL's
 
 @dataclass(frozen=True)
 class Packing:
-    """How a file is best decoded.
+    """Says how a file is best decoded.
 
     Attributes:
         block: What GDAL decodes at once.
@@ -42,7 +42,10 @@ class Packing:
 
 
 def packing_of(dataset: gdal.Dataset, files: Sequence[str]) -> Packing | None:
-    """None for a file whose windows are cheap. A VRT counts as the first image in its `files`."""
+    """Says how to decode a file once, or returns None if its windows are cheap.
+
+    A VRT counts as the first image in its `files`.
+    """
     driver = dataset.GetDriver().ShortName
     if driver in ("VRT", "SENTINEL2"):
         source = first_image(files)
@@ -76,7 +79,7 @@ def first_image(files: Sequence[str]) -> gdal.Dataset | None:
 
 
 class Spool:
-    """Cells of an image in a temporary file, which the system removes however the run ends.
+    """Keeps cells of an image in a temporary file, which the system removes however a run ends.
 
     Args:
         shape: The image's.
@@ -98,7 +101,7 @@ class Spool:
         weakref.finalize(self, self._file.raw.close)
 
     def cells(self, window: Window) -> Iterator[Window]:
-        """Those that the window touches, row by row."""
+        """Yields the cells that the window touches, row by row."""
         height, width = self._cell
         for row in range(window.row // height * height, window.bottom, height):
             for col in range(window.col // width * width, window.right, width):

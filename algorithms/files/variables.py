@@ -1,4 +1,4 @@
-"""A NetCDF, Zarr or HDF file that has one variable for each band, as one dataset."""
+"""Opens a NetCDF, Zarr or HDF file that has one variable for each band as one dataset."""
 
 from __future__ import annotations
 
@@ -19,13 +19,13 @@ _SAME_EXTENT = 0.5  # of the finest pixel
 
 
 def variable_name(source: str) -> str:
-    """'blue' for NETCDF:"scene.nc":blue; empty for a source that is no variable."""
+    """Returns 'blue' for NETCDF:"scene.nc":blue, and nothing for a source that is no variable."""
     match = _SUBDATASET.fullmatch(source)
     return as_text(match[1]) if match else ""
 
 
 def joined(container: gdal.Dataset, least_side: int) -> tuple[gdal.Dataset, list[str]] | None:
-    """A VRT with a named band for each variable, and the names of those that lie elsewhere.
+    """Makes a VRT with a named band for each variable, and names those that lie elsewhere.
 
     Variables with larger pixels are enlarged by nearest neighbour, which grouping undoes. The
     result is None if the file has no image, or a variable with several bands or dates.
@@ -76,7 +76,7 @@ def _area(variable: gdal.Dataset) -> int:
 
 
 def _covers(variable: gdal.Dataset, finest: gdal.Dataset) -> bool:
-    """Whether the two show the same ground."""
+    """Tells whether two variables show the same ground."""
     across, down = (
         finest.RasterXSize / variable.RasterXSize,
         finest.RasterYSize / variable.RasterYSize,
@@ -90,7 +90,7 @@ def _covers(variable: gdal.Dataset, finest: gdal.Dataset) -> bool:
 
 
 def _vrt(finest: gdal.Dataset, variables: Sequence[gdal.Dataset]) -> str:
-    """gdal.BuildVRT is not used: it skips a variable whose rows run from south to north."""
+    """Writes a VRT's text. gdal.BuildVRT would skip a variable whose rows run from the south."""
 
     def rectangle(one: gdal.Dataset) -> str:
         return f'xOff="0" yOff="0" xSize="{one.RasterXSize}" ySize="{one.RasterYSize}"'

@@ -36,7 +36,7 @@ def block_side(band_count: int) -> int:
 
 @dataclass(frozen=True)
 class Tile:
-    """Pixels that are ready for their file.
+    """Holds pixels that are ready for their file.
 
     Attributes:
         window: Their place in it.
@@ -54,7 +54,7 @@ class Tile:
 
 
 class RasterFile:
-    """An output raster. Its path is checked when it is made, before any work.
+    """Writes an output raster. Its path is checked when it is made, before any work.
 
     `metadata` is asked for the file's items when all tiles are written. `shown` are the bands for
     red, green and blue, for a format that says so apart from its bands' colour tags.
@@ -108,7 +108,7 @@ class RasterFile:
         return checked(self._failure)
 
     def _failure(self, message: str = _CUT_SHORT) -> FusionError:
-        """libtiff does not say why a write failed, so the system is asked."""
+        """Makes the error for a failed write. libtiff gives no cause, so the system is asked."""
         try:
             _require_room(self._working)
         except OSError as error:
@@ -119,7 +119,7 @@ class RasterFile:
 
     @contextmanager
     def opened(self, progress: Progress) -> Iterator[None]:
-        """The block in which tiles are written. `progress` covers the finishing steps."""
+        """Creates the file, and finishes it after the block. `progress` covers the finishing."""
         try:
             self._create()
             yield
@@ -198,7 +198,7 @@ class RasterFile:
                 self._dataset.GetRasterBand(number).SetNoDataValue(float(self.encoding.nodata))
 
     def _add_overviews(self, progress: Progress) -> None:
-        """Only once the nodata value is settled, which overviews inherit when they are made.
+        """Adds the overviews, once the nodata value that they inherit is settled.
 
         Setting it on them later corrupts the file in GDAL 3.3 and 3.4.
         """
@@ -214,7 +214,7 @@ class RasterFile:
             pyramid.fill(self._dataset, self._first_level, progress)
 
     def encoded(self, window: Window, image: Image) -> Tile:
-        """The part of writing that any thread can do. It overwrites the image's data."""
+        """Encodes and reduces a tile, on any thread. It overwrites the image's data."""
         needs_nodata = self.encoding.needs_nodata(image)
         return self._tile(window, self.encoding.encode(image), needs_nodata=needs_nodata)
 
@@ -244,7 +244,7 @@ class RasterFile:
                 _put(self._first_level, tile.reduced, row // factor, col // factor)
 
     def _reserve_nodata(self) -> None:
-        """A gap has turned up after all, so the valid zeros of other tiles move by one step."""
+        """Makes zero the nodata value after all, and moves the valid zeros written so far to 1."""
         with self._writing():
             self._set_nodata()
         for window in self._with_zeros:
@@ -254,7 +254,7 @@ class RasterFile:
             self.write(window, stored.reshape(-1, *window.shape))
 
     def _check_complete(self, path: Path) -> None:
-        """GDAL does not always hear of a failed write from libtiff, so the file is looked over."""
+        """Refuses a file that was cut short, as GDAL does not always hear of that from libtiff."""
         try:
             with checked(FusionError):
                 complete = _is_complete(path)
@@ -306,7 +306,7 @@ def _put(dataset: gdal.Dataset, bands: np.ndarray, row: int, col: int) -> None:
 
 
 def _is_complete(path: Path) -> bool:
-    """Whether every block has bytes of its own within the file, and any sidecar has its end."""
+    """Tells whether every block has bytes of its own in the file, and any sidecar has its end."""
     dataset = gdal.OpenEx(str(path), gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
     blocks = []
     for number in range(1, dataset.RasterCount + 1):
@@ -333,7 +333,7 @@ def _is_complete(path: Path) -> bool:
 def save_image(
     path: PathLike, image: Image, georeference: Georeference, bands: Sequence[Band]
 ) -> None:
-    """An image that fits in memory, as float32."""
+    """Writes an image that fits in memory, as float32."""
     encoding = Encoding(bands, np.dtype(np.float32), np.nan)
     with Staging() as staging:
         file = RasterFile(staging, path, "output", image.shape, georeference, encoding)

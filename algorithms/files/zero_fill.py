@@ -28,7 +28,7 @@ _WAYS = ((0, 1), (0, -1), (1, 0), (-1, 0))
 
 
 class ZeroFill:
-    """Judges fixed blocks, so that the answer does not depend on the window asked for.
+    """Finds untagged fill in fixed blocks, so that the answer does not depend on the window.
 
     Args:
         read: Gives the stored values of a window, in the bands by which to judge.
@@ -40,7 +40,7 @@ class ZeroFill:
 
         @lru_cache(maxsize=256)
         def judged(block: Window) -> np.ndarray | None:
-            """The block's fill. None if there are only zeros in and around it."""
+            """Marks a block's fill, or returns None if there are only zeros in and around it."""
             around = block.padded(_LONG, shape)
             data = read(around)
             if not data.any():
@@ -50,7 +50,7 @@ class ZeroFill:
         self._judged = judged
 
     def within(self, window: Window, zeros: np.ndarray) -> np.ndarray:
-        """Those of the window's pixels with `zeros` (in any band) whose zeros are fill."""
+        """Marks those of the window's pixels with `zeros` (in any band) whose zeros are fill."""
         fill = zeros.copy()
         for block in window.grid_cells(_BLOCK, self._shape):
             shared = block.intersect(window)
@@ -60,7 +60,7 @@ class ZeroFill:
         return fill
 
     def _fill_of(self, block: Window) -> np.ndarray:
-        """In the midst of a collar or a sea, the nearest block that has a rim says which it is."""
+        """Marks a block's fill. Amid a collar or a sea, the nearest block with a rim decides."""
         height, width = self._shape
         if (fill := self._judged(block)) is not None:
             return fill
@@ -114,7 +114,7 @@ def _image_edge(window: Window, shape: Shape) -> np.ndarray:
 
 
 class _Regions:
-    """The connected parts of a mask. Results have one entry a part, after one for the rest."""
+    """Labels the connected parts of a mask. Results have an entry for the rest, then one a part."""
 
     def __init__(self, mask: np.ndarray) -> None:
         self._mask = mask
@@ -139,14 +139,14 @@ class _Regions:
         return np.bincount(self._labels[other & self._mask], minlength=self._length) > 0
 
     def abrupt(self, data: np.ndarray, among: np.ndarray) -> np.ndarray:
-        """Those `among` the parts at whose rim `data` (band, row, column) steps down to zero."""
+        """Marks those `among` the parts at whose rim `data` (band, row, column) drops to zero."""
         among = among & self._large
         rim, steps = self._steps(data, among)
         last, before = (np.bincount(self._labels[rim], one, self._length) for one in steps)
         return np.asarray(among & (last > _ABRUPT * before))
 
     def nearest_rim_is_abrupt(self, data: np.ndarray, among: np.ndarray) -> np.ndarray:
-        """For each pixel. A sea that was clipped to zero can run into a collar, as one part."""
+        """Judges each pixel by its nearest rim, as a sea of zeros can run into a collar."""
         (rows, cols), steps = self._steps(data, among)
         height, width = self._mask.shape
         cells = np.zeros((2, -(-height // _CELL), -(-width // _CELL)))
@@ -164,7 +164,7 @@ class _Regions:
     def _steps(
         self, data: np.ndarray, among: np.ndarray
     ) -> tuple[tuple[np.ndarray, np.ndarray], np.ndarray]:
-        """The rims' rows and columns, and at each the step down to zero and the step before it."""
+        """Finds the rims' rows and columns, and at each the drop to zero and the step before."""
         inside = self._outline[:, among[self._outline_labels]]
         limits = np.array(self._mask.shape)[:, None]
         rims, steps = [], []

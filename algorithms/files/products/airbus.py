@@ -58,7 +58,7 @@ def read(path: str) -> Product:
 
 
 def _partner(path: str) -> list[str]:
-    """The DIM file of the MS for that of a PAN, and the other way round."""
+    """Finds the DIM file of the MS for that of a PAN, and the other way round."""
     ours = _shot(path)
     if ours is None:
         return []
@@ -74,7 +74,7 @@ def _partner(path: str) -> list[str]:
 
 
 def _shot(path: str) -> tuple[str, datetime] | None:
-    """The satellite and the time in a DIM file's name."""
+    """Reads the satellite and the time in a DIM file's name."""
     match = _NAME.fullmatch(paths.name(path))
     try:
         return match and (match["satellite"], datetime.strptime(match["time"], "%Y%m%d%H%M%S"))
@@ -106,7 +106,7 @@ def _group(dim: Metadata) -> StoredGroup:
 
 
 def _band_ids(dim: Metadata, files: Metadata) -> list[str]:
-    """In the files' order. Neo lists it for each set of files; the others show it by channel."""
+    """Lists the bands in the files' order. Neo states it, and the others show it by channel."""
     listed = sorted(files.each("Raster_Index"), key=lambda entry: entry.number("BAND_INDEX"))
     if listed:
         return [entry.part("BAND_ID").value for entry in listed]
@@ -163,7 +163,7 @@ def _place(dim: Metadata, found: Georeference) -> Georeference:
 
 
 def _rpc(dim: Metadata) -> dict[str, str]:
-    """From the RPC file that the DIM names, if it is there.
+    """Reads the RPC file that the DIM names, if it is there.
 
     GDAL looks for that file by the image's name, and does not know all of Pleiades Neo's names.
     """

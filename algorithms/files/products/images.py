@@ -24,7 +24,7 @@ _DRIVERS = ["GTiff", "JP2OpenJPEG", "JP2KAK", "JP2ECW", "JP2MrSID", "NITF", "ENV
 
 @dataclass(frozen=True)
 class ImageFile:
-    """What an image file's header says. The metadata's sizes are wrong for a file that was cut."""
+    """Holds what an image file's header says. The metadata's sizes are wrong for a cut file."""
 
     path: str
     height: int
@@ -55,14 +55,14 @@ class ImageFile:
 
     @property
     def is_converted(self) -> bool:
-        """Vendors store integers, so floats are no longer in the units that the metadata gives."""
+        """Tells floats, which have left the metadata's units, since vendors store integers."""
         return self.data_type.startswith("Float")
 
 
 def open_group(
     group: StoredGroup, layer: Layer, parameter: str, progress: Progress, nodata: float | None
 ) -> Raster:
-    """The group's bands, under the name and with the settings of `layer`."""
+    """Opens the group's bands as one raster, under the name and with the settings of `layer`."""
     if group.pixels:
         gaps = [group.nodata, *([] if nodata is None else [nodata])]
         pixels = group.pixels(group.bands, gaps)
@@ -86,14 +86,14 @@ def open_group(
 
 
 def described(own: Band, stated: Band, *, converted: bool = False) -> Band:
-    """The band that the metadata states, with the scale and flags of its file if that has any."""
+    """Returns the band that the metadata states, with any scale and flags of its `own` file."""
     if converted or (own.scale, own.offset) != (1, 0):
         stated = replace(stated, scale=own.scale, offset=own.offset, unit=own.unit)
     return replace(stated, bad=own.bad or stated.bad)
 
 
 def with_nodata(layer: Layer, value: float, band_count: int) -> Layer:
-    """The layer with `value` as a gap in its first bands, unless it turns its file's nodata off."""
+    """Makes `value` a gap in the layer's first bands, unless the layer turns nodata off."""
     ranges = [(band, value, value) for band in range(band_count) if layer.use_file_nodata]
     return replace(layer, nodata=(*ranges, *layer.nodata))
 
@@ -138,7 +138,7 @@ def _open(
 
 
 def _mosaic(bands: Sequence[StoredBand], files: dict[StoredTile, ImageFile]) -> str:
-    """A VRT that joins the tiles, and puts their bands in order."""
+    """Writes the text of a VRT that joins the tiles, and puts their bands in order."""
     width = max(tile.col + file.width for tile, file in files.items())
     height = max(tile.row + file.height for tile, file in files.items())
     parts = []

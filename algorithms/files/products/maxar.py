@@ -72,7 +72,7 @@ def _beside(path: str, suffix: str) -> str | None:
 
 
 def _partners(path: str) -> list[str]:
-    """The IMD files of the other kinds of image in the same part and view of the order.
+    """Finds the IMD files of the other kinds of image in the same part and view of the order.
 
     The names of a stereo order's views differ only in their time.
     """
@@ -87,7 +87,7 @@ def _partners(path: str) -> list[str]:
 
 
 def _seconds_apart(first: str, second: str) -> float:
-    """By the times in two files' names. Names without one count as of the same moment."""
+    """Compares the times in two files' names. A name without one matches any time."""
     ours, theirs = _time(first), _time(second)
     return abs((ours - theirs).total_seconds()) if ours and theirs else 0
 

@@ -24,7 +24,7 @@ _STATEMENT = re.compile(r"^[ \t]*(\w+)[ \t]*=([ \t]*\([^()]*\)|.*)", re.MULTILIN
 
 
 class ProductError(FusionError):
-    """What is wrong with a product and its remedy, to follow the layer's label in a sentence."""
+    """Says what is wrong with a product, and the remedy, in words that follow a layer's label."""
 
 
 def damaged(path: str, cause: str) -> ProductError:
@@ -45,7 +45,7 @@ def reading(path: str) -> AbstractContextManager[None]:
 
 @dataclass
 class Metadata:
-    """One item of the metadata file at `path`, with the items in it.
+    """Holds one item of the metadata file at `path`, with the items in it.
 
     A query is a tag at any depth, or a chain of tags such as "Wavelength/CENTRAL". ElementTree is
     not used, because Bandit flags its import, and QGIS's plugin repository scans with Bandit.
@@ -127,7 +127,7 @@ class Metadata:
         return self.numbers(query)[0]
 
     def optional_number(self, query: str) -> float | None:
-        """None where there is no number, for a fact that the pixels' values do not depend on."""
+        """Returns a number or None, for a fact that the pixels' values do not depend on."""
         try:
             return self.number(query)
         except ProductError:
@@ -139,13 +139,13 @@ class Metadata:
         return value
 
     def index(self, attribute: str) -> int:
-        """The whole number in one of this element's attributes."""
+        """Reads a whole number from one of this item's attributes."""
         if not re.fullmatch("[0-9]{1,9}", text := self.attributes.get(attribute, "")):
             raise damaged(self.path, f"its {attribute} is no number")
         return int(text)
 
     def file(self, reference: str) -> str:
-        """The path of a file that the metadata names, which must lie in or under its folder."""
+        """Locates a file that the metadata names, which must be in or under its folder."""
         relative = posixpath.normpath(reference.replace("\\", "/"))
         if relative.split("/")[0] in ("", ".", "..") or ":" in relative:
             raise ProductError(

@@ -38,11 +38,22 @@ def open_any(
     as_spectrum: bool = False,
     mixed: bool = True,
 ) -> list[Raster]:
-    """As `open_rasters`, but a plain layer is left to be `identified` with those given beside it.
+    """Opens a product's groups of bands, or a plain layer, which is yet to be `identified`.
 
-    With `as_spectrum`, the reflective groups are cut into runs, so that the rasters' bands follow
-    one another by wavelength, as an output should have them. Without `mixed`, no parameter takes
-    bands of several roles.
+    Args:
+        layer: A product, or anything that GDAL opens.
+        parameter: The keyword of the argument that gave the layer. It decides which of a
+            product's bands are opened: "input" and "guide" take all; "pan" takes the PAN; "msi",
+            "fine" and "grid" the reflective bands that are sharp enough to guide; and any other
+            the reflective bands.
+        progress: The run's callbacks.
+        nodata: A further stored value that marks gaps.
+        as_spectrum: Whether to cut the reflective groups into runs, so that the rasters' bands
+            follow one another by wavelength, as an output should have them.
+        mixed: Whether "input" and "guide" may take bands of several roles.
+
+    Returns:
+        One raster for each group of bands that share a grid and a role.
     """
     if not isinstance(layer, Layer):
         layer = Layer(os.fspath(layer))
@@ -127,7 +138,7 @@ def _groups_for(role: str, product: Product) -> list[StoredGroup]:
 
 
 def _as_spectrum(groups: Sequence[StoredGroup]) -> list[StoredGroup]:
-    """The reflective groups in runs by wavelength, and then the others."""
+    """Cuts the reflective groups into runs that follow by wavelength. Other groups come last."""
     reflective = [group for group in groups if group.role is Role.SPECTRAL]
     if len(reflective) < 2:
         return list(groups)
@@ -170,7 +181,7 @@ def _open_plain(layer: Layer, parameter: str, progress: Progress, nodata: float 
 def _subdataset(
     layer: Layer, parameter: str, progress: Progress, nodata: float | None
 ) -> Raster | None:
-    """One of GDAL's Sentinel-2 subdatasets, which have neither the offset nor nodata."""
+    """Opens one of GDAL's Sentinel-2 subdatasets, with the offset and nodata that it lacks."""
     match = _SUBDATASET.fullmatch(layer.source)
     found = find_metadata(match["metadata"]) if match else []
     if not match or not found:
@@ -201,7 +212,7 @@ def _subdataset(
 def _image_of_product(
     layer: Layer, parameter: str, progress: Progress, nodata: float | None
 ) -> Raster | None:
-    """An image file as it is, with what the metadata beside it says of its bands."""
+    """Opens one image file of a product, with what the metadata beside it says of its bands."""
     source = paths.normalised(layer.source)
     near = metadata_near(source)
     if not near:
@@ -239,7 +250,7 @@ def _image_of_product(
 
 
 def _with_rpcs(raster: Raster, group: StoredGroup, tile: StoredTile) -> Georeference:
-    """A raw tile's RPCs, from its product if the file has none. Any other place is kept."""
+    """Gives a raw tile its product's RPCs, unless the file is placed already."""
     own = raster.georeference
     if own.crs or own.rpc:
         return own

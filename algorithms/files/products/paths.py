@@ -62,12 +62,12 @@ def with_suffix(path: str, suffix: str) -> str:
 
 
 def likeness(first: str, second: str) -> int:
-    """How many characters the two files' names start with in common."""
+    """Counts the characters that two files' names start with in common."""
     return len([*takewhile(bool, map(str.__eq__, name(first), name(second)))])
 
 
 def on_disk(path: str) -> str | None:
-    """The file or folder that `path` is, or the archive that it lies in; None if it is remote."""
+    """Finds `path` on disk, or the archive that it lies in. A remote path gives None."""
     prefix = _ARCHIVE_PREFIX.match(path)
     if not prefix:
         return path if os.path.exists(path) else None
@@ -154,7 +154,7 @@ def existing(path: str) -> str | None:
 
 
 def siblings(path: str, folders: str) -> list[str]:
-    """The files beside `path` and, in a bundle, those in its other folders.
+    """Lists the files beside `path` and, in a bundle, those in its other folders.
 
     Args:
         path: A file.

@@ -118,7 +118,10 @@ def _open(
 
 
 def _georeference(attributes: Metadata, shape: Shape) -> Georeference:
-    """The corners are centres of the cubes' pixels, and the PAN has the cubes' outer edges."""
+    """Places an image by the corners, which are centres of the cubes' pixels.
+
+    The PAN has the same outer edges as the cubes.
+    """
     half = _CUBE_METRES / 2
     left = attributes.number("Product_ULcorner_easting") - half
     top = attributes.number("Product_ULcorner_northing") + half
@@ -133,7 +136,7 @@ def _georeference(attributes: Metadata, shape: Shape) -> Georeference:
 
 
 class _Arrays:
-    """Some bands of arrays that are (row, column) or (row, band, column), with `slots` in all."""
+    """Reads bands from arrays of (row, column) or (row, band, column), with `slots` in all."""
 
     def __init__(
         self,

@@ -22,7 +22,7 @@ RADIANCE = "W/(m2 sr um)"
 
 @dataclass(frozen=True)
 class StoredTile:
-    """An image file, and the row and column of its first pixel in the whole image."""
+    """Names an image file, and the row and column of its first pixel in the whole image."""
 
     path: str
     row: int = 0
@@ -31,7 +31,7 @@ class StoredTile:
 
 @dataclass(frozen=True)
 class StoredBand:
-    """A band, and where it is: band `number`, counted from 1, of each of its `tiles`.
+    """Says where a band is stored: as band `number`, counted from 1, of each of its `tiles`.
 
     `guides` is false for a band that is too coarse, or sees too little of the ground, to sharpen
     another image.
@@ -45,7 +45,7 @@ class StoredBand:
 
 @dataclass(frozen=True)
 class OpenedGroup:
-    """Physical values from a format that GDAL does not present as bands, rows and columns."""
+    """Gives the physical values of a format that GDAL does not present as an image."""
 
     source: Source
     dtype: np.dtype
@@ -54,7 +54,7 @@ class OpenedGroup:
 
 @dataclass(frozen=True)
 class StoredGroup:
-    """Bands of one role on one grid.
+    """Describes a product's bands of one role on one grid.
 
     Attributes:
         title: Tells it from the product's other groups, as in "PAN" or "20 m".
@@ -77,7 +77,7 @@ class StoredGroup:
 
 @dataclass(frozen=True)
 class Product:
-    """One acquisition, as it was delivered.
+    """Describes one acquisition, as it was delivered.
 
     Attributes:
         name: The vendor's name for it.
@@ -105,13 +105,13 @@ class Product:
 
 
 def grouped(titles: Mapping[Role, str], bands: Sequence[StoredBand]) -> list[StoredGroup]:
-    """A group for each of the roles in `titles` that any of the bands has."""
+    """Makes a group for each of the roles in `titles` that any of the bands has."""
     members = {role: [band for band in bands if band.band.role is role] for role in titles}
     return [StoredGroup(titles[role], members[role]) for role in titles if members[role]]
 
 
 def epsg_crs(code: str, metadata: str) -> str:
-    """The WKT for an EPSG code that was read in the file `metadata`."""
+    """Returns the WKT for an EPSG code that was read in the file `metadata`."""
     if not (code.isascii() and code.isdigit() and len(code) < 7):
         raise damaged(metadata, "its CRS is no EPSG code")
     reference = osr.SpatialReference()

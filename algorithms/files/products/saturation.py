@@ -23,7 +23,7 @@ _SATURATED = 65535
 
 
 def without_saturated(raster: Raster, progress: Progress) -> Raster:
-    """The raster with each flagged value as a gap in its own band, once its bands are identified.
+    """Makes each flagged value a gap in its own band. The bands must be identified already.
 
     The pixel stays valid even if all these bands are flagged, as a glint does to the 10 m bands,
     so that the product's other bands are not lost there.

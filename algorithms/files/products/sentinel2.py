@@ -92,7 +92,7 @@ def _band(mtd: Metadata, name: str) -> Band:
 
 
 def _sun(mtd: Metadata) -> dict[str, str]:
-    """From the granule's own metadata, if that was downloaded."""
+    """Reads the sun's angles from the granule's own metadata, if that was downloaded."""
     images = (item.value for granule in mtd.each("Granule") for item in granule.children())
     granule = next(images).rpartition("/IMG_DATA/")[0]
     path = paths.existing(mtd.file(f"{granule}/MTD_TL.xml")) if granule else None

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Vendor:
-    """How to find one vendor's products. Names are regular expressions, matched in any case.
+    """Says how to find one vendor's products. Names are regular expressions, in any case.
 
     Attributes:
         module: The module of this package whose `read(metadata)` gives a `Product`.
@@ -67,7 +67,7 @@ Found = list[tuple[Vendor, str]]
 
 
 def find_metadata(source: str) -> Found:
-    """`source`, if it is a metadata file; else the topmost ones in that folder or archive."""
+    """Finds the topmost metadata files in a folder or archive, or `source` if it is one."""
     source = paths.normalised(source)
     if _INDEX.fullmatch(paths.name(source)) and paths.is_file(source):
         source = paths.parent(source)
@@ -83,7 +83,7 @@ def find_metadata(source: str) -> Found:
 
 
 def metadata_near(image: str) -> Found:
-    """The metadata files that may describe an image file, those most like it in name first."""
+    """Finds the metadata files that may describe an image, those most like it in name first."""
     found: Found = []
     for vendor in VENDORS:
         if vendor.image and re.fullmatch(vendor.image, paths.name(image), re.I):
