@@ -8,13 +8,14 @@ from osgeo import gdal, osr
 from support import Log, grid, ground, leftovers, read, refusal, write
 
 from bandfusion.algorithms import workflows
-from bandfusion.algorithms.core.grid import Window
+from bandfusion.algorithms.core.grid import Geometry, Window
 from bandfusion.algorithms.core.image import Image
 from bandfusion.algorithms.files.bands import Band
 from bandfusion.algorithms.files.encoding import Encoding
 from bandfusion.algorithms.files.georeference import Georeference
 from bandfusion.algorithms.files.reader import open_raster
 from bandfusion.algorithms.files.staging import Staging
+from bandfusion.algorithms.files.swath import control_points
 from bandfusion.algorithms.files.writer import RasterFile
 from bandfusion.algorithms.workflows import FusionOptions, Layer, Progress
 
@@ -251,3 +252,37 @@ def test_a_data_type_that_is_too_small(pair):
     pair.ms_values[1, 20, 20] = 2400
     run(pair.ms_values / 8)
     assert log.warned("bands 2 are clipped")
+
+
+@pytest.mark.parametrize(
+    ("nodata", "stored"), [(0, [-1, 1, 1, 0]), (-32768, [-1, 0, 1, -32768])], ids=["inner", "end"]
+)
+def test_no_valid_value_is_stored_as_nodata(nodata, stored):
+    encoding = Encoding([Band(scale=0.5, offset=10)], np.dtype("int16"), nodata)
+    image = Image.of(np.array([[[9.5, 10.1, 10.5, np.nan]]]))
+    assert encoding.encode(image).ravel().tolist() == stored
+
+
+def test_rpcs_keep_the_ground_in_place_on_a_coarser_grid():
+    # RPCs count from the centre of the first pixel: line 11.5 is 12 pixels from the top edge.
+    rpc = {"LINE_OFF": "11.5", "LINE_SCALE": "100", "SAMP_OFF": "5.5 pixels", "SAMP_SCALE": "50"}
+    moved = Georeference(rpc=rpc).regridded(Geometry((4, 2), (4, 0))).rpc
+    assert [*map(float, moved.values())] == [1.5, 25, 2.5, 25]
+
+
+@pytest.mark.parametrize(("convention", "first"), [("PIXEL_CENTER", 2), ("TOP_LEFT_CORNER", 1)])
+def test_a_swaths_points_lie_where_its_convention_says(tmp_path, convention, first):
+    arrays = str(write(tmp_path / "places.tif", np.indices((4, 4), float)))
+    items = {"X_DATASET": arrays, "Y_DATASET": arrays, "X_BAND": "2", "Y_BAND": "1"}
+    items.update(PIXEL_OFFSET="1", LINE_OFFSET="1", PIXEL_STEP="2", LINE_STEP="2")
+    dataset = gdal.GetDriverByName("MEM").Create("", 9, 9)
+    dataset.SetMetadata({**items, "GEOREFERENCING_CONVENTION": convention}, "GEOLOCATION")
+    assert control_points(dataset)[1] == (1, 0, 0, first + 2, first)
+
+
+def test_each_variable_of_a_container_keeps_its_scale_and_offset(tmp_path):
+    counts = np.full((2, 8, 8), 100, np.int16)
+    stack = write(tmp_path / "stack.tif", counts, grid(10), Scale=[0.5, 2], Offset=[-1, 3])
+    gdal.Translate(str(tmp_path / "scene.nc"), str(stack))
+    image = open_raster(tmp_path / "scene.nc", "ms", Progress()).source.read(Window(0, 0, 1, 1))
+    assert image.data.ravel().tolist() == [49, 203]

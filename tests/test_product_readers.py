@@ -143,3 +143,13 @@ def test_prisma_spreads_each_cubes_range_over_16_bits(tmp_path):
     np.testing.assert_allclose(pixels(cube), expected, rtol=1e-6)
     assert (pan.georeference.transform, cube.georeference.transform) == (grid(5), grid(30))
     assert epsg(cube) == 32632 and facts(cube) == ("PRISMA", "2024-04-02T10:28:37", 160.5, 40.5)
+
+
+def test_an_image_files_own_scale_and_flag_come_before_the_metadatas(tmp_path):
+    path = made_up.enmap(tmp_path)
+    dataset = gdal.Open(str(next(tmp_path.glob("*.TIF"))), gdal.GA_Update)
+    dataset.GetRasterBand(1).SetScale(0.5)
+    dataset.GetRasterBand(2).SetMetadataItem("bbl", "0")
+    del dataset
+    bands = [(band.scale, band.offset, band.bad) for band in opened(path)[0].bands]
+    assert bands[:2] == [(0.5, 0, False), (2e-4, 0.02, True)]

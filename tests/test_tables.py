@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from support import grid, refusal, write
 
+from bandfusion.algorithms.files.library import read_library
 from bandfusion.algorithms.files.reader import open_raster
 from bandfusion.algorithms.files.spectral import table_response, with_wavelengths
 from bandfusion.algorithms.workflows import Progress
@@ -186,3 +187,15 @@ def test_wrong_and_ambiguous_tables_are_refused(cube, rasters):
     refusal(
         lambda: table_response(cube.folder / "absent.csv", *rasters), "absent.csv", "cannot be read"
     )
+
+
+def test_a_band_that_only_leaks_into_the_cubes_range_is_not_covered(rasters, tmp_path):
+    rows = [[nm, int(450 < nm < 520), 1 if nm > 1500 else 0.01] for nm in range(400, 1700, 10)]
+    blue, swir = table_response(saved(tmp_path, rows), rasters[0]).matrix
+    assert blue.max() == 1 and not swir.any()
+
+
+def test_a_librarys_deleted_channel_is_bridged(rasters, tmp_path):
+    rows = [[nm, -1.23e34 if nm == 500 else nm / 1000] for nm in range(400, 1040, 20)]
+    library = read_library(saved(tmp_path, [["wavelength", "soil"], *rows]), rasters[0], 1)
+    np.testing.assert_allclose(library.spectra[:, 0], np.arange(400, 1040, 20) / 1000)
