@@ -53,11 +53,26 @@ def read_together(source, windows=CORNERS):
         return list(threads.map(source.read, windows))
 
 
-@pytest.mark.parametrize("suffix", ["", ".vrt", ".jp2"])
+@pytest.mark.parametrize("suffix", ["", ".vrt"])
 def test_two_reads_are_in_flight_at_once(tiled, suffix):
-    path = converted(tiled, suffix, LOSSLESS * (suffix == ".jp2")) if suffix else tiled
+    path = converted(tiled, suffix) if suffix else tiled
     for window, image in zip(CORNERS, read_together(source_of(path))):
         assert (image.data == window.cut(VALUES)).all()
+
+
+def test_decoded_jpeg_2000_is_read_while_more_is_decoded(tiled, monkeypatch):
+    source, decode = source_of(converted(tiled, ".jp2", LOSSLESS)), handles.Handle.decode
+    source.read(CORNERS[0])
+    images = []
+
+    def after_another_read(*arguments):
+        images.append(threads.submit(source.read, CORNERS[0]).result(timeout=20))
+        decode(*arguments)
+
+    monkeypatch.setattr(handles.Handle, "decode", after_another_read)
+    with ThreadPoolExecutor(1) as threads:
+        images.append(source.read(CORNERS[1]))
+    np.testing.assert_array_equal([i.data for i in images], [c.cut(VALUES) for c in CORNERS])
 
 
 def test_each_handle_has_the_mask(tiled):

@@ -19,9 +19,9 @@ from .unpacking import first_image
 CACHE_BYTES = 32 * 2**20  # a handle's share of GDAL's block cache, which is all of QGIS's
 _MOST_HANDLES = 4  # a product has a dozen files, and macOS lets a process open 256
 
-# The libraries behind other drivers, such as HDF5 and netCDF, may not take two threads at once.
-_REENTRANT = ("GTiff", "JP2OpenJPEG", "NITF")
-_REENTRANT_FILE = re.compile(r"\.(tiff?|jp2|ntf)($|\?|%3F)", re.I)
+# Not all drivers, since libraries such as HDF5 and netCDF may not take two threads at once.
+_REENTRANT = ("GTiff", "NITF")
+_REENTRANT_FILE = re.compile(r"\.(tiff?|ntf)($|\?|%3F)", re.I)
 _VRT_SOURCE = re.compile(r"<SourceFilename[^>]*>([^<]*)")
 # Each handle would inflate or download these from their start.
 _SEQUENTIAL = re.compile(r"/vsi(zip|gzip|7z|rar|stdin|\w+_streaming)|\.t(ar\.)?gz/|^\w+://", re.I)

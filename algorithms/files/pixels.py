@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import tempfile
 import threading
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -52,7 +51,6 @@ class Pixels:
         self._cell_side = max(self._shape) if first.in_strips else side * max(math.isqrt(blocks), 1)
         self._spool: Spool | None = None
         self._spool_lock = threading.Lock()
-        self._cell_locks: dict[Window, threading.Lock] = defaultdict(threading.Lock)
 
     def read(self, window: Window, planes: Sequence[int]) -> np.ndarray:
         """Returns the stored values as a float32 array of (plane, row, column)."""
@@ -86,17 +84,14 @@ class Pixels:
             if self._spool is None:
                 self._spool = self._unpacked(packing) if packing.is_stream else self._empty(packing)
         spool = self._spool
-        # The cells that other threads are decoding come last, when they are likely to be ready.
-        for cell in sorted(spool.cells(window), key=lambda cell: self._cell_locks[cell].locked()):
-            shared = cell.intersect(window)
-            part, target = shared.within(cell), shared.within(window).cut(out)
-            with self._cell_locks[cell]:
-                if not spool.get(cell, part, planes, target):
-                    with self._pool.borrowed() as handle:
-                        handle.bound_cache(cell)
-                        values = self._decoded(handle, cell, range(self._count))
-                    spool.put(cell, values)
-                    target[:] = part.cut(values)[list(planes)]
+        for cell in spool.cells(window):
+            if spool.get(cell, window, planes, out):
+                continue
+            with self._pool.borrowed() as handle:
+                # Another thread may have decoded the cell while this one waited.
+                while not spool.get(cell, window, planes, out):
+                    handle.bound_cache(cell)
+                    spool.put(cell, self._decoded(handle, cell, range(self._count)))
 
     def _decoded(
         self, handle: Handle, cell: Window, planes: Sequence[int], rows: int | None = None

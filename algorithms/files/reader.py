@@ -159,7 +159,8 @@ class _Reader:
             masks = mask_bands(stored, nodata=layer.use_file_nodata)
             packing = packing_of(dataset, files)
             first = Handle(dataset, [band for _, band in masks])
-            is_shared = suits_several_handles(dataset, files)
+            # JPEG 2000's decoder uses every core, and each one can hold twice the file in memory.
+            is_shared = packing is None and suits_several_handles(dataset, files)
             another = _another_handle(dataset, layer, refusal) if is_shared else None
             self._pixels = Pixels(first, another, packing, refusal, progress)
             self._masks = [(bands, plane) for plane, (bands, _) in enumerate(masks, count)]

@@ -2,7 +2,8 @@
 
 A PNG, a JPEG, a gzipped ENVI file or a TIFF in one strip can only be decoded from its start, and
 JPEG 2000 in large, slow tiles. GDAL's cache cannot keep the result, as it is small and shared with
-all of QGIS, so the pixels go to a temporary file.
+all of QGIS, so the pixels go to a temporary file. Converting the file with GDAL would decode all of
+it for a single view.
 """
 
 from __future__ import annotations
@@ -118,12 +119,13 @@ class Spool:
             self._file.flush()
             self._offsets[cell] = offset
 
-    def get(self, cell: Window, part: Window, planes: Sequence[int], out: np.ndarray) -> bool:
-        """Copies a `part` of a cell's `planes` to `out`, and tells whether the cell was there."""
+    def get(self, cell: Window, window: Window, planes: Sequence[int], out: np.ndarray) -> bool:
+        """Fills a cell's part of `out`, which is `planes` on `window`, if the cell is kept."""
         with self._lock:
             if cell not in self._offsets:
                 return False
             offset = self._offsets[cell] = self._offsets.pop(cell)
             kept = np.memmap(self._file, self._dtype, "r", offset, (self._planes, *cell.shape))
-            out[:] = part.cut(kept)[list(planes)]
+            shared = cell.intersect(window)
+            shared.within(window).cut(out)[:] = shared.within(cell).cut(kept)[list(planes)]
             return True
