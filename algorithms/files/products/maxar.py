@@ -7,16 +7,14 @@ from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
-from osgeo import gdal
-
 from ...core.sensors import Sensor, marked_sensor
 from ..acquisition import acquisition
 from ..bands import Band, Role
 from ..georeference import Georeference
 from ..naming import sensor_band
 from . import paths
-from .metadata import Metadata, damaged, reading
-from .product import RADIANCE, Group, Product, StoredBand, Tile
+from .metadata import Metadata, damaged
+from .product import RADIANCE, Product, StoredBand, StoredGroup, StoredTile
 
 # 18OCT01022604-M1BS-502541638020_01_P003: the time, the kind of image, its level and the order.
 _NAME = re.compile(r".*-(?P<kind>[PMSA])(?P<order>\d[A-Z]{2}-[^.]+)\.IMD", re.I)
@@ -39,10 +37,17 @@ _BAND_NAMES = {
     **{f"S{number}": f"SWIR{number}" for number in range(1, 9)},
 }
 _TITLES = ("PAN", "MS", "SWIR")
+# GDAL's name for each item of an RPB file.
+_RPB = {
+    f"{axis}_{key}".upper(): axis + tag
+    for axis in ("line", "samp", "lat", "long", "height")
+    for key, tag in (("OFF", "Offset"), ("SCALE", "Scale"))
+} | {f"{a}_{b}_COEFF".upper(): f"{a}{b}Coef" for a in ("line", "samp") for b in ("Num", "Den")}
+_RPB_ERRORS = {"ERR_BIAS": "errBias", "ERR_RAND": "errRand"}
 
 
 def read(path: str) -> Product:
-    own = _beside(path, ".IMD") or path[:-4] + ".IMD"
+    own = _beside(path, ".IMD") or paths.with_suffix(path, ".IMD")
     imds = [Metadata.read(entry) for entry in (own, *_partners(own))]
     groups = sorted(map(_group, imds), key=lambda group: _TITLES.index(group.title))
     imd = imds[0]
@@ -63,11 +68,11 @@ def read(path: str) -> Product:
 
 
 def _beside(path: str, suffix: str) -> str | None:
-    return paths.existing(path[:-4] + suffix)
+    return paths.existing(paths.with_suffix(path, suffix))
 
 
 def _partners(path: str) -> list[str]:
-    """The IMD files of the other kinds of image in the same part and view of the order.
+    """Finds the IMD files of the other kinds of image in the same part and view of the order.
 
     The names of a stereo order's views differ only in their time.
     """
@@ -82,7 +87,7 @@ def _partners(path: str) -> list[str]:
 
 
 def _seconds_apart(first: str, second: str) -> float:
-    """By the times in two files' names. Names without one count as of the same moment."""
+    """Compares the times in two files' names. A name without one matches any time."""
     ours, theirs = _time(first), _time(second)
     return abs((ours - theirs).total_seconds()) if ours and theirs else 0
 
@@ -99,24 +104,24 @@ def _time(path: str) -> datetime | None:
         return None
 
 
-def _group(imd: Metadata) -> Group:
+def _group(imd: Metadata) -> StoredGroup:
     sensor = marked_sensor(imd.text("satId"))
     til = _beside(imd.path, ".TIL")
-    tiles = _tiles(Metadata.read(til)) if til else (Tile(_lone_image(imd.path)),)
-    entries = [entry for entry in imd.children() if entry.element.tag.startswith("BAND_")]
+    tiles = _tiles(Metadata.read(til)) if til else (StoredTile(_lone_image(imd.path)),)
+    entries = [entry for entry in imd.children() if entry.tag.startswith("BAND_")]
     if not entries:
         raise damaged(imd.path, "it lists no bands")
     bands = [_band(imd, sensor, entry) for entry in entries]
     swir = bands[0].name.startswith("SWIR")
-    return Group(
+    return StoredGroup(
         "PAN" if bands[0].role is Role.PAN else "SWIR" if swir else "MS",
         [StoredBand(band, tiles, number, guides=not swir) for number, band in enumerate(bands, 1)],
-        place=partial(_place, imd, til),
+        place=partial(_place, imd),
     )
 
 
 def _band(imd: Metadata, sensor: Sensor | None, entry: Metadata) -> Band:
-    letters = entry.element.tag.removeprefix("BAND_")
+    letters = entry.tag.removeprefix("BAND_")
     band = sensor_band(sensor, _BAND_NAMES.get(letters, letters))
     # The factors do not hold after a dynamic range adjustment or an atmospheric compensation.
     if imd.text("radiometricEnhancement") not in ("", "Off"):
@@ -129,15 +134,15 @@ def _band(imd: Metadata, sensor: Sensor | None, entry: Metadata) -> Band:
     return replace(band, scale=factor / bandwidth, unit=RADIANCE)
 
 
-def _tiles(til: Metadata) -> tuple[Tile, ...]:
+def _tiles(til: Metadata) -> tuple[StoredTile, ...]:
     tiles = tuple(
-        Tile(
+        StoredTile(
             til.file(entry.part("filename").value),
             int(entry.number("ULRowOffset")),
             int(entry.number("ULColOffset")),
         )
         for entry in til.children()
-        if entry.element.tag.startswith("TILE_")
+        if entry.tag.startswith("TILE_")
     )
     if not tiles:
         raise damaged(til.path, "it lists no tiles")
@@ -146,18 +151,24 @@ def _tiles(til: Metadata) -> tuple[Tile, ...]:
 
 def _lone_image(path: str) -> str:
     found = (_beside(path, suffix) for suffix in (".TIF", ".NTF", ".JP2"))
-    return next(filter(None, found), path[:-4] + ".TIF")
+    return next(filter(None, found), paths.with_suffix(path, ".TIF"))
 
 
-def _place(imd: Metadata, til: str | None, found: Georeference) -> Georeference:
-    rpc = found.rpc
-    if til and not rpc and _beside(til, ".RPB"):
-        # The RPB of several tiles is named after their TIL.
-        with reading(til):
-            rpc = gdal.OpenEx(til, gdal.OF_VERBOSE_ERROR, allowed_drivers=["TIL"]).GetMetadata(
-                "RPC"
-            )
+def _place(imd: Metadata, found: Georeference) -> Georeference:
+    rpc = found.rpc or _rpc(imd)
     if rpc and imd.text("productType") == "Basic":
         # It is in the sensor's geometry, and a NITF's corners place it only roughly.
         return Georeference(rpc=rpc)
     return replace(found, rpc=rpc)
+
+
+def _rpc(imd: Metadata) -> dict[str, str]:
+    """Reads the RPB file, if there is one. GDAL misses it beside tiles, and behind a signed URL."""
+    path = _beside(imd.path, ".RPB")
+    if not path:
+        return {}
+    rpb = Metadata.read(path)
+    tags = _RPB | {key: tag for key, tag in _RPB_ERRORS.items() if rpb.text(tag)}
+    return {
+        key: " ".join(re.findall(r"[^\s(),]+", rpb.part(tag).value)) for key, tag in tags.items()
+    }

@@ -21,7 +21,7 @@ from ..reader import Raster, layer_label, open_raster
 from . import paths
 from .images import ImageFile, described, open_group, with_nodata
 from .metadata import ProductError
-from .product import Group, Product, Tile
+from .product import Product, StoredGroup, StoredTile
 from .vendors import VENDORS, Found, find_metadata, metadata_near
 
 _TAKE_ALL = ("input", "guide")
@@ -38,11 +38,22 @@ def open_any(
     as_spectrum: bool = False,
     mixed: bool = True,
 ) -> list[Raster]:
-    """As `open_rasters`, but a plain layer is left to be `identified` with those given beside it.
+    """Opens a product's groups of bands, or a plain layer, which is yet to be `identified`.
 
-    With `as_spectrum`, the reflective groups are cut into runs, so that the rasters' bands follow
-    one another by wavelength, as an output should have them. Without `mixed`, no parameter takes
-    bands of several roles.
+    Args:
+        layer: A product, or anything that GDAL opens.
+        parameter: The keyword of the argument that gave the layer. It decides which of a
+            product's bands are opened: "input" and "guide" take all; "pan" takes the PAN; "msi",
+            "fine" and "grid" the reflective bands that are sharp enough to guide; and any other
+            the reflective bands.
+        progress: The run's callbacks.
+        nodata: A further stored value that marks gaps.
+        as_spectrum: Whether to cut the reflective groups into runs, so that the rasters' bands
+            follow one another by wavelength, as an output should have them.
+        mixed: Whether "input" and "guide" may take bands of several roles.
+
+    Returns:
+        One raster for each group of bands that share a grid and a role.
     """
     if not isinstance(layer, Layer):
         layer = Layer(os.fspath(layer))
@@ -70,7 +81,7 @@ def _with_archives(files: Sequence[str]) -> list[str]:
 def _only_product(found: Found) -> Product:
     vendor, metadata = found[0]
     product = vendor.read(metadata)
-    for _, other in found:
+    for _, other in found[1:]:
         if other not in product.metadata:
             raise ProductError(
                 f"holds several products, such as '{paths.name(metadata)}' and "
@@ -81,7 +92,7 @@ def _only_product(found: Found) -> Product:
 
 def _open_groups(
     product: Product,
-    groups: Sequence[Group],
+    groups: Sequence[StoredGroup],
     layer: Layer,
     parameter: str,
     progress: Progress,
@@ -109,7 +120,7 @@ def _open_groups(
     return rasters
 
 
-def _groups_for(role: str, product: Product) -> list[Group]:
+def _groups_for(role: str, product: Product) -> list[StoredGroup]:
     if role == "pan":
         pans = [group for group in product.groups if group.role is Role.PAN]
         if not pans:
@@ -126,8 +137,8 @@ def _groups_for(role: str, product: Product) -> list[Group]:
     return groups
 
 
-def _as_spectrum(groups: Sequence[Group]) -> list[Group]:
-    """The reflective groups in runs by wavelength, and then the others."""
+def _as_spectrum(groups: Sequence[StoredGroup]) -> list[StoredGroup]:
+    """Cuts the reflective groups into runs that follow by wavelength. Other groups come last."""
     reflective = [group for group in groups if group.role is Role.SPECTRAL]
     if len(reflective) < 2:
         return list(groups)
@@ -158,7 +169,7 @@ def _open_plain(layer: Layer, parameter: str, progress: Progress, nodata: float 
             layer, parameter, progress, nodata, describe=lambda bands: list(map(with_role, bands))
         )
     except FusionError:
-        if not paths.on_disk(source) or not paths.is_container(source):
+        if not paths.is_container(source):
             raise
         titles = ", ".join(vendor.title for vendor in VENDORS)
         raise ProductError(
@@ -170,7 +181,7 @@ def _open_plain(layer: Layer, parameter: str, progress: Progress, nodata: float 
 def _subdataset(
     layer: Layer, parameter: str, progress: Progress, nodata: float | None
 ) -> Raster | None:
-    """One of GDAL's Sentinel-2 subdatasets, which have neither the offset nor nodata."""
+    """Opens one of GDAL's Sentinel-2 subdatasets, with the offset and nodata that it lacks."""
     match = _SUBDATASET.fullmatch(layer.source)
     found = find_metadata(match["metadata"]) if match else []
     if not match or not found:
@@ -201,9 +212,9 @@ def _subdataset(
 def _image_of_product(
     layer: Layer, parameter: str, progress: Progress, nodata: float | None
 ) -> Raster | None:
-    """An image file as it is, with what the metadata beside it says of its bands."""
+    """Opens one image file of a product, with what the metadata beside it says of its bands."""
     source = paths.normalised(layer.source)
-    near = metadata_near(source) if paths.on_disk(source) else []
+    near = metadata_near(source)
     if not near:
         return None
     vendor, metadata = near[0]
@@ -238,8 +249,8 @@ def _image_of_product(
     )
 
 
-def _with_rpcs(raster: Raster, group: Group, tile: Tile) -> Georeference:
-    """A raw tile's RPCs, from its product if the file has none. Any other place is kept."""
+def _with_rpcs(raster: Raster, group: StoredGroup, tile: StoredTile) -> Georeference:
+    """Gives a raw tile its product's RPCs, unless the file is placed already."""
     own = raster.georeference
     if own.crs or own.rpc:
         return own

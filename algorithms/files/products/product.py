@@ -21,8 +21,8 @@ RADIANCE = "W/(m2 sr um)"
 
 
 @dataclass(frozen=True)
-class Tile:
-    """An image file, and the row and column of its first pixel in the whole image."""
+class StoredTile:
+    """Names an image file, and the row and column of its first pixel in the whole image."""
 
     path: str
     row: int = 0
@@ -31,21 +31,21 @@ class Tile:
 
 @dataclass(frozen=True)
 class StoredBand:
-    """A band, and where it is: band `number`, counted from 1, of each of its `tiles`.
+    """Says where a band is stored: as band `number`, counted from 1, of each of its `tiles`.
 
     `guides` is false for a band that is too coarse, or sees too little of the ground, to sharpen
     another image.
     """
 
     band: Band
-    tiles: Sequence[Tile]
+    tiles: Sequence[StoredTile]
     number: int = 1
     guides: bool = True
 
 
 @dataclass(frozen=True)
-class Pixels:
-    """Physical values from a format that GDAL does not present as bands, rows and columns."""
+class OpenedGroup:
+    """Gives the physical values of a format that GDAL does not present as an image."""
 
     source: Source
     dtype: np.dtype
@@ -53,8 +53,8 @@ class Pixels:
 
 
 @dataclass(frozen=True)
-class Group:
-    """Bands of one role on one grid.
+class StoredGroup:
+    """Describes a product's bands of one role on one grid.
 
     Attributes:
         title: Tells it from the product's other groups, as in "PAN" or "20 m".
@@ -68,7 +68,7 @@ class Group:
     bands: Sequence[StoredBand]
     nodata: float = 0
     place: Callable[[Georeference], Georeference] = lambda found: found
-    pixels: Callable[[Sequence[StoredBand], Sequence[float]], Pixels] | None = None
+    pixels: Callable[[Sequence[StoredBand], Sequence[float]], OpenedGroup] | None = None
 
     @property
     def role(self) -> Role | None:
@@ -77,7 +77,7 @@ class Group:
 
 @dataclass(frozen=True)
 class Product:
-    """One acquisition, as it was delivered.
+    """Describes one acquisition, as it was delivered.
 
     Attributes:
         name: The vendor's name for it.
@@ -93,8 +93,8 @@ class Product:
     name: str
     metadata: Sequence[str]
     acquisition: Mapping[str, str]
-    groups: Sequence[Group]
-    copies: Sequence[Group] = ()
+    groups: Sequence[StoredGroup]
+    copies: Sequence[StoredGroup] = ()
     without_pan: str = "has no panchromatic image; choose a bundle that has one"
     unrecorded: Sequence[str] = ()
 
@@ -104,14 +104,14 @@ class Product:
         return [*self.metadata, *dict.fromkeys(tile.path for b in bands for tile in b.tiles)]
 
 
-def grouped(titles: Mapping[Role, str], bands: Sequence[StoredBand]) -> list[Group]:
-    """A group for each of the roles in `titles` that any of the bands has."""
+def grouped(titles: Mapping[Role, str], bands: Sequence[StoredBand]) -> list[StoredGroup]:
+    """Makes a group for each of the roles in `titles` that any of the bands has."""
     members = {role: [band for band in bands if band.band.role is role] for role in titles}
-    return [Group(titles[role], members[role]) for role in titles if members[role]]
+    return [StoredGroup(titles[role], members[role]) for role in titles if members[role]]
 
 
 def epsg_crs(code: str, metadata: str) -> str:
-    """The WKT for an EPSG code that was read in the file `metadata`."""
+    """Returns the WKT for an EPSG code that was read in the file `metadata`."""
     if not (code.isascii() and code.isdigit() and len(code) < 7):
         raise damaged(metadata, "its CRS is no EPSG code")
     reference = osr.SpatialReference()
