@@ -7,27 +7,18 @@ from pathlib import Path
 from qgis.core import QgsApplication, QgsProcessingModelAlgorithm, QgsProcessingProvider
 from qgis.PyQt.QtGui import QIcon
 
+from ..algorithms.declarations import all_tools
 from .resources import RESOURCES, icon
-from .tools.cnbtd import CnbtdTool
-from .tools.compare import CompareTool
-from .tools.degrade import DegradeTool
-from .tools.pansharpening import DccnpTool, PansharpenTool
-from .tools.scores import QnrTool, QualityTool
-from .tools.sharpen import SharpenTool
+from .tools.base import Tool
+from .tools.fusion import CnbtdTool, PansharpeningTool, SharpenTool
 from .tools.sources import RasterSource
-from .tools.train import TrainTool
 
-TOOLS = (
-    SharpenTool,
-    DccnpTool,
-    PansharpenTool,
-    CnbtdTool,
-    QualityTool,
-    QnrTool,
-    DegradeTool,
-    CompareTool,
-    TrainTool,
-)
+_FUSION_TOOLS = {
+    "sharpen": SharpenTool,
+    "dccnp": PansharpeningTool,
+    "pansharpen": PansharpeningTool,
+    "cnbtd": CnbtdTool,
+}
 
 
 class _ExampleModel(QgsProcessingModelAlgorithm):
@@ -68,7 +59,7 @@ class Provider(QgsProcessingProvider):
         return [extension for _, extension in self.supportedOutputRasterLayerFormatAndExtensions()]
 
     def supportedOutputRasterLayerFormatAndExtensions(self) -> list[tuple[str, str]]:
-        """What QGIS 4 asks instead."""
+        """QGIS 4 asks for the formats by this name."""
         return [
             ("GTiff", "tif"),
             ("GTiff", "tiff"),
@@ -76,8 +67,8 @@ class Provider(QgsProcessingProvider):
         ]
 
     def loadAlgorithms(self) -> None:
-        for tool in TOOLS:
-            self.addAlgorithm(tool())
+        for declaration in all_tools():
+            self.addAlgorithm(_FUSION_TOOLS.get(declaration.name, Tool)(declaration))
         if QgsApplication.processingRegistry().providerById(self.id()) is not None:
             for path in sorted((RESOURCES / "models").glob("*.model3")):
                 if (model := _ExampleModel(path)).is_read:

@@ -15,6 +15,7 @@ LAYERS = [
     "algorithms.measurement",
     "algorithms.quality",
     "algorithms.methods",
+    "algorithms.declarations",
     "algorithms.files",
     "algorithms.report",
     "algorithms.pipeline",
@@ -55,7 +56,7 @@ def layer_of(module):
 
 def test_every_module_is_in_a_layer_and_imports_only_from_below():
     edges = [(name, other) for name in GRAPH for other in GRAPH[name] if other in GRAPH]
-    assert ("plugin.provider", "plugin.tools.cnbtd") in edges
+    assert ("plugin.provider", "plugin.tools.fusion") in edges
     assert {layer_of(name) for name in GRAPH} == set(range(len(LAYERS)))
     assert not [edge for edge in edges if layer_of(edge[1]) > layer_of(edge[0])]
 

@@ -69,7 +69,7 @@ def test_every_tool_has_help_an_icon_and_a_reference_entry(tool):
     reference = (ROOT / "docs/tools.md").read_text()
     assert (
         not algorithm.icon().pixmap(24).isNull()
-        and algorithm.summary()
+        and algorithm.declaration.summary
         and f"## `{tool}`" in reference
     )
     for parameter in algorithm.parameterDefinitions():

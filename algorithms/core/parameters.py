@@ -1,7 +1,8 @@
 """Declaring a parameter once.
 
 A `Settings` class is a frozen dataclass whose fields come from `declared`. Validation, the
-Processing parameter and the dialog's field are all made from that one declaration.
+Processing parameter and the dialog's field are all made from that one declaration. A tool's layers
+and output files are declared with the same classes, in `algorithms/declarations`.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar
 
-from .errors import require_choice, require_range
+from .errors import FusionError, require_choice, require_range
 
 
 def tr(text: str) -> str:
@@ -29,6 +30,7 @@ class Parameter:
         name: Processing's name, if it is not the keyword in upper case.
         advanced: Whether it is folded away at first.
         keyword: Python's name. `Settings.parameters` fills it in, and `default` too.
+        required: Whether a form must hold a value for it, if only the default.
     """
 
     label: str
@@ -37,36 +39,48 @@ class Parameter:
     advanced: bool = False
     keyword: str = ""
     default: Any = None
+    required: bool = False
 
     names_a_file: ClassVar[bool] = False
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "name", self.name or self.keyword.upper())
+
     def check(self, value: Any) -> None:
         """Raises a FusionError that states what is allowed."""
+        if self.required and self.default is None and value is None:
+            raise FusionError(f"`{self.name.lower()}` is missing; give it a value.", self.keyword)
 
 
 @dataclass(frozen=True)
 class Switch(Parameter):
-    """On or off."""
+    """A setting that is on or off."""
 
 
 @dataclass(frozen=True)
 class Number(Parameter):
-    """Whole if its default is an int, and optional if that is None.
+    """A number, which is whole if its default is an int or if `whole` says so.
 
     `lowest_means` is shown in place of the lowest value, where that value is special.
     """
 
     limits: tuple[float, float] | None = None
     lowest_means: str = ""
+    whole: bool = False
+
+    @property
+    def is_whole(self) -> bool:
+        return self.whole or isinstance(self.default, int)
 
     def check(self, value: Any) -> None:
+        super().check(value)
         if self.limits and value is not None:
             require_range(self.keyword, value, *self.limits)
 
 
 @dataclass(frozen=True)
 class Choice(Parameter):
-    """`titles` maps each value to what a dialog shows for it."""
+    """One of several names. `titles` maps each to what a dialog shows for it."""
 
     titles: Mapping[str, str] = field(default_factory=dict)
 
@@ -91,9 +105,14 @@ class File(Parameter):
 
 @dataclass(frozen=True)
 class RasterLayer(Parameter):
-    """An optional raster to read."""
+    """A raster or a product to read."""
 
     names_a_file = True
+
+
+@dataclass(frozen=True)
+class RasterLayers(Parameter):
+    """A list of rasters or products to read."""
 
 
 @dataclass(frozen=True)
@@ -105,8 +124,17 @@ class PolygonLayer(Parameter):
 
 @dataclass(frozen=True)
 class RasterOutput(Parameter):
-    """An optional raster to write."""
+    """A raster to write."""
 
+    names_a_file = True
+
+
+@dataclass(frozen=True)
+class FileOutput(Parameter):
+    """Any other file to write. If it is `suggested`, a form asks for it at first."""
+
+    filter: str = ""
+    suggested: bool = False
     names_a_file = True
 
 
@@ -116,7 +144,7 @@ class Extent(Parameter):
 
 
 def declared(default: Any, parameter: Parameter) -> Any:
-    """A field of a `Settings` class."""
+    """Makes a field of a `Settings` class."""
     return field(default=default, metadata={"parameter": parameter})
 
 
@@ -127,12 +155,7 @@ class Settings:
     @classmethod
     def parameters(cls) -> list[Parameter]:
         return [
-            replace(
-                item.metadata["parameter"],
-                name=item.metadata["parameter"].name or item.name.upper(),
-                keyword=item.name,
-                default=item.default,
-            )
+            replace(item.metadata["parameter"], keyword=item.name, default=item.default)
             for item in fields(cls)
         ]
 
@@ -146,5 +169,5 @@ class Settings:
 
 
 def renamed(message: str, names: Mapping[str, str]) -> str:
-    """`message` with each keyword in backticks replaced by its name, or else put in upper case."""
+    """Replaces each keyword in backticks by its name, or else puts it in upper case."""
     return re.sub(r"`(\w+)`", lambda match: names.get(match[1], match[1].upper()), message)

@@ -6,28 +6,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ..core import delivery as deliveries
 from ..core.degradation import reduce_image
 from ..core.delivery import Delivery
-from ..core.errors import FusionError, require_choice, require_range
+from ..core.errors import FusionError
 from ..core.grid import Geometry, Shape, Window, sigma_for_gain
 from ..core.image import Image, Source, mix_bands, scattered_windows, without_ringing_negatives
 from ..core.progress import DEFAULT_PROGRESS, Progress
-from ..core.sensors import SENSOR_CHOICES, SENSORS
-from ..core.settings import (
-    BLURS,
-    DELIVERIES,
-    MAX_RATIO,
-    MAX_SEED,
-    FusionOptions,
-    LayerLike,
-    PathLike,
-)
+from ..core.sensors import SENSORS
+from ..core.settings import FusionOptions, PathLike
 from ..core.sources import Reduced
 from ..core.tiling import Tiling
+from ..declarations.degrading import DegradeSettings
 from ..files.bands import Band
 from ..files.encoding import Encoding
 from ..files.georeference import Georeference
@@ -57,19 +51,8 @@ def degrade(
     output: PathLike,
     ratio: float | None = None,
     *,
-    blur: str = "mtf",
-    sensor: str = "auto",
-    gain: float | None = None,
-    sigma: float | None = None,
-    grid: LayerLike | None = None,
-    delivery: str = "clean",
-    response_file: PathLike | None = None,
-    response_sensor: str = "auto",
-    wavelength_file: PathLike | None = None,
-    snr: float | None = None,
-    seed: int = 0,
-    nodata: float | None = None,
     progress: Progress = DEFAULT_PROGRESS,
+    **settings: Any,
 ) -> Path:
     """Simulates a coarser sensor: blurs and decimates, mixes bands, and adds noise.
 
@@ -77,75 +60,39 @@ def degrade(
         layer: The image: one layer, or a list whose bands are stacked.
         output: The float32 GeoTIFF to write.
         ratio: How many times larger the pixels become. With `grid` it is not needed.
-        blur: `mtf` for the sensor's, or `gaussian` for one new pixel at half maximum.
-        sensor: The preset that gives each band's MTF.
-        gain: An MTF at Nyquist for all bands, instead of the sensor's.
-        sigma: A Gaussian's width in input pixels, instead of any other blur.
-        grid: A coarser layer on whose pixels the result lies, registered to it.
-        delivery: `clean`, or how a vendor delivers the image: `cubic`, `nearest`, `sharpened`, or
-            a `random` sensor and vendor.
-        response_file: A table of spectral responses to mix the bands through.
-        response_sensor: A preset whose bands to simulate instead.
-        wavelength_file: The layer's wavelengths, if it carries none.
-        snr: Adds white noise this many dB below the image's root mean square.
-        seed: Draws the noise and the delivery's flaws.
-        nodata: Marks missing pixels, besides the layer's own tags.
         progress: The callbacks for progress, log lines, warnings and cancelling.
+        **settings: The tool's other parameters, such as `sensor`, `grid`, `delivery` and `snr`.
+            `DegradeSettings` declares them.
 
     Returns:
         The output's path.
     """
-    if ratio is None and not grid:
-        raise FusionError("No size was given for the new pixels; give `ratio` or `grid`.", "ratio")
-    require_range("seed", seed, 0, MAX_SEED)
-    for parameter, value, *limits in (
-        ("ratio", ratio, 1, MAX_RATIO),
-        ("gain", gain, 0.01, 0.99),
-        ("sigma", sigma, 0, 100),
-        ("snr", snr, -20, 200),
-    ):
-        if value is not None:
-            require_range(parameter, value, *limits)
-    for parameter, choice, choices in (
-        ("blur", blur, BLURS),
-        ("delivery", delivery, DELIVERIES),
-        ("sensor", sensor, SENSOR_CHOICES),
-        ("response_sensor", response_sensor, SENSOR_CHOICES),
-    ):
-        require_choice(parameter, choice, choices)
-    raster = with_wavelengths(open_layers(layer, "input", progress, nodata), wavelength_file)
+    chosen = DegradeSettings(ratio, **settings)
+    grid, nodata, seed, snr = chosen.grid, chosen.nodata, chosen.seed, chosen.snr
+    raster = with_wavelengths(open_layers(layer, "input", progress, nodata), chosen.wavelength_file)
     target = open_layers(grid, "grid", progress, nodata) if grid else None
     if target:
         raster, geometry, shape, georeference = _onto(raster, target, progress)
         progress.log(f"The grid's pixels are {geometry.ratio:.4g} times as large as the input's.")
     else:
         geometry, shape, georeference = _own_grid(raster, ratio or 1)
-    if sigma is not None:
-        sigmas = [sigma / geometry.ratio] * len(raster.bands)
-    elif geometry.ratio < _SAME_SIZE and gain is None:
-        sigmas = [0.0] * len(raster.bands)
-    elif blur == "gaussian":
-        sigmas = [_ONE_PIXEL_WIDE] * len(raster.bands)
-    else:
-        gains = [gain] * len(raster.bands) if gain else band_gains(raster, sensor)
-        sigmas = [sigma_for_gain(value) for value in gains]
+    sigmas = _sigmas(raster, geometry.ratio, chosen)
     known = None
-    if response_file:
-        known = table_response(response_file, raster)
-    elif response_sensor in SENSORS:
-        known = preset_response(response_sensor, raster)
+    if chosen.response_file:
+        known = table_response(chosen.response_file, raster)
+    elif chosen.response_sensor in SENSORS:
+        known = preset_response(chosen.response_sensor, raster)
     bands, matrix = (
         _mixed_bands(raster, known, progress)
         if known
         else ([replace(b, scale=1.0, offset=0.0) for b in raster.bands], None)
     )
     source = _Degraded(raster.source, geometry, shape, sigmas, matrix)
-    if vendor := deliveries.named(delivery, seed):
+    if vendor := deliveries.named(chosen.delivery, seed):
         levels = _sample(replace(source, matrix=None), progress).mean(axis=1, dtype=float)
         source = replace(source, delivery=vendor, levels=levels)
-    with Staging(
-        [*raster.files, *(target.files if target else []), response_file, wavelength_file], progress
-    ) as staging:
+    tables = chosen.response_file, chosen.wavelength_file
+    with Staging([*raster.files, *(target.files if target else []), *tables], progress) as staging:
         encoding = Encoding(bands, np.dtype(np.float32), np.nan)
         file = RasterFile(staging, output, "output", shape, georeference, encoding)
         deviation = (
@@ -166,6 +113,19 @@ def degrade(
         threads = Tiling.plan(Window(0, 0, side, side), memory, 0, side).threads
         write_tiles([file], area, Tiling(side, threads), render, progress)
     return staging.saved_as(output)
+
+
+def _sigmas(raster: Raster, ratio: float, settings: DegradeSettings) -> list[float]:
+    """Chooses each band's blur, as a Gaussian's sigma in the new pixels."""
+    count = len(raster.bands)
+    if settings.sigma is not None:
+        return [settings.sigma / ratio] * count
+    if ratio < _SAME_SIZE and settings.gain is None:
+        return [0.0] * count
+    if settings.blur == "gaussian":
+        return [_ONE_PIXEL_WIDE] * count
+    gains = [settings.gain] * count if settings.gain else band_gains(raster, settings.sensor)
+    return [sigma_for_gain(gain) for gain in gains]
 
 
 def _own_grid(raster: Raster, ratio: float) -> tuple[Geometry, Shape, Georeference]:

@@ -8,25 +8,25 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..core.delivery import FORMS
 from ..core.dependencies import require
-from ..core.errors import CancelledError, FusionError, require_choice, require_range
+from ..core.errors import CancelledError, FusionError
 from ..core.grid import Window
 from ..core.image import Image, scattered_windows
 from ..core.progress import DEFAULT_PROGRESS, Progress
-from ..core.settings import DEFAULT_OPTIONS, MAX_SEED, LayerLike, PathLike
+from ..core.settings import DEFAULT_OPTIONS, LayerLike, PathLike
+from ..declarations.learning import TrainingSettings
 from ..files.staging import Staging
-from ..methods.network import MODELS
 from ..methods.network import checkpoint as checkpoints
 from ..methods.network.architecture import ARCHITECTURES
 from ..methods.network.checking import Trial
 from ..methods.network.checkpoint import Checkpoint
 from ..methods.network.training.ground import Examples, Ground
-from ..methods.network.training.recipes import FINE_TUNING_SHARE, RECIPES
+from ..methods.network.training.recipes import FINE_TUNING_SHARE, RECIPES, Recipe
 from ..pipeline.inputs import Inputs, Layers, open_pan_and_ms
 from ..pipeline.measuring import measure
 
@@ -72,61 +72,42 @@ def train(
     pairs: Sequence[tuple[LayerLike, Layers]],
     model_file: PathLike,
     *,
-    model: str = "dccnp",
-    start_file: PathLike | None = None,
-    from_scratch: bool = False,
-    recipe: str = "standard",
     minutes: float | None = None,
-    steps: int | None = None,
     any_sensor: bool = False,
     hold_out: bool = True,
-    seed: int = 0,
     state_file: PathLike | None = None,
     report: PathLike | None = None,
     progress: Progress = DEFAULT_PROGRESS,
+    **settings: Any,
 ) -> TrainingResult:
     """Trains on (PAN, MS) pairs until the `steps` or the `minutes` are spent.
 
     Args:
         pairs: A PAN and its MS, for each scene.
         model_file: The .npz file to write.
-        model: The bundled network to start from.
-        start_file: A model file to start from instead.
-        from_scratch: Keeps only that network's shape, and starts from random weights.
-        recipe: `standard` or `paper`.
-        minutes: The most time to spend.
-        steps: The most steps, instead of the recipe's.
+        minutes: The most time to spend. Unlike the tool, the function sets no limit by itself.
         any_sensor: Whether examples imitate other band sets and ratios too.
         hold_out: Keeps a strip of every window aside. The model that scores best there is saved,
             also after a cancel.
-        seed: Draws the weights and the examples.
         state_file: Is written as training goes on, and a later run resumes from it.
         report: An HTML file to write.
         progress: The callbacks for progress, log lines, warnings and cancelling.
+        **settings: The tool's other parameters, such as `model`, `start_file` and `steps`.
+            `TrainingSettings` declares them.
     """
     progress, warnings = progress.recording()
-    require_choice("model", model, MODELS)
-    require_choice("recipe", recipe, RECIPES)
-    require_range("seed", seed, 0, MAX_SEED)
-    require_range("minutes", 1 if minutes is None else minutes, 0.01, 100_000)
-    require_range("steps", 1 if steps is None else steps, 1, 10**7)
+    chosen = TrainingSettings(minutes=minutes, **settings)
     if not pairs:
         raise FusionError("No pair was given; choose a PAN and an MS layer for each.", "pan")
     require("torch")
-    from ..methods.network.training.trainer import Trainer, untrained
+    from ..methods.network.training.trainer import Trainer
 
-    schedule = replace(RECIPES[recipe], steps=steps or RECIPES[recipe].steps)
-    start = checkpoints.load(Path(start_file)) if start_file else None
-    if from_scratch:
-        start = untrained(start.architecture if start else ARCHITECTURES[model], seed)
-    elif recipe == "standard":
-        schedule = replace(schedule, rate=schedule.rate * FINE_TUNING_SHARE)
-    start = start or checkpoints.bundled(model)
+    start, schedule = _initial_model(chosen), _schedule(chosen)
     if report:
         require("matplotlib")
     opened = [open_pan_and_ms(pan, ms, DEFAULT_OPTIONS, progress) for pan, ms in pairs]
     with Staging(
-        [start_file, *(file for inputs in opened for file in inputs.files)], progress
+        [chosen.start_file, *(file for inputs in opened for file in inputs.files)], progress
     ) as staging:
         model_path, report_path = (
             staging.reserve(model_file, "model_file"),
@@ -142,8 +123,8 @@ def train(
         scenes = [scene for group in groups for scene in group]
         schedule = replace(schedule, patch=min(schedule.patch, *(min(s.ms.shape) for s in scenes)))
         shares = [len(group) for group in groups]
-        examples = Examples(groups, shares, any_sensor, start.architecture.outputs, seed)
-        trainer = Trainer(start, examples, schedule, seed)
+        examples = Examples(groups, shares, any_sensor, start.architecture.outputs, chosen.seed)
+        trainer = Trainer(start, examples, schedule, chosen.seed)
         state = Path(state_file) if state_file else None
         if state and state.exists():
             trainer.load_state(state)
@@ -155,15 +136,15 @@ def train(
         )
         record = {
             **asdict(schedule),
-            "recipe": recipe,
+            "recipe": chosen.recipe,
             "steps": result.kept_step,
             "pairs": len(opened),
-            "seed": seed,
+            "seed": chosen.seed,
+            "any_sensor": any_sensor,
+            "from_scratch": chosen.from_scratch,
         }
         with model_path.open("wb") as file:
-            replace(
-                best, training={**record, "any_sensor": any_sensor, "from_scratch": from_scratch}
-            ).save(file)
+            replace(best, training=record).save(file)
         if report_path:
             from ..report.training import add_crops, training_page
 
@@ -176,6 +157,22 @@ def train(
             page.save(report_path)
     progress.log(result.verdict)
     return result
+
+
+def _initial_model(settings: TrainingSettings) -> Checkpoint:
+    from ..methods.network.training.trainer import untrained
+
+    own = checkpoints.load(Path(settings.start_file)) if settings.start_file else None
+    if settings.from_scratch:
+        return untrained(own.architecture if own else ARCHITECTURES[settings.model], settings.seed)
+    return own or checkpoints.bundled(settings.model)
+
+
+def _schedule(settings: TrainingSettings) -> Recipe:
+    recipe = RECIPES[settings.recipe]
+    is_fine_tuning = settings.recipe == "standard" and not settings.from_scratch
+    rate = recipe.rate * FINE_TUNING_SHARE if is_fine_tuning else recipe.rate
+    return replace(recipe, steps=settings.steps or recipe.steps, rate=rate)
 
 
 def _crops(trial: Trial, before: Checkpoint, after: Checkpoint) -> dict[str, Image]:

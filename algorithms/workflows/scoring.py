@@ -9,15 +9,16 @@ from dataclasses import replace
 import numpy as np
 
 from ..core.dependencies import require
-from ..core.errors import FusionError, require_range
+from ..core.errors import FusionError
 from ..core.grid import SAME_GRID_RATIO, Window
 from ..core.image import Image
 from ..core.pair import Pair
 from ..core.progress import DEFAULT_PROGRESS, Progress, band_list
 from ..core.sensors import TYPICAL_GAIN
-from ..core.settings import MAX_RATIO, FusionOptions, LayerLike, PathLike
+from ..core.settings import DEFAULT_OPTIONS, FusionOptions, LayerLike, PathLike
 from ..core.sources import BandSubset, Crop
 from ..core.tiling import Tiling
+from ..declarations.scoring import RATIO
 from ..files.alignment import align, lower_label, shared_windows
 from ..files.bands import Band
 from ..files.encoding import Encoding
@@ -124,7 +125,7 @@ def quality(
         tiling: Overrides the tiles' size and the number of threads.
     """
     progress, warnings = progress.recording()
-    require_range("ratio", ratio, 1, MAX_RATIO)
+    RATIO.check(ratio)
     if report:
         require("matplotlib")
     truth = open_layers(reference, "reference", progress, nodata)
@@ -194,8 +195,8 @@ def qnr(
     pan: LayerLike,
     *,
     report: PathLike | None = None,
-    sensor: str = "auto",
-    coregister: bool = True,
+    sensor: str = DEFAULT_OPTIONS.sensor,
+    coregister: bool = DEFAULT_OPTIONS.coregister,
     nodata: float | None = None,
     progress: Progress = DEFAULT_PROGRESS,
     tiling: Tiling | None = None,

@@ -65,7 +65,7 @@ def _choice_editor(parameter: declared.Choice) -> Editor:
 def _number_editor(parameter: declared.Number) -> Editor:
     box = QgsDoubleSpinBox()
     low, high = parameter.limits or (-1e9, 1e9)
-    whole = isinstance(parameter.default, int)
+    whole = parameter.is_whole
     smallest = min(abs(value) for value in (parameter.default, low, high, 1) if value)
     box.setDecimals(0 if whole else math.ceil(-math.log10(smallest)) + 1)
     box.setRange(low, high)

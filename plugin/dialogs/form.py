@@ -25,7 +25,7 @@ from qgis.PyQt.QtWidgets import (
 
 from ...algorithms.core import parameters as declared
 from ..resources import tr
-from ..tools.parameters import Parameter, help_of
+from ..tools.parameters import Definition, help_of
 from .editors import RASTER_OUTPUTS, Editor, editor_for, file_editor, layer_editor
 from .layer_lists import FurtherBands
 
@@ -107,7 +107,7 @@ class Form(QWidget):
         """A line of text, or any other widget, across the group."""
         self._rows.addRow(widget)
 
-    def layer(self, parameter: Parameter, label: str = "", *, optional: bool = False) -> None:
+    def layer(self, parameter: Definition, label: str = "", *, optional: bool = False) -> None:
         editor = layer_editor(optional=optional)
         self._place(parameter.name(), label or parameter.description(), parameter.help(), editor)
         editor.changed.connect(self._refresh_further_layers)
@@ -124,7 +124,7 @@ class Form(QWidget):
         for first, box in self._further.items():
             box.follow(self.fields[first].get())
 
-    def output(self, parameter: Parameter, label: str = "", placeholder: str = "") -> None:
+    def output(self, parameter: Definition, label: str = "", placeholder: str = "") -> None:
         is_raster = parameter.type() == "rasterDestination"
         file_filter = RASTER_OUTPUTS if is_raster else parameter.fileFilter()
         editor = file_editor(file_filter, placeholder or tr("Optional"), saving=True)

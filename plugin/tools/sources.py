@@ -25,10 +25,10 @@ class RasterSource(QgsProcessingParameterRasterLayer):
 
 
 class RasterSources(QgsProcessingParameterMultipleLayers):
-    """Several. For the history too, a product's path must not be tried as every kind of layer."""
+    """Several layers or products. Even the history must not try a product's path as a layer."""
 
-    def __init__(self, name: str, description: str, *, optional: bool) -> None:
-        super().__init__(name, description, QgsProcessing.SourceType.TypeRaster, optional=optional)
+    def __init__(self, name: str, description: str) -> None:
+        super().__init__(name, description, QgsProcessing.SourceType.TypeRaster)
         # By name, so that only a dialog imports it.
         widget = f"{__package__}.layer_list_widget.LayerListWidget"
         self.setMetadata({"widget_wrapper": {"class": widget}})
@@ -59,5 +59,5 @@ def _are_sources(value: object) -> bool:
 
 
 def is_path(value: object, context: QgsProcessingContext) -> bool:
-    """Whether it is a source that names no layer which is already loaded."""
+    """Tells whether a value is a source that names no loaded layer."""
     return _is_source(value) and not QgsProcessingUtils.mapLayerFromString(value, context, False)

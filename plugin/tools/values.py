@@ -1,19 +1,17 @@
-"""Reading parameter values into plain ones, which outlive their layers and are safe in any
-thread."""
+"""Reading Processing's values into plain ones, which outlive their layers and suit any thread."""
 
 from __future__ import annotations
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from qgis.core import (
     QgsCoordinateReferenceSystem,
     QgsFeatureRequest,
     QgsMapLayer,
-    QgsProcessingAlgorithm,
     QgsProcessingContext,
     QgsProcessingFeatureSource,
     QgsProcessingUtils,
@@ -23,12 +21,10 @@ from qgis.core import (
 )
 
 from ...algorithms.core import parameters as declared
-from ...algorithms.core.errors import FusionError, require_choice
+from ...algorithms.core.errors import FusionError
 from ...algorithms.core.redaction import layer_name
 from ...algorithms.core.settings import Layer, Polygons
 from ...algorithms.files.opening import SERVICE_REFUSAL
-
-SomeSettings = TypeVar("SomeSettings", bound=declared.Settings)
 
 
 def _from_uri(uri: str, name: str = "") -> Layer:
@@ -66,17 +62,68 @@ def plain_layer(layer: QgsRasterLayer, parameter: str) -> Layer:
     return replace(plain, nodata=ranges, use_file_nodata=use_tags, crs=crs)
 
 
-class Values:
+class Values(Mapping[str, Any]):
+    """A tool's values, by their parameters' names."""
+
     def __init__(
-        self,
-        algorithm: QgsProcessingAlgorithm,
-        parameters: Mapping[str, Any],
-        context: QgsProcessingContext,
+        self, tool: Any, parameters: Mapping[str, Any], context: QgsProcessingContext
     ) -> None:
-        self._algorithm, self._parameters, self._context = algorithm, dict(parameters), context
+        self._tool, self._parameters, self._context = tool, dict(parameters), context
+        self._declared = {one.name: one for one in tool.declaration.parameters}
+        # Each is read once, as a temporary output would get another path every time.
+        self._known: dict[str, Any] = {}
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._known:
+            self._known[name] = self._read(self._declared[name])
+        return self._known[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._declared)
+
+    def __len__(self) -> int:
+        return len(self._declared)
+
+    def project_layer(self, name: str) -> QgsRasterLayer | None:
+        """Finds the layer of the project, or the first of several, that was given as `name`."""
+        value = self._raw(name)
+        value = self._resolved(value[0] if isinstance(value, list) and value else value)
+        return value if isinstance(value, QgsRasterLayer) else None
+
+    def _read(self, parameter: declared.Parameter) -> object:
+        name = parameter.name
+        if isinstance(parameter, declared.RasterLayers):
+            value = self._raw(name) if self._given(name) else []
+            listed = value if isinstance(value, (list, tuple)) else [value]
+            return [self._plain(item, name) for item in listed]
+        if isinstance(parameter, declared.RasterLayer) and parameter.required:
+            return self._layer(name)
+        if isinstance(parameter, (declared.RasterOutput, declared.FileOutput)):
+            kind = "OutputLayer" if isinstance(parameter, declared.RasterOutput) else "FileOutput"
+            # A preview needs no output, so it is for the workflow to refuse an empty path.
+            return self._as(kind, name) or ("" if parameter.required else None)
+        if not self._given(name):
+            return parameter.default
+        if isinstance(parameter, declared.Switch):
+            return bool(self._as("Boolean", name))
+        if isinstance(parameter, declared.Number):
+            return self._as("Int" if parameter.is_whole else "Double", name)
+        if isinstance(parameter, declared.Choice):
+            # parameterAsEnumString would swap an unknown name for the default.
+            return str(self._raw(name))
+        if isinstance(parameter, declared.Text):
+            value = self._raw(name)
+            return value if isinstance(value, (list, tuple)) else str(value)
+        if isinstance(parameter, declared.File):
+            return self._as("File", name) or None
+        if isinstance(parameter, declared.RasterLayer):
+            return self._layer(name)
+        if isinstance(parameter, declared.PolygonLayer):
+            return self._polygons(name)
+        return self._extent(name)
 
     def _as(self, kind: str, name: str, *extra: object) -> Any:
-        return getattr(self._algorithm, f"parameterAs{kind}")(
+        return getattr(self._tool, f"parameterAs{kind}")(
             self._parameters, name, self._context, *extra
         )
 
@@ -96,8 +143,10 @@ class Values:
         )
 
     def _resolved(self, value: Any) -> Any:
-        """A layer of the project or the model, or else the path. Having QGIS load a path would
-        leave statistics files beside the input."""
+        """Finds a layer of the project or the model, or else keeps the path.
+
+        Having QGIS load a path would leave statistics files beside the input.
+        """
         if isinstance(value, str):
             return QgsProcessingUtils.mapLayerFromString(value, self._context, False) or value
         return value
@@ -110,92 +159,13 @@ class Values:
             return _from_uri(os.fspath(value))
         raise FusionError(f"No raster layer was given as {name}; choose one.", name)
 
-    def project_layer(self, name: str) -> QgsRasterLayer | None:
-        """The layer of the project, or the first of several, that was given as `name`."""
-        value = self._raw(name)
-        value = self._resolved(value[0] if isinstance(value, list) and value else value)
-        return value if isinstance(value, QgsRasterLayer) else None
-
-    def layer(self, name: str) -> Layer:
+    def _layer(self, name: str) -> Layer:
         value = self._raw(name) if self._given(name) else None
         if value is not None and not isinstance(value, (str, os.PathLike, QgsRasterLayer)):
             value = self._as("RasterLayer", name)
         return self._plain(value, name)
 
-    def optional_layer(self, name: str) -> Layer | None:
-        return self.layer(name) if self._given(name) else None
-
-    def layers(self, name: str) -> list[Layer]:
-        value = self._raw(name) if self._given(name) else []
-        return [
-            self._plain(item, name)
-            for item in (value if isinstance(value, (list, tuple)) else [value])
-        ]
-
-    def stacked(self, name: str) -> list[Layer]:
-        """A layer and its further bands."""
-        return [self.layer(name), *self.layers(f"{name}_EXTRA")]
-
-    def choice(self, name: str) -> str:
-        # parameterAsEnumString would swap an unknown name for the default.
-        definition = self._algorithm.parameterDefinition(name)
-        value = str(self._raw(name) if self._given(name) else definition.defaultValue())
-        require_choice(name, value, definition.options())
-        return value
-
-    def switch(self, name: str) -> bool:
-        return bool(self._as("Boolean", name))
-
-    def whole(self, name: str) -> int:
-        return int(self._as("Int", name))
-
-    def number(self, name: str) -> float:
-        return float(self._as("Double", name))
-
-    def optional_number(self, name: str) -> float | None:
-        return self.number(name) if self._given(name) else None
-
-    def file(self, name: str) -> str | None:
-        return self._as("File", name) or None
-
-    def raster_output(self, name: str) -> str:
-        return str(self._as("OutputLayer", name))
-
-    def file_output(self, name: str) -> str:
-        return str(self._as("FileOutput", name))
-
-    def settings(
-        self, declaration: type[SomeSettings], fine: tuple[Layer, str] | None = None
-    ) -> SomeSettings:
-        """The values of all that a class declares. An extent is in the CRS of the layer `fine`."""
-        return declaration(
-            **{one.keyword: self._declared(one, fine) for one in declaration.parameters()}
-        )
-
-    def _declared(self, parameter: declared.Parameter, fine: tuple[Layer, str] | None) -> object:
-        name = parameter.name
-        if not self._given(name):
-            return parameter.default
-        if isinstance(parameter, declared.Switch):
-            return self.switch(name)
-        if isinstance(parameter, declared.Number):
-            return self.whole(name) if isinstance(parameter.default, int) else self.number(name)
-        if isinstance(parameter, declared.Choice):
-            return self.choice(name)
-        if isinstance(parameter, declared.File):
-            return self.file(name)
-        if isinstance(parameter, declared.Text):
-            value = self._raw(name)
-            return value if isinstance(value, (list, tuple)) else str(value)
-        if isinstance(parameter, declared.PolygonLayer):
-            return self.polygons(name)
-        if isinstance(parameter, declared.RasterLayer):
-            return self.layer(name)
-        if isinstance(parameter, declared.RasterOutput):
-            return self.raster_output(name) or None
-        return self.extent(name, fine)
-
-    def polygons(self, name: str) -> Polygons:
+    def _polygons(self, name: str) -> Polygons:
         source = self._as("Source", name)
         if source is None:
             raise FusionError(f"The {name} layer cannot be read; choose a polygon layer.", name)
@@ -205,11 +175,12 @@ class Values:
         shapes = tuple(bytes(one.geometry().asWkb()) for one in features if one.hasGeometry())
         return Polygons(shapes, source.sourceCrs().toWkt())
 
-    def extent(
-        self, name: str, fine: tuple[Layer, str] | None
-    ) -> tuple[float, float, float, float]:
-        """In the CRS of `fine`, a layer with its keyword."""
+    def _extent(self, name: str) -> tuple[float, float, float, float]:
         from ...algorithms.pipeline.previewing import crs_of
 
-        box = self._as("Extent", name, QgsCoordinateReferenceSystem(crs_of(*fine) if fine else ""))
+        crs = ""
+        if fine := next((one for one in self._tool.FINE if self[one]), None):
+            layer = self[fine][0] if isinstance(self[fine], list) else self[fine]
+            crs = crs_of(layer, fine.lower())
+        box = self._as("Extent", name, QgsCoordinateReferenceSystem(crs))
         return box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum()

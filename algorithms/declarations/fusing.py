@@ -1,0 +1,179 @@
+"""The parameters of `sharpen`, `dccnp`, `pansharpen` and `cnbtd`, which offer the methods."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from ..core.parameters import Choice, Parameter, RasterLayers, RasterOutput, Settings, tr
+from ..core.settings import FusionOptions, SpectralTables
+from ..methods.cnbtd.settings import CnbtdSettings, Unmixing
+from ..methods.registry import METHODS, offered_by
+from .base import Arguments, Declaration, further_bands, layer, report, table
+
+_SHARED = [
+    *FusionOptions.parameters(),
+    RasterOutput(
+        tr("Fused"),
+        tr("A GeoTIFF or ENVI file on the fine layer's grid, in the coarse layer's units."),
+        keyword="output",
+        required=True,
+    ),
+]
+
+
+def fusion_tools() -> list[Declaration]:
+    """Declares the four tools, with the methods that are registered now."""
+    dccnp = _pansharpening(
+        "dccnp",
+        tr("Pansharpen (DCCNP network)"),
+        tr(
+            "Sharpens a multispectral image of any sensor with a panchromatic one. A small neural "
+            "network corrects a classical result, and is checked against it on your scene in "
+            "every run."
+        ),
+        Choice(
+            tr("Model"),
+            tr(
+                "The bundled network: dccnp, or fast, which is nearly as good and several times "
+                "quicker."
+            ),
+            keyword="model",
+        ),
+    )
+    pansharpen = _pansharpening(
+        "pansharpen",
+        tr("Pansharpen (classical methods)"),
+        tr(
+            "Sharpens a multispectral image with a panchromatic one by detail injection, for any "
+            "band count and ratio."
+        ),
+        Choice(
+            tr("Method"),
+            tr(
+                "MTF-GLP-HPM is usually the most accurate. GSA is adaptive Gram-Schmidt, and "
+                "Brovey fits its band weights. AIHS and ATWT are older baselines."
+            ),
+            keyword="method",
+        ),
+    )
+    return [_sharpen(), dccnp, pansharpen, _cnbtd()]
+
+
+def _sharpen() -> Declaration:
+    method = Choice(
+        tr("Method"),
+        tr("With auto, the log says which method each group of bands gets, and why."),
+        keyword="method",
+    )
+    own = _merged(*(one.settings for one in METHODS.values()), SpectralTables)
+    return Declaration(
+        "sharpen",
+        tr("Sharpen"),
+        tr(
+            "Gives every band the resolution of the sharpest. It takes a vendor's product, or "
+            "layers at any mix of resolutions, groups the bands by their true resolution, and "
+            "picks the best method for each group."
+        ),
+        [
+            RasterLayers(
+                tr("Layers or product"),
+                tr(
+                    "The bands to sharpen, at any mix of resolutions, also enlarged into one "
+                    "stack. A product is its folder, archive or metadata file."
+                ),
+                keyword="input",
+                required=True,
+            ),
+            RasterLayers(
+                tr("Sharper guide"),
+                tr("The sharp layers, or a product. Leave it empty to use the finest input bands."),
+                keyword="guide",
+            ),
+            _offering(method, ["auto", *METHODS]),
+            *(replace(one, advanced=True) for one in own),
+            *_SHARED,
+        ],
+        regroup=lambda arguments: _gathered(arguments, options=FusionOptions),
+    )
+
+
+def _pansharpening(name: str, title: str, summary: str, choice: Choice) -> Declaration:
+    methods = offered_by(name)
+    own = _merged(*(one.settings for one in methods.values()))
+
+    def regroup(arguments: Arguments) -> Arguments:
+        chosen = methods[arguments[choice.keyword]].settings
+        for keyword in {one.keyword for one in own} - {one.keyword for one in chosen.parameters()}:
+            del arguments[keyword]  # it is another method's
+        return _gathered(arguments, options=FusionOptions)
+
+    parameters = [
+        layer("pan", tr("Panchromatic layer"), tr("The sharp image, with one band.")),
+        layer(
+            "ms",
+            tr("Multispectral layer"),
+            tr("The image to sharpen, with any number of bands in any order."),
+        ),
+        further_bands("MS", advanced=False),
+        _offering(choice, list(methods)),
+        *own,
+        *_SHARED,
+    ]
+    return Declaration(name, title, summary, parameters, regroup=regroup)
+
+
+def _cnbtd() -> Declaration:
+    return Declaration(
+        "cnbtd",
+        tr("Fuse hyperspectral (2D-CNBTD)"),
+        tr(
+            "Gives a hyperspectral image the resolution of a sharper multispectral or "
+            "panchromatic one. It needs only the two layers: blur, noise and spectral response "
+            "are worked out from them."
+        ),
+        [
+            layer("hsi", tr("Hyperspectral layer"), tr("The image with many bands.")),
+            layer(
+                "msi",
+                tr("Sharp layer"),
+                tr("The multispectral, colour or panchromatic image of the same ground."),
+            ),
+            further_bands("MSI", advanced=False),
+            further_bands("HSI"),
+            *_merged(CnbtdSettings, Unmixing, SpectralTables),
+            *_SHARED,
+            table("endmembers", tr("Endmembers"), tr("The R spectra, one row for each band.")),
+            RasterOutput(
+                tr("Abundances"),
+                tr("One band for each spectrum: how much of it a pixel holds."),
+                keyword="abundances",
+            ),
+            report(
+                tr("A verdict on the pair, each band's misfit, the spectra and their maps."),
+                suggested=False,
+            ),
+        ],
+        results=lambda result: {"OUTPUT": result.output},
+        regroup=lambda arguments: _gathered(
+            arguments, settings=CnbtdSettings, options=FusionOptions
+        ),
+    )
+
+
+def _offering(choice: Choice, names: list[str]) -> Choice:
+    """Gives a choice its values, of which the first is the default."""
+    return replace(choice, default=names[0], required=True, titles={one: one for one in names})
+
+
+def _merged(*classes: type[Settings]) -> Iterable[Parameter]:
+    """Lists the parameters that the classes declare. One that several share comes once."""
+    return {one.name: one for settings in classes for one in settings.parameters()}.values()
+
+
+def _gathered(arguments: Arguments, **classes: type[Settings]) -> Arguments:
+    """Moves the values that each class declares into one instance of it, under its keyword."""
+    for keyword, settings in classes.items():
+        own = {one.keyword: arguments.pop(one.keyword) for one in settings.parameters()}
+        arguments[keyword] = settings(**own)
+    return arguments
