@@ -21,7 +21,7 @@ from qgis.core import (
 from qgis.gui import QgsGui
 from qgis.PyQt.QtCore import QEvent, QMimeData, QPoint, QPointF, Qt, QUrl
 from qgis.PyQt.QtGui import QDropEvent, QMouseEvent
-from qgis.PyQt.QtTest import QTest
+from qgis.PyQt.QtTest import QSignalSpy, QTest
 from qgis.PyQt.QtWidgets import QDialogButtonBox, QTextBrowser
 from support import CubeScene, PanScene, X, Y, ergas, grid, leftovers, read, wait_until, write
 
@@ -30,6 +30,7 @@ from bandfusion.algorithms import workflows
 from bandfusion.algorithms.estimation.kernels import Kernels
 from bandfusion.algorithms.methods.registry import METHODS
 from bandfusion.algorithms.pipeline import road
+from bandfusion.plugin.dialogs import fusion_dialog
 
 
 @pytest.fixture
@@ -42,6 +43,7 @@ def gui(plugin, qgis_iface, qgis_new_project, monkeypatch):
     monkeypatch.setattr(
         qgis_iface, "removePluginRasterMenu", lambda _, action: menu.remove(action), raising=False
     )
+    monkeypatch.setattr(fusion_dialog, "_SETTLE", 5)  # nobody is typing
     QgsSettings().remove("bandfusion")
     plugin.unload()
     loaded = bandfusion.classFactory(qgis_iface)
@@ -354,6 +356,12 @@ def test_help_is_the_tools_own(gui):
     dialog = gui.dialogs["sharpen"]
     click(dialog.findChild(QDialogButtonBox).button(QDialogButtonBox.StandardButton.Help))
     assert "Sharper guide" in dialog.findChild(QTextBrowser).toPlainText()
+
+
+def test_previews_stay_out_of_the_task_manager_which_can_lose_them(gui, pair):
+    add(pair.pan, pair.ms)
+    tasks = QSignalSpy(QgsApplication.taskManager().taskAdded)
+    assert opened(gui, "sharpen").preview.after.band_count == 4 and not len(tasks)
 
 
 def test_a_change_cancels_a_stale_preview(gui, gate, pair):

@@ -1,36 +1,34 @@
-"""Work off the interface's thread, of which only the latest request counts."""
+"""Work off the interface's thread, of which only the latest request counts.
+
+It runs in plain threads. QGIS's task manager now and then drops a task that is added while another
+one ends, as a preview is after its check, and that task stays queued for ever.
+"""
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
 
-from qgis.core import QgsApplication, QgsTask
-from qgis.PyQt.QtCore import QObject, pyqtSignal
+from qgis.PyQt.QtCore import QObject, Qt, pyqtSignal, pyqtSlot
 
 from ...algorithms.core.progress import Progress
-from ..resources import tr
 
 Work = Callable[[Progress], object]
 
 
-class _Task(QgsTask):
-    def __init__(self, work: Work, deliver: Callable[[_Task], None]) -> None:
-        quiet = QgsTask.Flag.CancelWithoutPrompt
-        hidden = getattr(QgsTask.Flag, "Hidden", quiet)  # since QGIS 3.26
-        super().__init__(tr("BandFusion preview"), QgsTask.Flag.CanCancel | quiet | hidden)
+class _Worker(threading.Thread):
+    def __init__(self, work: Work, ended: Callable[[_Worker], object]) -> None:
+        super().__init__(name="bandfusion-preview")
+        self.cancelled = threading.Event()
         self.outcome: object = None
-        self._work = work
-        self._deliver = deliver
+        self._work, self._ended = work, ended
 
-    def run(self) -> bool:
+    def run(self) -> None:
         try:
-            self.outcome = self._work(Progress(cancelled=self.isCanceled).muted())
+            self.outcome = self._work(Progress(cancelled=self.cancelled.is_set).muted())
         except Exception as error:  # it is shown in the dialog
             self.outcome = error
-        return True
-
-    def finished(self, _result: bool) -> None:
-        self._deliver(self)
+        self._ended(self)
 
 
 class Latest(QObject):
@@ -38,11 +36,13 @@ class Latest(QObject):
 
     done = pyqtSignal(object)
     failed = pyqtSignal(object)
+    _ended = pyqtSignal(object)
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
-        self._latest: _Task | None = None
-        self._unfinished: set[_Task] = set()
+        self._latest: _Worker | None = None
+        self._unfinished: set[_Worker] = set()
+        self._ended.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
 
     @property
     def busy(self) -> bool:
@@ -50,25 +50,26 @@ class Latest(QObject):
 
     def start(self, work: Work) -> None:
         self.cancel()
-        self._latest = _Task(work, self._deliver)
+        self._latest = _Worker(work, self._ended.emit)
         self._unfinished.add(self._latest)
-        QgsApplication.taskManager().addTask(self._latest)
+        self._latest.start()
 
-    def _deliver(self, task: _Task) -> None:
-        self._unfinished.discard(task)
-        if task is self._latest:
+    @pyqtSlot(object)
+    def _deliver(self, worker: _Worker) -> None:
+        worker.join()
+        self._unfinished.discard(worker)
+        if worker is self._latest:
             self._latest = None
-            if not task.isCanceled():
-                signal = self.failed if isinstance(task.outcome, Exception) else self.done
-                signal.emit(task.outcome)
+            signal = self.failed if isinstance(worker.outcome, Exception) else self.done
+            signal.emit(worker.outcome)
 
     def cancel(self) -> None:
-        task, self._latest = self._latest, None
-        if task is not None:
-            task.cancel()
+        worker, self._latest = self._latest, None
+        if worker is not None:
+            worker.cancelled.set()
 
     def join(self) -> None:
+        """Cancels the work, and waits until no thread is left."""
         self.cancel()
-        for task in list(self._unfinished):
-            if task in self._unfinished:
-                task.waitForFinished(0)
+        while self._unfinished:
+            self._unfinished.pop().join()

@@ -45,7 +45,7 @@ from ..tools.values import Values
 from .background import Latest
 from .form import WARNING_COLOUR, Form, text_label
 from .guessing import likely_pair
-from .running import Run
+from .running import BackgroundRun
 from .swipe import Swipe
 
 if TYPE_CHECKING:
@@ -97,7 +97,7 @@ class FusionDialog(QDialog):
         self._iface = iface
         self.preview: Preview | None = None
         self.summary: Summary | None = None
-        self.run: Run | None = None
+        self.run: BackgroundRun | None = None
         self.form = Form()
         self.swipe = Swipe()
         self.found = text_label()
@@ -389,7 +389,7 @@ class FusionDialog(QDialog):
         tool, parameters = self._parameters()
         path = parameters.get("OUTPUT", QgsProcessing.TEMPORARY_OUTPUT)
         parameters["OUTPUT"] = QgsProcessingOutputLayerDefinition(path, QgsProject.instance())
-        self.run = Run(tool, parameters, tr("{} (fused)").format(self.source_name()))
+        self.run = BackgroundRun(tool, parameters, tr("{} (fused)").format(self.source_name()))
         self.run.feedback.progressChanged.connect(self._advance)
         self.run.ended.connect(self._ended)
         self._show_running(running=True)

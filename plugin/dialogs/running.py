@@ -40,13 +40,13 @@ class _Feedback(QgsProcessingFeedback):
         super().reportError(error, fatalError)
 
 
-class Run(QObject):
+class BackgroundRun(QObject):
     """Emits `ended` with the layer that it loaded, or None; the error, if any; and the warnings."""
 
     ended = pyqtSignal(object, str, list)
 
     # A task uses its context and feedback to the end, even if its dialog is gone by then.
-    _running: set[Run] = set()  # noqa: RUF012
+    _running: set[BackgroundRun] = set()  # noqa: RUF012
 
     def __init__(
         self, algorithm: QgsProcessingAlgorithm, parameters: dict[str, Any], name: str
