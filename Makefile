@@ -1,8 +1,9 @@
 # Each target installs what it needs; see scripts/in-qgis, in-old-stack and in-wine.
 PYTHON = scripts/in-qgis python
-# The quick tests that need no QGIS: a run of each method, reading, writing and failing.
+# The quick tests that need no QGIS: a run of each method, reading, writing, failing, and the
+# examples in the docstrings.
 PORTABLE = $(patsubst %,tests/test_%.py,every_method blas tiling unpacking tables outputs overviews \
-	failures secrets)
+	failures secrets examples)
 
 .PHONY: demo test test-old-stack test-windows lint zip bench bench-quality bench-alignment bench-sweeps checkpoints
 

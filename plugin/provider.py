@@ -38,7 +38,7 @@ class _ExampleModel(QgsProcessingModelAlgorithm):
         return _ExampleModel(self._path)
 
     def displayName(self) -> str:
-        """A model's name is also its id, which a command line wants without spaces."""
+        """Spells out the model's name, which has no spaces because it is also its id."""
         return str(self.name()).replace("_", " ").capitalize()
 
 

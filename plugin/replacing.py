@@ -14,7 +14,7 @@ _PATIENCE = 10  # seconds; the main thread may itself be waiting for this run
 
 
 def layers_of(path: Path) -> list[QgsRasterLayer]:
-    """The project's layers that show this file."""
+    """Finds the project's layers that show this file."""
     return [
         layer
         for layer in QgsProject.instance().mapLayers().values()
@@ -25,7 +25,11 @@ def layers_of(path: Path) -> list[QgsRasterLayer]:
 
 
 class Replacer(QObject):
-    """A run's `Progress.replace_file`. `moved` maps an output to the name that it took instead."""
+    """Moves a finished file into place, once the layers that show the old one let go of it.
+
+    It serves as a run's `Progress.replace_file`. `moved` maps an output that could not be replaced
+    to the name that it took instead.
+    """
 
     _asked = pyqtSignal(object)
 
@@ -46,7 +50,7 @@ class Replacer(QObject):
             self.moved[intended] = path
 
     def restore(self) -> None:
-        """Once the run has ended, and old sidecars are gone: the layers read their files anew."""
+        """Has the layers read their files anew, once the run has removed the old sidecars."""
         if self._released:
             self._on_main_thread(self._reopen, cancellable=False)
 

@@ -22,8 +22,10 @@ Natural = tuple[list[int], list[tuple[float, float]]]
 
 @dataclass(frozen=True)
 class Look:
-    """Three bands, counted from 0, and their stretches. `chosen` is false for QGIS's default
-    bands."""
+    """A layer's red, green and blue bands, counted from 0, and their stretches.
+
+    `chosen` is false if the bands are QGIS's default ones.
+    """
 
     bands: list[int]
     ranges: list[tuple[float, float] | None]
@@ -48,7 +50,7 @@ class Look:
 
 
 def apply_look(layer: QgsRasterLayer, look: Look | None, natural: Natural) -> None:
-    """The input's look if the user chose it or it is natural colour already; else `natural`."""
+    """Gives a layer its input's look if the user chose that, and natural colour otherwise."""
     layer.setCustomProperty(RESULT_PROPERTY, True)
     colours, ranges = natural
     provider = layer.dataProvider()

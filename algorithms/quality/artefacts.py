@@ -17,8 +17,8 @@ from ..core.resample import smooth
 # Lengths are in coarse pixels.
 _BORDER = 4  # left out at edges and gaps
 _BAND_PASS = (0.25, 0.75)  # the scales at which deblurring the MS makes patterns
-_CALM_WINDOW = 3
-_CALM_SHARE = 0.3
+_LOW_CONTRAST_WINDOW = 3
+_LOW_CONTRAST_SHARE = 0.3
 _DARK_QUANTILE = 0.001
 # Above these, results on real pairs showed patterns, or black shadows and water, at 3:1.
 _VISIBLE_TEXTURE = 1.1
@@ -30,7 +30,7 @@ class Artefacts:
     """What a result shows that neither of its sources does.
 
     Args:
-        invented_texture: On the ground where the PAN is calmest, the deviation of the texture that
+        invented_texture: Where the PAN has the least contrast, the deviation of the texture that
             the PAN does not explain, over the same for the enlarged MS.
         crushed_share: The share of pixels in which some band is under half of the enlarged MS's
             0.1th percentile.
@@ -45,27 +45,37 @@ class Artefacts:
 
 
 def artefacts(fused: np.ndarray, chip: Chip) -> Artefacts | None:
-    """None if no ground lies far enough from edges and gaps.
+    """Measures a result's artefacts, or returns None if no ground is far from edges and gaps.
 
     Args:
         fused: The result on the whole of the chip, as (band, row, column) without gaps.
         chip: The pair that it was made from.
+
+    Example:
+        >>> from bandfusion.algorithms.core.grid import Geometry
+        >>> from bandfusion.algorithms.core.image import Image
+        >>> pan, ms = Image.of(np.ones((52, 52))), Image.of(np.ones((2, 13, 13)))
+        >>> fused = np.ones((2, 52, 52), np.float32)
+        >>> fused[0, 24:28, 24:28] = 0.4  # 16 of the 400 pixels that lie inside the border
+        >>> artefacts(fused, Chip(pan, ms, Geometry((4, 4)))).crushed_share
+        0.04
     """
     ratio = chip.geometry.ratio
     inside = ndimage.minimum_filter(
         chip.valid(chip.whole), 2 * math.ceil(_BORDER * ratio) + 1, mode="constant"
     )
-    if inside.sum() < (_CALM_WINDOW * ratio) ** 2:
+    if inside.sum() < (_LOW_CONTRAST_WINDOW * ratio) ** 2:
         return None
     enlarged = chip.resampler.cubic(chip.coarse.filled())
     darkest = np.quantile(enlarged[:, inside], _DARK_QUANTILE, axis=1, keepdims=True)
     # Half of a negative level would lie above it.
     crushed = (fused[:, inside] < darkest - np.abs(darkest) / 2).any(axis=0)
     pan = _band_pass(chip.sharp.mean(axis=0), ratio)
-    energy = ndimage.uniform_filter(pan * pan, round(_CALM_WINDOW * ratio))
-    calm = inside & (energy <= np.quantile(energy[inside], _CALM_SHARE))
+    energy = ndimage.uniform_filter(pan * pan, round(_LOW_CONTRAST_WINDOW * ratio))
+    low_contrast = inside & (energy <= np.quantile(energy[inside], _LOW_CONTRAST_SHARE))
     ours, plain = (
-        _unexplained(_band_pass(image, ratio)[:, calm], pan[calm]) for image in (fused, enlarged)
+        _unexplained(_band_pass(image, ratio)[:, low_contrast], pan[low_contrast])
+        for image in (fused, enlarged)
     )
     textured = plain > 0
     texture = float(np.mean(ours[textured] / plain[textured])) if textured.any() else 1.0
@@ -79,7 +89,7 @@ def _band_pass(data: np.ndarray, ratio: float) -> np.ndarray:
 
 
 def _unexplained(bands: np.ndarray, pan: np.ndarray) -> np.ndarray:
-    """The deviation of each band (band, pixel) once the PAN is regressed out of it."""
+    """Measures the deviation of each (band, pixel) row once the PAN is regressed out of it."""
     pan = pan.astype(float)
     slopes = bands @ pan / max(float(pan @ pan), 1e-300)
     return np.asarray((bands - np.outer(slopes, pan)).std(axis=1))

@@ -1,4 +1,14 @@
-"""QNR and HQNR, which judge a pansharpened image by its own inputs."""
+"""QNR and HQNR, which judge a pansharpened image by its own inputs.
+
+D_lambda, D_s and QNR: L. Alparone, B. Aiazzi, S. Baronti, A. Garzelli, F. Nencini and M. Selva,
+    "Multispectral and panchromatic data fusion assessment without reference", Photogrammetric
+    Engineering and Remote Sensing 74(2), 2008.
+Khan's D_lambda: M. M. Khan, L. Alparone and J. Chanussot, "Pansharpening quality assessment using
+    the modulation transfer functions of instruments", IEEE Transactions on Geoscience and Remote
+    Sensing 47(11), 2009.
+HQNR: B. Aiazzi, L. Alparone, S. Baronti, R. Carla, A. Garzelli and L. Santurri, "Full scale
+    assessment of pansharpening methods and data products", SPIE Remote Sensing, 2014.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +35,7 @@ _SAME_UNITS, _OTHER_UNITS = 1.3, 2.0
 
 
 def pan_scale_for(ms_level: float, pan_level: float) -> float:
-    """The factor by which to bring a PAN to the MS's units, since Q compares brightness too.
+    """Finds the factor that brings a PAN to the MS's units, since Q compares brightness too.
 
     It is 1 for like levels, as in the literature, and turns gradually into their ratio.
     """
@@ -45,9 +55,31 @@ def score_without_reference(
     progress: Progress,
     tiling: Tiling | None = None,
 ) -> tuple[dict[str, float], float] | None:
-    """The indices, and the share of the inputs' ground that they leave out for lack of data.
+    """Scores a pansharpened image by the pair that it was made from.
 
-    `fused` lies on the grid of the pair's PAN. None if no pixel is valid in all three images.
+    Args:
+        fused: The result, on the grid of the pair's PAN.
+        pair: The PAN and the MS.
+        gains: Each MS band's MTF at the Nyquist frequency.
+        pan_scale: The factor that brings the PAN to the MS's units.
+        progress: The run's callbacks.
+        tiling: Overrides the tiles' size and the number of threads.
+
+    Returns:
+        The indices by name, and the share of the inputs' ground that they leave out for lack of
+        data. It is None if no pixel is valid in all three images.
+
+    Example:
+        All three images are flat, but the result has one band twice as bright as it should be.
+        Q between that band and any other is then 2 * 2 / (1 + 4) = 0.8, where it was 1.
+
+        >>> from bandfusion.algorithms.core.grid import Geometry
+        >>> pan, ms = Image.of(np.ones((32, 32))), Image.of(np.ones((2, 8, 8)))
+        >>> fused = Image.of(np.ones((2, 32, 32)) * [[[1]], [[2]]])
+        >>> pair = Pair(pan, ms, Geometry((4, 4)))
+        >>> scores, _ = score_without_reference(fused, pair, [0.3, 0.3], 1, Progress())
+        >>> [round(scores[name], 3) for name in ("D_LAMBDA", "D_S", "QNR")]
+        [0.2, 0.1, 0.72]
     """
     side = min(BLOCK, *fused.shape)
     area = Window(0, 0, *(size // side * side for size in fused.shape))

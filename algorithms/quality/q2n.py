@@ -1,5 +1,9 @@
-"""Q2n (Garzelli and Nencini, 2009), with the conventions of Vivone's toolbox but without its
-cast."""
+"""Q2n, which is Wang and Bovik's index for all bands at once.
+
+A. Garzelli and F. Nencini, "Hypercomplex quality assessment of multi/hyper-spectral images", IEEE
+Geoscience and Remote Sensing Letters 6(4), 2009. The conventions are those of Vivone's toolbox,
+without its cast to integers.
+"""
 
 from __future__ import annotations
 
@@ -35,7 +39,16 @@ def _conjugate_product(bands: int) -> sparse.csr_matrix:
 
 
 def q2n(reference: Blocks, other: Blocks) -> np.ndarray:
-    """One value for each block. Both images are standardised by the reference's block."""
+    """Computes Q2n in each block. Both images are standardised by the reference's block.
+
+    Example:
+        Doubling the contrast about the same mean gives 2 * 2 / (1 + 4).
+
+        >>> image, valid = np.random.default_rng(0).normal(size=(4, 8, 8)), np.ones((8, 8), bool)
+        >>> doubled = 2 * image - image.mean(axis=(1, 2), keepdims=True)
+        >>> q2n(Blocks.of(image, valid, 8), Blocks.of(doubled, valid, 8)).round(3).tolist()
+        [0.8]
+    """
     bands = reference.mean.shape[1]
     product = _conjugate_product(bands)
     own, theirs = reference.variance(), other.variance()

@@ -1,4 +1,15 @@
-"""Indices that compare an image with a reference on the same grid."""
+"""Indices that compare an image with a reference on the same grid.
+
+ERGAS: L. Wald, "Quality of high resolution synthesised images: is there a simple criterion?",
+    Fusion of Earth Data, 2000.
+SAM: R. H. Yuhas, A. F. H. Goetz and J. W. Boardman, "Discrimination among semi-arid landscape
+    endmembers using the spectral angle mapper (SAM) algorithm", JPL Airborne Geoscience Workshop,
+    1992.
+SCC: J. Zhou, D. L. Civco and J. A. Silander, "A wavelet transform method to merge Landsat TM and
+    SPOT panchromatic data", International Journal of Remote Sensing 19(4), 1998.
+
+PSNR, RMSE and Pearson's CC have their textbook forms. `windows` cites UIQI and SSIM, and `q2n` Q2n.
+"""
 
 from __future__ import annotations
 
@@ -39,7 +50,7 @@ _PIECE = 256  # pixels a side whose sums stay in the processor's cache
 
 @dataclass(frozen=True)
 class Scores:
-    """`overall` has every index; `per_band` has those that a single band can have.
+    """An image's indices: `overall` has all, and `per_band` those that a single band can have.
 
     `pixels` were compared. At `unscored` more, the reference has data, but an image lacks a band
     or the result all of them.
@@ -60,7 +71,7 @@ def total(parts: Iterable[Sums]) -> Sums:
 
 
 def rms_errors(reference: np.ndarray, fused: np.ndarray) -> np.ndarray:
-    """Each pixel's, over its bands."""
+    """Computes each pixel's root mean square error over its bands."""
     squares = sum(np.square(np.subtract(x, y, dtype=float)) for x, y in zip(reference, fused))
     return np.asarray(np.sqrt(squares / len(reference)))
 
@@ -74,7 +85,28 @@ def score(
     tiling: Tiling | None = None,
     error_map: Callable[[Window, Image], None] | None = None,
 ) -> Scores | None:
-    """None if no pixel is valid in both. `error_map` gets each tile's RMS error and angle."""
+    """Computes PSNR, SSIM, CC, UIQI, RMSE, ERGAS, SAM, Q2N and SCC, tile by tile.
+
+    Args:
+        reference: The true image.
+        fused: The result, with the same bands on the same grid.
+        ratio: The coarse input's pixel size over the result's; only ERGAS uses it.
+        progress: The run's callbacks.
+        tiling: Overrides the tiles' size and the number of threads.
+        error_map: Receives each tile's window, and its pixels' RMS errors and spectral angles.
+
+    Returns:
+        The scores, or None if no pixel is valid in both images.
+
+    Example:
+        A result that is 10% too bright has the right colours and the right pattern.
+
+        >>> truth = 100 + 10 * np.tile([-1, 1], (3, 32, 16))
+        >>> found = score(Image.of(truth), Image.of(1.1 * truth), 4, Progress()).overall
+        >>> {name: round(value, 2) for name, value in found.items()}
+        {'PSNR': 20.78, 'SSIM': 0.99, 'CC': 1.0, 'UIQI': 0.99, 'RMSE': 10.05, 'ERGAS': 2.51,
+         'SAM': 0.0, 'Q2N': 0.84, 'SCC': 1.0}
+    """
     whole, bands = Window.whole(reference.shape), reference.band_count
     plan = tiling or Tiling.plan(whole, 100 + 14 * bands, BLOCK, 256 if bands <= 256 else 64)
     windows = whole.tiles(plan.side)
@@ -114,7 +146,7 @@ def score(
 
 
 def _extremes(data: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """Each band's highest valid value, and its lowest, negated."""
+    """Finds each band's highest valid value, and its lowest, which it negates."""
     pixels = data if valid.all() else data[:, valid, None]
     return np.stack([pixels.max((1, 2), initial=-np.inf), -pixels.min((1, 2), initial=np.inf)])
 
@@ -122,7 +154,7 @@ def _extremes(data: np.ndarray, valid: np.ndarray) -> np.ndarray:
 def _survey(
     reference: Source, fused: Source, windows: Sequence[Window], progress: Progress, threads: int
 ) -> tuple[np.ndarray, float]:
-    """A value of each band, about which sums are taken, and the range for SSIM."""
+    """Finds a value in each band about which to take sums, and the range of values for SSIM."""
 
     def extremes(window: Window) -> np.ndarray:
         x = reference.read(window)
@@ -142,14 +174,14 @@ def _survey(
 
 
 def _with_margin(window: Window, whole: Window) -> Window:
-    """What its sliding windows reach, and at least a block, for mirroring at the image's edge."""
+    """Widens a window by what sliding windows reach, and to a whole block at the image's edge."""
     top, left = min(window.row, whole.height - BLOCK), min(window.col, whole.width - BLOCK)
     return Window.between(top, left, window.bottom + BLOCK, window.right + BLOCK).intersect(whole)
 
 
 @dataclass(frozen=True)
 class _Tile:
-    """`inner` is the tile, within arrays that hold its margin."""
+    """A part of the reference `x` and the result `y`. The arrays hold a margin around `inner`."""
 
     x: np.ndarray
     y: np.ndarray
@@ -166,7 +198,7 @@ class _Tile:
         return _Tile(x, y, valid, inner.within(around))
 
     def sums(self, centres: np.ndarray, peak: float, progress: Progress) -> tuple[Sums, np.ndarray]:
-        """With each pixel's spectral angle in degrees, or 0 where it has none."""
+        """Returns the sums of all indices, and each pixel's spectral angle in degrees."""
         if not self.valid.any():
             return {}, np.zeros(self.inner.shape)
         span, valid = self._span(BLOCK), self.inner.cut(self.valid)
@@ -195,7 +227,7 @@ class _Tile:
         return total([sums, *self._blocks()]), angles
 
     def _sliding(self, peak: float) -> dict[str, SlidingWindows]:
-        """Each index whose windows have room. They shrink to an image that is smaller."""
+        """Sets up each windowed index that has room. Windows shrink to a smaller image."""
         side = min(BLOCK, *self.valid.shape)
         kinds: dict[str, tuple[np.ndarray, Index]] = {
             "UIQI": (np.ones(side), wang_bovik),
@@ -208,7 +240,7 @@ class _Tile:
         }
 
     def _edges(self) -> np.ndarray:
-        """The `_moments` of each band's Laplacians, as (moment, band)."""
+        """Takes the sums for the correlation of each band's Laplacians, as (moment, band)."""
         span = self._span(3)
         clear = np.zeros(span.shape, bool)
         clear[1:-1, 1:-1] = erode(span.cut(self.valid), 1)[1:-1, 1:-1]
@@ -218,12 +250,12 @@ class _Tile:
         return np.array([_moments(_laplacians(x, y, clear), count) for x, y in bands]).T
 
     def _span(self, side: int) -> Window:
-        """What the windows cover whose top left corner lies in the tile."""
+        """Finds what is covered by the windows whose top left corner lies in the tile."""
         height, width = (length + side - 1 for length in self.inner.shape)
         return Window(self.inner.row, self.inner.col, height, width).intersect(self.whole)
 
     def _blocks(self) -> Iterable[Sums]:
-        """The image's last blocks are completed by mirroring."""
+        """Yields the sums of Q2n. The image's last blocks are completed by mirroring."""
         height, width = (-(-side // BLOCK) * BLOCK for side in self.inner.shape)
         area = Window(self.inner.row, self.inner.col, height, width)
         short = [
@@ -241,14 +273,17 @@ class _Tile:
 
 
 def _angles(product: np.ndarray, own: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-    """From sums over the bands: 0 where the reference is zero, and 90 where only the result is."""
+    """Turns sums over the bands into spectral angles in degrees.
+
+    The angle is 0 where the reference is zero, and 90 where only the result is.
+    """
     lengths = np.sqrt(own * theirs)
     cosine = np.divide(product, lengths, out=(own == 0).astype(float), where=lengths > 0)
     return np.asarray(np.arccos(np.clip(cosine, -1, 1, out=cosine)) * (180 / np.pi))
 
 
 def _laplacians(x: np.ndarray, y: np.ndarray, clear: np.ndarray) -> np.ndarray:
-    """Zhou's 3 x 3 filter, as (2, pixel); 0 wherever `clear` is not, as at the edges."""
+    """Applies Zhou's 3 x 3 filter to both bands, as (2, pixel), with 0 outside `clear`."""
     # With the rows laid end to end, every step is one run through memory.
     both, cols = np.concatenate([x, y], dtype=float).reshape(2, -1), x.shape[1]
     columns = both[:, : -2 * cols] + both[:, 2 * cols :]
@@ -261,14 +296,14 @@ def _laplacians(x: np.ndarray, y: np.ndarray, clear: np.ndarray) -> np.ndarray:
 
 
 def _moments(both: np.ndarray, count: int) -> np.ndarray:
-    """Of `count` pixels, among zeros."""
+    """Takes the sums for a correlation. All but `count` of the pixels are gaps, and are 0."""
     x, y = both
     # Unlike `@`, np.vdot releases the interpreter lock.
     return np.array([count, x.sum(), y.sum(), np.vdot(x, x), np.vdot(y, y), np.vdot(x, y)])
 
 
 def _correlation(moments: np.ndarray) -> np.ndarray:
-    """1 between two flat bands, and 0 between a flat one and any other."""
+    """Computes Pearson's correlation. It is 1 for two flat bands, and 0 if only one is flat."""
     x, y, xx, yy, xy = moments[1:] / np.maximum(moments[0], 1)
     own, theirs = (
         np.where(square - mean**2 > 1e-12 * square, square - mean**2, 0)

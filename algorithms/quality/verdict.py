@@ -32,7 +32,7 @@ class Piece:
 
 
 def sample_pieces(fused: Source, pair: Pair, progress: Progress) -> list[Piece]:
-    """A few windows spread over the ground that all three images show."""
+    """Reads a few windows, spread over the ground that all three images show."""
     pieces = []
     windows = scattered_windows(pair.overlap, round(_SIDE * pair.geometry.ratio))
     for window in islice(windows, 10 * _WINDOWS):
@@ -48,7 +48,7 @@ def sample_pieces(fused: Source, pair: Pair, progress: Progress) -> list[Piece]:
 
 
 def verdict(pieces: Sequence[Piece]) -> str:
-    """One sentence on detail, colour and artefacts."""
+    """Judges the result's detail, colour and artefacts in one sentence."""
     if not pieces:
         return "There is too little valid ground for a verdict."
     detail, drift = np.mean([(_detail(piece), _drift(piece)) for piece in pieces], axis=0)
@@ -69,7 +69,7 @@ def verdict(pieces: Sequence[Piece]) -> str:
 
 
 def _detail(piece: Piece) -> float:
-    """How well some band follows the PAN at scales that the MS does not have."""
+    """Measures how well the best band follows the PAN at scales that the MS does not have."""
     sigma = piece.chip.geometry.ratio / 4
     inside = erode(piece.fused.valid, 2)
     pan = high_pass(piece.chip.sharp[0], sigma)[inside].astype(float)

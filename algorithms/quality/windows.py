@@ -23,14 +23,14 @@ _ROWS_AT_ONCE = 8 if NUMPY_HAS_BLAS else 32  # fewer skip more zeros, and take m
 
 
 def ratio_or_one(top: np.ndarray, bottom: np.ndarray, floor: np.ndarray | float = 0) -> np.ndarray:
-    """`top / bottom`, and 1 where `bottom` is not above `floor`: two flat things agree."""
+    """Divides, but gives 1 where `bottom` is not above `floor`, as two flat things agree."""
     return np.asarray(
         np.divide(top, bottom, out=np.ones(np.broadcast(top, bottom).shape), where=bottom > floor)
     )
 
 
 class Moments(NamedTuple):
-    """Of two images, x and y, in each window. The indices overwrite them."""
+    """The statistics of two images, x and y, in each window. The indices overwrite them."""
 
     product: np.ndarray  # of their means
     level: np.ndarray  # the sum of their squared means
@@ -42,6 +42,19 @@ Index = Callable[[Moments], np.ndarray]
 
 
 def wang_bovik(moments: Moments) -> np.ndarray:
+    """Computes the universal image quality index, UIQI or Q, in each window.
+
+    Z. Wang and A. C. Bovik, "A universal image quality index", IEEE Signal Processing Letters,
+    2002.
+
+    Example:
+        Here x has a mean and a variance of 1, and y = 2x. Brightness and contrast each agree to
+        2 * 2 / (1 + 4).
+
+        >>> moments = Moments(*np.array([[1 * 2], [1 + 4], [2], [1 + 4]], float))
+        >>> wang_bovik(moments).round(3).tolist()
+        [0.64]
+    """
     product, level, covariance, variances = moments
     # Two flat windows agree in pattern, and two black ones in brightness.
     for top, bottom, floor in ((covariance, variances, _ROUNDING * level), (product, level, 0)):
@@ -52,6 +65,19 @@ def wang_bovik(moments: Moments) -> np.ndarray:
 
 
 def ssim(moments: Moments, peak: float) -> np.ndarray:
+    """Computes the structural similarity in each window, for values that range up to `peak`.
+
+    Z. Wang, A. C. Bovik, H. R. Sheikh and E. P. Simoncelli, "Image quality assessment: from error
+    visibility to structural similarity", IEEE Transactions on Image Processing, 2004.
+
+    Example:
+        Unlike UIQI, it forgives differences that are small beside the peak. With y = 2x as in
+        `wang_bovik`, it is (4 + 1) / (5 + 1) * (4 + 9) / (5 + 9).
+
+        >>> moments = Moments(*np.array([[1 * 2], [1 + 4], [2], [1 + 4]], float))
+        >>> ssim(moments, peak=100).round(3).tolist()
+        [0.774]
+    """
     level, contrast = (0.01 * peak) ** 2, (0.03 * peak) ** 2
     for values, constant in zip(moments, (level / 2, level, contrast / 2, contrast)):
         values += constant
@@ -72,7 +98,7 @@ def ssim_taps(size: int) -> np.ndarray:
 
 
 def powers(x: np.ndarray, y: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """x, y, xy and x^2 + y^2, of which windows take sums; all 0 at gaps."""
+    """Stacks x, y, xy and x^2 + y^2, which the windows then sum. All are 0 at gaps."""
     stack = np.empty((4, *x.shape))
     stack[0] = x
     stack[1] = y
@@ -85,13 +111,16 @@ def powers(x: np.ndarray, y: np.ndarray, valid: np.ndarray) -> np.ndarray:
 
 @lru_cache(maxsize=64)
 def _sliding(count: int, taps: tuple[float, ...]) -> np.ndarray:
-    """The matrix that gives `count` weighted sums in a row."""
+    """Builds the matrix that gives `count` weighted sums in a row."""
     size = count + len(taps) - 1
     return np.asarray(np.sum([tap * np.eye(count, size, n) for n, tap in enumerate(taps)], axis=0))
 
 
 def _weighted_sums(stack: np.ndarray, taps: tuple[float, ...]) -> np.ndarray:
-    """They come out transposed, as BLAS is twice as quick down columns as along rows."""
+    """Sums every window, weighted by `taps` along both axes.
+
+    The sums come out transposed, as BLAS is twice as quick down columns as along rows.
+    """
     for _ in range(2):
         count, rows, cols = stack.shape
         sums = np.empty((count, rows - len(taps) + 1, cols))
@@ -111,7 +140,10 @@ def _weighted_sums(stack: np.ndarray, taps: tuple[float, ...]) -> np.ndarray:
 
 
 def _block_sums(stack: np.ndarray) -> np.ndarray:
-    """By doubling. A running sum would carry bright ground's rounding errors into flat windows."""
+    """Sums every window of a block's size, by adding shifted copies at doubling distances.
+
+    A running sum would carry bright ground's rounding errors into flat windows.
+    """
     count, rows, cols = stack.shape
     sums = stack.reshape(count, -1)
     buffers = itertools.cycle(np.empty((2, *sums.shape)))
@@ -143,7 +175,7 @@ class SlidingWindows:
             self.weights = self._each.sum(axis=1)
 
     def totals(self, stack: np.ndarray) -> np.ndarray:
-        """The index under both kinds of weight, from `powers` that start at the same corner."""
+        """Sums the index under both weightings, from `powers` that start at the same corner."""
         x, y, covariance, variances = np.multiply(
             self._sums(self._area.cut(stack)), self._scale, order="C"
         )
@@ -157,21 +189,26 @@ class SlidingWindows:
 
 
 def weights_for(cover: np.ndarray) -> np.ndarray:
-    """Two ways to weigh windows, as (2, window): only the whole ones, or all by their valid
-    share."""
+    """Weighs windows in two ways, as (2, window): whole ones only, or all by their cover."""
     return np.stack([cover.ravel() > 1 - 1e-9, cover.ravel() ** 2])
 
 
 def weighted_mean(totals: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """From sums over `weights_for`'s first axis. Whole windows decide, unless gaps leave too
-    few."""
+    """Averages an index over the whole windows, or over all if gaps leave too few whole.
+
+    Both arguments hold sums for the two ways of `weights_for`, along their first axis.
+    """
     way = 0 if weights[0] > _ENOUGH_WHOLE * weights[1] else 1
     return np.asarray(totals[way] / weights[way])
 
 
 @dataclass(frozen=True)
 class Blocks:
-    """Distinct blocks: `centred` is (block, band, pixel), zero at gaps; `mean` is (block, band)."""
+    """An image cut into square blocks that do not overlap.
+
+    `centred` is (block, band, pixel), and 0 at gaps. `mean` is (block, band), and `count` is each
+    block's number of valid pixels.
+    """
 
     centred: np.ndarray
     mean: np.ndarray
@@ -201,7 +238,7 @@ class Blocks:
         return np.asarray(self.count / self.centred.shape[2])
 
     def covariance(self, other: Blocks) -> np.ndarray:
-        """(block, band, other band), with divisor N - 1."""
+        """Computes the covariances as (block, band, other's band), with the divisor N - 1."""
         products = matmul(self.centred, other.centred.transpose(0, 2, 1))
         return np.asarray(products / np.maximum(self.count - 1, 1)[:, None, None])
 
@@ -212,7 +249,7 @@ class Blocks:
         )
 
     def pairwise_index(self) -> np.ndarray:
-        """Wang and Bovik's index between all bands, as (block, band, band)."""
+        """Computes Wang and Bovik's index between all bands, as (block, band, band)."""
         covariance = self.covariance(self)
         variance = covariance.diagonal(axis1=1, axis2=2)
         x, y = self.mean[:, :, None], self.mean[:, None]
@@ -222,5 +259,5 @@ class Blocks:
 
 
 def block_groups(area: Window, side: int, bands: int) -> list[Window]:
-    """`area` in squares of blocks, each with few enough values for the processor's cache."""
+    """Splits `area` into squares of blocks, each small enough for the processor's cache."""
     return area.tiles(side * max(math.isqrt(_VALUES_AT_ONCE // bands) // side, 1))

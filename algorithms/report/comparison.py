@@ -21,11 +21,11 @@ _COLUMNS = 3
 
 @dataclass(frozen=True)
 class Pictures:
-    """What the report shows.
+    """The images that the report shows.
 
     Args:
-        bands: Of the coarse layer.
-        truth: A window of it.
+        bands: The coarse layer's bands.
+        truth: A window of that layer.
         reduced: Each method's result for that window, one scale down.
         guide: A crop of the sharp layer.
         native: Each method's result for that crop.
@@ -41,7 +41,7 @@ class Pictures:
 def comparison_page(
     facts: Mapping[str, str], rows: Sequence[Sequence[object]], pictures: Pictures
 ) -> Page:
-    """The page for `Comparison.rows`, under a table of `facts`."""
+    """Makes the page for `Ranking.rows`, under a table of `facts`."""
     headings = [str(heading) for heading in rows[0]]
     indices = [name for name in headings if name in MEANINGS]
     forms = [name for name in headings if name.startswith("ERGAS ")]
@@ -67,10 +67,10 @@ def comparison_page(
     page.table(columns("method", *forms))
     page.section(
         "At native resolution",
-        "There is no truth here. Invented texture is what the sharp layer does not explain on calm "
-        "ground, over the same for plain enlargement; above 1.1 it shows. The crushed share is "
-        "that of pixels far darker than any in the coarse layer; it should be under 0.005. Times "
-        "are for one core, without fitting, reading and writing.",
+        "There is no truth here. Invented texture is what the sharp layer does not explain on "
+        "ground of low contrast, over the same for plain enlargement; above 1.1 it shows. The "
+        "crushed share is that of pixels far darker than any in the coarse layer; it should be "
+        "under 0.005. Times are for one core, without fitting, reading and writing.",
     )
     page.table(columns("method", *headings[-3:]))
     _add_native_crops(page, pictures)

@@ -26,7 +26,7 @@ _MUCH_DISAGREEMENT = 0.05  # of the ground
 
 @dataclass(frozen=True)
 class Fit:
-    """An input's (band, count) pixels, what the result predicts for them, and the band numbers."""
+    """An input's (band, count) pixels, what the result predicts for them, and its band numbers."""
 
     observed: np.ndarray
     predicted: np.ndarray
@@ -35,7 +35,7 @@ class Fit:
 
     @property
     def percent(self) -> np.ndarray:
-        """Each band's root mean square misfit, over its level."""
+        """Each band's root mean square misfit, as a percentage of its level."""
         error = np.square(self.observed - self.predicted, dtype=float).sum(axis=1)
         level = np.square(self.observed, dtype=float).sum(axis=1)
         return np.asarray(100 * np.sqrt(error / np.maximum(level, 1e-300)))
@@ -52,18 +52,18 @@ class Fit:
 
 @dataclass(frozen=True)
 class Findings:
-    """What a report shows.
+    """What the report of a hyperspectral fusion shows.
 
     Attributes:
         facts: What was measured of the pair, as label and text.
         disagreeing: The share of the sampled ground that gets no detail.
         positions: The HSI's wavelengths in nm, or else its bands' numbers.
-        in_nanometres: Which of the two.
+        in_nanometres: Whether `positions` are wavelengths.
         response_is_known: If not, it was estimated, and its weights may lie at any wavelength.
         hsi: The fit to the HSI, in a sample window.
         msi: The same for the sharp image.
-        names: Of the endmembers.
-        endmembers: (band, R).
+        names: The endmembers' names.
+        endmembers: Their spectra, as (band, R).
         maps: Their abundances in that window.
     """
 
@@ -83,7 +83,7 @@ class Findings:
         return "Wavelength (nm)" if self.in_nanometres else "Band"
 
     def curve(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A value for each band, in order of wavelength, with a NaN where bands were dropped."""
+        """Sorts the bands' values by wavelength, with a NaN where bands were dropped."""
         order = np.argsort(self.positions)
         steps = np.diff(self.positions[order], prepend=self.positions.min())
         gaps = np.flatnonzero(steps > _GAP * np.median(steps))
@@ -93,7 +93,7 @@ class Findings:
 
 
 def uncovered(response: np.ndarray, positions: np.ndarray) -> list[tuple[float, float]]:
-    """The ranges of `positions` that no row of the (sharp band, band) `response` sees."""
+    """Finds the ranges of `positions` that no row of the (sharp band, band) `response` sees."""
     order = np.argsort(positions)
     seen = (response > _SEEN * response.max(axis=1, keepdims=True)).any(axis=0)[order]
     edges = np.flatnonzero(np.diff(np.r_[1, seen, 1])).reshape(-1, 2)

@@ -17,7 +17,7 @@ _RED, _GREEN, _BLUE = 3, 4, 5  # GDAL's colour interpretations
 
 
 def colour_bands(bands: Sequence[Band]) -> list[int]:
-    """Indices for red, green and blue: natural colour where wavelengths or tags tell it."""
+    """Picks bands for red, green and blue: natural colour, if wavelengths or tags tell it."""
     usable = [index for index, band in enumerate(bands) if band.usable]
     known = {index: wavelength for index in usable if (wavelength := bands[index].wavelength)}
     if known:
@@ -54,7 +54,7 @@ class Stretch:
         return cls(bands, low, np.where(high > low, high, low + 1))
 
     def rgba(self, image: Image) -> np.ndarray:
-        """(row, column, 4) bytes, transparent at gaps."""
+        """Draws an image as (row, column, 4) bytes, transparent at gaps."""
         colours = (image.data[list(self.bands)].transpose(1, 2, 0) - self.low) / (
             self.high - self.low
         )

@@ -44,7 +44,7 @@ class Page:
         )
 
     def table(self, rows: Sequence[Sequence[object]]) -> None:
-        """The first row holds the headings."""
+        """Adds a table, whose first row holds the headings."""
         styles = [' class="number"' if isinstance(value, float) else "" for value in rows[1]]
 
         def line(tag: str, row: Sequence[object]) -> str:

@@ -22,7 +22,7 @@ _CROP = Window(0, 0, 112, 112)  # three of them across the page are at about 3:1
 def training_page(
     verdict: str, losses: Sequence[float], scores: Mapping[int, float], kept_step: int
 ) -> Page:
-    """The `verdict`, and plots of each step's loss and of the held-out `scores` by step."""
+    """Makes a page with the `verdict`, and plots of the loss and the held-out scores."""
     page = Page("Training", {"Result": verdict, "Steps": str(len(losses))})
     with page.figure("Loss and held-out ERGAS", 3.6, 1, 2) as axes:
         groups = np.array_split(np.arange(len(losses)), min(len(losses), 60)) if losses else []
@@ -37,7 +37,7 @@ def training_page(
 
 
 def add_crops(page: Page, images: Mapping[str, Image], bands: Sequence[Band]) -> None:
-    """Images of one piece of ground side by side, under the first one's stretch."""
+    """Shows images of one piece of ground side by side, under the first one's stretch."""
     first = next(iter(images.values()))
     crop = _CROP.intersect(Window.whole(first.shape))
     stretch = Stretch.of(first.read(crop), colour_bands(bands))

@@ -40,14 +40,14 @@ _PLAIN = "cubic"
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Ranking:
     """The methods' results. Each mapping is by method, best first.
 
     Args:
         scores: The indices one scale down, as means over all trials.
         forms: The ERGAS in each form of the reduced coarse image.
-        artefacts: At native resolution; None if the pair is too small to tell.
-        seconds: For a million fine pixels on one core, without fitting, reading and writing.
+        artefacts: Those at native resolution, or None if the pair is too small to tell.
+        seconds: The time for a million fine pixels on one core, without fitting and files.
     """
 
     scores: dict[str, dict[str, float]]
@@ -61,7 +61,7 @@ class Comparison:
         return next(iter(self.scores))
 
     def rows(self) -> list[list[object]]:
-        """Everything as one table, with its headings."""
+        """Lays out all the figures as one table, with its headings."""
         forms = [f"ERGAS {form}" for form in self.forms[self.best]]
         native = ["invented texture", "crushed share", "seconds a megapixel"]
         rows: list[list[object]] = [["rank", "method", *self.scores[self.best], *forms, *native]]
@@ -88,11 +88,15 @@ def compare(
     report: PathLike | None = None,
     nodata: float | None = None,
     progress: Progress = DEFAULT_PROGRESS,
-) -> Comparison:
+) -> Ranking:
     """Ranks every method that applies to a pair.
 
     The pair is reduced, so that the coarse image is the truth, in a clean form and in three that
     vendors deliver. Each method also runs on a crop at native resolution, for its artefacts.
+
+    The protocol is that of L. Wald, T. Ranchin and M. Mangolini, "Fusion of satellite images of
+    different spatial resolutions: assessing the quality of resulting images", Photogrammetric
+    Engineering and Remote Sensing 63(6), 1997.
 
     Args:
         coarse: The MS or HSI: one layer, or a list whose bands are stacked.
@@ -101,6 +105,11 @@ def compare(
         report: An HTML file to write.
         nodata: Marks missing pixels in both layers, besides their own tags.
         progress: The callbacks for progress, log lines, warnings and cancelling.
+
+    Example:
+        >>> ranking = compare("ms.tif", "pan.tif", table="ranking.csv")
+        >>> ranking.scores[ranking.best]["ERGAS"] < 0.7 * ranking.scores["cubic"]["ERGAS"]
+        True
     """
     if report:
         require("matplotlib")
@@ -127,15 +136,15 @@ def compare(
             progress.advance(number / len(methods))
             outcomes[name] = _Outcome.of(method, inputs, cases, native, progress.muted())
         ranked = dict(sorted(outcomes.items(), key=lambda item: item[1].means["ERGAS"]))
-        comparison = Comparison(
+        ranking = Ranking(
             {name: outcome.means for name, outcome in ranked.items()},
             {name: outcome.ergas for name, outcome in ranked.items()},
             {name: artefacts(outcome.native.filled(), native) for name, outcome in ranked.items()},
             {name: outcome.seconds for name, outcome in ranked.items()},
         )
-        _tell(comparison, progress)
+        _tell(ranking, progress)
         if table_path:
-            write_table(table_path, comparison.rows())
+            write_table(table_path, ranking.rows())
         if report_path:
             from ..report.comparison import Pictures, comparison_page
 
@@ -153,10 +162,10 @@ def compare(
                 native.fine,
                 {name: outcome.native for name, outcome in ranked.items()},
             )
-            page = comparison_page(about, comparison.rows(), pictures)
+            page = comparison_page(about, ranking.rows(), pictures)
             page.warnings(warnings)
             page.save(report_path)
-    return comparison
+    return ranking
 
 
 def _open(coarse: Layers, fine: Layers, nodata: float | None, progress: Progress) -> Inputs:
@@ -174,7 +183,7 @@ def _open(coarse: Layers, fine: Layers, nodata: float | None, progress: Progress
 
 @dataclass(frozen=True)
 class _Outcome:
-    """One method's indices by form, its result in one of them, and that at native resolution."""
+    """One method's indices in each form, and its pictures one scale down and at native scale."""
 
     scores: dict[str, dict[str, float]]
     shown: Image
@@ -214,7 +223,7 @@ class _Outcome:
 def _fused(
     method: Method | None, inputs: Inputs, chip: Chip, progress: Progress
 ) -> tuple[Image, float]:
-    """The result on a chip, or its plain enlargement, and the seconds that it took once fitted."""
+    """Fuses a chip, or only enlarges it, and times that without the fitting."""
     fusion = method and Plan.of(inputs.holding(chip), method, method.settings()).fit(progress)
 
     def run() -> tuple[Image, float]:
@@ -228,20 +237,20 @@ def _fused(
     return on_one_core(run)
 
 
-def _tell(comparison: Comparison, progress: Progress) -> None:
-    scores = (f"{name} {indices['ERGAS']:.3f}" for name, indices in comparison.scores.items())
+def _tell(ranking: Ranking, progress: Progress) -> None:
+    scores = (f"{name} {indices['ERGAS']:.3f}" for name, indices in ranking.scores.items())
     progress.log(f"ERGAS: {', '.join(scores)}")
-    found = comparison.artefacts[comparison.best]
+    found = ranking.artefacts[ranking.best]
     if found and found.are_visible:
         progress.warn(
-            f"{comparison.best} scores best one scale down, but at native resolution it has an "
+            f"{ranking.best} scores best one scale down, but at native resolution it has an "
             f"invented texture of {found.invented_texture:.2f} and crushes "
             f"{found.crushed_share:.1%} of the pixels; look at its crop in the report."
         )
 
 
 def _methods(inputs: Inputs) -> dict[str, Method]:
-    """With a PAN and a few bands, there are no spectra to relate."""
+    """Picks the methods that apply. A PAN and a few bands leave no spectra to relate."""
     fine, coarse = inputs.wavelengths
     has_spectra = len(fine) > 1 or len(coarse) >= HYPERSPECTRAL_BANDS
     return {
@@ -252,7 +261,7 @@ def _methods(inputs: Inputs) -> dict[str, Method]:
 
 
 def _native_chip(inputs: Inputs) -> Chip:
-    """A crop of the pair as it is, around the most varied chip of its sample."""
+    """Cuts a crop of the pair as it is, around the most varied chip of its sample."""
     pair = inputs.pair
     side = max(math.ceil(_NATIVE_SIDE / pair.geometry.ratio), 2 * _SMALLEST)
     if pair.coarse.band_count >= HYPERSPECTRAL_BANDS:
@@ -267,7 +276,7 @@ def _native_chip(inputs: Inputs) -> Chip:
 
 
 def _reduced_windows(inputs: Inputs, progress: Progress) -> tuple[list[tuple[Image, Image]], float]:
-    """Pieces of both images on the coarse grid, and the ratio at which to reduce them."""
+    """Brings pieces of both images to the coarse grid, and picks a ratio to reduce them by."""
     pair = inputs.pair
     side = min(
         128 if pair.coarse.band_count >= HYPERSPECTRAL_BANDS else 256,

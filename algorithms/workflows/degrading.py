@@ -66,6 +66,14 @@ def degrade(
 
     Returns:
         The output's path.
+
+    Example:
+        Wald's protocol degrades both images, so that the original MS is their true result.
+
+        >>> degrade("ms.tif", "reduced_ms.tif", 4, sensor="quickbird").name
+        'reduced_ms.tif'
+        >>> degrade("pan.tif", "reduced_pan.tif", grid="ms.tif").name
+        'reduced_pan.tif'
     """
     chosen = DegradeSettings(ratio, **settings)
     grid, nodata, seed, snr = chosen.grid, chosen.nodata, chosen.seed, chosen.snr
@@ -193,7 +201,7 @@ class _Degraded:
 
     @property
     def piece_side(self) -> int:
-        """Of the part of the result that is made at once."""
+        """The side, in new pixels, of the part of the result that is made at once."""
         side = (_PIECE_VALUES / max(self.source.band_count, 4)) ** 0.5
         return max(4, int(side / self.geometry.ratio))
 
@@ -237,7 +245,7 @@ class _Degraded:
 
 
 def _sample(source: _Degraded, progress: Progress) -> np.ndarray:
-    """A bounded sample of the result's valid pixels, as (band, pixel); a zero if there is none."""
+    """Reads a bounded sample of valid pixels as (band, pixel), or one zero if there are none."""
     windows = scattered_windows(Window.whole(source.shape), 64)
     images = (source.read(window, progress) for window in windows)
     pixels = [image.pixels() for image in islice((i for i in images if i.valid.any()), 32)]
@@ -246,6 +254,6 @@ def _sample(source: _Degraded, progress: Progress) -> np.ndarray:
 
 
 def _signal_level(source: _Degraded, bands: Sequence[Band], progress: Progress) -> float:
-    """The root mean square over all usable bands."""
+    """Estimates the root mean square over all usable bands."""
     pixels = _sample(source, progress)[[band.usable for band in bands]]
     return float(np.sqrt(np.einsum("bp,bp->", pixels, pixels, dtype=float) / pixels.size))

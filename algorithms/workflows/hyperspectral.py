@@ -88,6 +88,12 @@ def cnbtd(
         options: What all fusion tools share.
         progress: The callbacks for progress, log lines, warnings and cancelling.
         tiling: Overrides the tile size and thread count, which never change the result.
+
+    Example:
+        >>> settings = CnbtdSettings(terms=4, rank=8, iterations=3)
+        >>> result = cnbtd("hsi.tif", "msi.tif", "fused.tif", settings=settings, endmembers="e.csv")
+        >>> result.terms, result.rank, result.output.name
+        (4, 8, 'fused.tif')
     """
     progress, warnings = progress.recording()
     request = Request.of(METHOD, settings, options, SpectralTables(response_file, wavelength_file))

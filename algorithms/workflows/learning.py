@@ -42,7 +42,11 @@ _CHECKS = 20
 
 @dataclass
 class TrainingResult:
-    """`scores` maps a step to the ERGAS on held-out ground; `kept_step` is the model saved."""
+    """How a training run went.
+
+    `losses` has a value for each step, and `scores` maps some steps to the ERGAS on held-out
+    ground. `kept_step` is the step whose model was saved.
+    """
 
     losses: list[float] = field(default_factory=list)
     scores: dict[int, float] = field(default_factory=dict)
@@ -64,7 +68,12 @@ class TrainingResult:
 
 
 def pairs_in(folder: PathLike) -> list[tuple[Path, Path]]:
-    """The (pan.tif, ms.tif) of each subfolder."""
+    """Lists the `pan.tif` and `ms.tif` of each subfolder, as the pairs for `train`.
+
+    Example:
+        >>> [(pan.as_posix(), ms.as_posix()) for pan, ms in pairs_in("scenes")]
+        [('scenes/farm/pan.tif', 'scenes/farm/ms.tif')]
+    """
     return [(pan, pan.with_name("ms.tif")) for pan in sorted(Path(folder).glob("*/pan.tif"))]
 
 
@@ -94,6 +103,11 @@ def train(
         progress: The callbacks for progress, log lines, warnings and cancelling.
         **settings: The tool's other parameters, such as `model`, `start_file` and `steps`.
             `TrainingSettings` declares them.
+
+    Example:
+        >>> result = train(pairs_in("scenes"), "mine.npz", model="fast", steps=2)
+        >>> len(result.losses), list(result.scores)
+        (2, [0, 1, 2])
     """
     progress, warnings = progress.recording()
     chosen = TrainingSettings(minutes=minutes, **settings)
@@ -176,7 +190,7 @@ def _schedule(settings: TrainingSettings) -> Recipe:
 
 
 def _crops(trial: Trial, before: Checkpoint, after: Checkpoint) -> dict[str, Image]:
-    """A held-out window, and what each model makes of it one scale down."""
+    """Returns a held-out window, and what each model makes of it one scale down."""
     case = trial.cases[0]
     crops = {"truth": case.truth}
     for name, checkpoint in (("before", before), ("after", after)):
@@ -186,7 +200,7 @@ def _crops(trial: Trial, before: Checkpoint, after: Checkpoint) -> dict[str, Ima
 
 
 def grounds_of(inputs: Inputs, limit: int, progress: Progress) -> list[Ground]:
-    """Up to `limit` windows to train on, spread over a pair."""
+    """Cuts up to `limit` windows to train on, spread over a pair."""
     # The MS is the truth one scale down, so it stays as it was recorded.
     options = replace(inputs.options, align_to="coarse")
     pair = measure(replace(inputs, options=options), progress).pair

@@ -41,6 +41,10 @@ def dccnp(
 
     Returns:
         The output's path.
+
+    Example:
+        >>> dccnp("pan.tif", "ms.tif", "sharp.tif", model="fast", sharpness=0.4).name
+        'sharp.tif'
     """
     method = registry.chosen("dccnp", "model", model)
     request = Request.of(method, method.settings(**settings), options)
@@ -72,6 +76,11 @@ def pansharpen(
 
     Returns:
         The output's path.
+
+    Example:
+        >>> options = FusionOptions(bands="3, 2, 1", data_type="uint16")
+        >>> pansharpen("pan.tif", "ms.tif", "sharp.tif", method="gsa", options=options).name
+        'sharp.tif'
     """
     entry = registry.chosen("pansharpen", "method", method)
     request = Request.of(entry, entry.settings(**settings), options)

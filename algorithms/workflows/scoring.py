@@ -41,7 +41,7 @@ _HARMLESS_DISPLACEMENT = 0.5
 def _open_result(
     layer: LayerLike, other: Raster, progress: Progress, nodata: float | None
 ) -> Raster:
-    """Untagged zeros are not taken for fill: where there is ground to show, they are errors."""
+    """Opens a result to score. Its untagged zeros count as errors, and not as fill."""
     result = open_raster(layer, "fused", progress, nodata, zero_fill=False)
     if not result.usable:
         raise result.refusal("has no valid pixels; check its nodata value and bad-band list")
@@ -123,6 +123,12 @@ def quality(
         nodata: A value that marks gaps in both layers, besides their own tags.
         progress: The run's callbacks.
         tiling: Overrides the tiles' size and the number of threads.
+
+    Example:
+        >>> from bandfusion.algorithms.workflows import pansharpen
+        >>> scores = quality("truth.tif", pansharpen("pan.tif", "ms.tif", "sharp.tif"), ratio=4)
+        >>> scores.overall["ERGAS"] < 1.5, len(scores.per_band["PSNR"])
+        (True, 4)
     """
     progress, warnings = progress.recording()
     RATIO.check(ratio)
@@ -213,6 +219,12 @@ def qnr(
         nodata: A value that marks gaps in all three layers, besides their own tags.
         progress: The run's callbacks.
         tiling: Overrides the tiles' size and the number of threads.
+
+    Example:
+        >>> from bandfusion.algorithms.workflows import pansharpen
+        >>> scores = qnr(pansharpen("pan.tif", "ms.tif", "sharp.tif"), "ms.tif", "pan.tif")
+        >>> scores["HQNR"] > 0.85
+        True
     """
     progress, warnings = progress.recording()
     inputs = open_pan_and_ms(

@@ -48,6 +48,12 @@ def sharpen(
 
     Returns:
         The output's path.
+
+    Example:
+        >>> sharpen(["ms.tif", "pan.tif"], "sharp.tif").name
+        'sharp.tif'
+        >>> sharpen("hsi.tif", "fused.tif", guide="msi.tif", method="regression").name
+        'fused.tif'
     """
     request = sharpening_request(
         method, settings, options, SpectralTables(response_file, wavelength_file)

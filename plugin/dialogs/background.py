@@ -32,7 +32,7 @@ class _Worker(threading.Thread):
 
 
 class Latest(QObject):
-    """Emits `done` with what the work returned, or `failed` with what it raised."""
+    """Runs work in a thread, and emits `done` with its result or `failed` with its error."""
 
     done = pyqtSignal(object)
     failed = pyqtSignal(object)

@@ -20,7 +20,7 @@ ROLE_COLUMN = 2
 
 
 class BandTable(QTreeWidget):
-    """A row for each group, which opens to its bands. `overruled` gives an entry for ROLES."""
+    """A row for each group, which opens to its bands. It emits `overruled` with a new role."""
 
     overruled = pyqtSignal(str)
 
@@ -46,7 +46,7 @@ class BandTable(QTreeWidget):
                 item.setChildIndicatorPolicy(QTreeWidgetItem.ChildIndicatorPolicy.ShowIndicator)
 
     def _list_bands(self, item: QTreeWidgetItem) -> None:
-        """Only when a group is opened, as a cube would need hundreds of widgets."""
+        """Adds a group's bands only once it is opened, as a cube needs hundreds of widgets."""
         row = self._rows[self.indexOfTopLevelItem(item)]
         for number, name in {} if item.childCount() else row.names.items():
             self._offer_roles(QTreeWidgetItem(item, [f"{number}  {name}"]), row.role, [number])

@@ -34,7 +34,7 @@ WARNING_COLOUR = "#b86e00"
 
 
 def text_label(colour: str = "") -> QLabel:
-    """Plain text, so that no layer's name is read as markup."""
+    """Makes a label for plain text, so that no layer's name is read as markup."""
     label = QLabel()
     label.setTextFormat(Qt.TextFormat.PlainText)
     label.setWordWrap(True)
@@ -66,7 +66,7 @@ class Form(QWidget):
         self._groups: dict[str, QgsCollapsibleGroupBox] = {}
 
     def group(self, title: str, *, collapsed: bool = False) -> None:
-        """Later fields go into this group."""
+        """Starts a group, into which the next fields go."""
         self._group = QgsCollapsibleGroupBox(title)
         self._group.setSaveCollapsedState(False)
         self._rows = QFormLayout(self._group)
@@ -98,13 +98,13 @@ class Form(QWidget):
         self.changed.emit()
 
     def add(self, *parameters: declared.Parameter) -> None:
-        """A field for each parameter that has none yet."""
+        """Adds a field for each parameter that has none yet."""
         for one in parameters:
             if one.name not in self.fields:
                 self._place(one.name, tr(one.label), help_of(one), editor_for(one))
 
     def note(self, widget: QWidget) -> None:
-        """A line of text, or any other widget, across the group."""
+        """Adds a line of text, or any other widget, across the group."""
         self._rows.addRow(widget)
 
     def layer(self, parameter: Definition, label: str = "", *, optional: bool = False) -> None:
@@ -113,7 +113,7 @@ class Form(QWidget):
         editor.changed.connect(self._refresh_further_layers)
 
     def further_layers(self, label: str, first: str, other: str) -> None:
-        """A checklist of further bands for the layer field `first`, apart from that of `other`."""
+        """Adds a checklist of further bands for the field `first`, without `other`'s layer."""
         box = FurtherBands(lambda: [self.fields[other].get()] if other in self.fields else [])
         self._further[first] = box
         tip = tr("More layers, as for products with one file for each band.")
@@ -134,7 +134,7 @@ class Form(QWidget):
         return {name: field.get() for name, field in self.fields.items()}
 
     def show_problem(self, name: str = "", text: str = "") -> bool:
-        """Clears the others. False if there is no such field."""
+        """Shows a problem under one field alone, and tells whether that field exists."""
         for key, field in self.fields.items():
             field.problem.setText(text if key == name else "")
             field.problem.setVisible(key == name)

@@ -86,7 +86,7 @@ def duration(seconds: float) -> str:
 
 
 class FusionDialog(QDialog):
-    """A subclass fills the form, and says which tool its values are for."""
+    """A form beside a live preview. A subclass fills the form, and names the tool to run."""
 
     TOOL = FINE = COARSE = SETTINGS = ""
     REMEMBERED: tuple[str, ...] = ()
@@ -130,7 +130,7 @@ class FusionDialog(QDialog):
         raise NotImplementedError
 
     def chosen(self) -> tuple[str, dict[str, Any]]:
-        """The tool's name, and the form's values as its parameters."""
+        """Returns the tool's name, and the form's values as its parameters."""
         raise NotImplementedError
 
     def preselect(self) -> None:
@@ -145,7 +145,7 @@ class FusionDialog(QDialog):
         return layer_name(layer.name(), layer.source())
 
     def field_of(self, parameter: str) -> str:
-        """Where to show a problem with a workflow's parameter."""
+        """Names the field under which to show a problem with a workflow's parameter."""
         return processing_name(parameter)
 
     def waiting_notice(self) -> str:
@@ -156,7 +156,7 @@ class FusionDialog(QDialog):
         return QgsApplication.processingRegistry().algorithmById(f"bandfusion:{name}")
 
     def add_options(self) -> None:
-        """The options that all tools share, and then a group for the output."""
+        """Adds the options that all tools share, and then a group for the output."""
         # A layer's own properties hold its nodata, and overviews are always wanted on a map.
         elsewhere = ("extent", "nodata", "overviews")
         self.form.add(*(one for one in FusionOptions.parameters() if one.keyword not in elsewhere))
@@ -253,7 +253,7 @@ class FusionDialog(QDialog):
         self._previewed = None
 
     def _picture_values(self) -> dict[str, Any]:
-        """All that a preview depends on."""
+        """Returns the values that a preview depends on."""
         values = {key: value for key, value in self._parameters()[1].items() if key not in _WRITING}
         return {**values, "DATA_TYPE": values["DATA_TYPE"] == PICTURE}
 
@@ -423,7 +423,7 @@ class FusionDialog(QDialog):
                 self._iface.messageBar().pushWarning("BandFusion", escape(line))
 
     def shut_down(self) -> None:
-        """Before the plugin is unloaded: no thread may still be running its code."""
+        """Ends all work, as no thread may run the plugin's code once it is unloaded."""
         self.close()
         self.form.changed.disconnect()
         self._stop_checking()

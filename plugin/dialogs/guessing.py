@@ -18,7 +18,7 @@ _BAND_FILE = re.compile(r"(?<![a-z0-9])(b|band_?)\d{1,2}a?(_vcid_\d)?(_\d\dm)?(?
 
 
 def raster_layers() -> list[QgsRasterLayer]:
-    """The project's rasters that are files, by name."""
+    """Lists the project's rasters that are files, sorted by name."""
     layers = QgsProject.instance().mapLayers().values()
     files = [
         layer
@@ -29,12 +29,12 @@ def raster_layers() -> list[QgsRasterLayer]:
 
 
 def _natural_order(name: str) -> str:
-    """So that B2 comes before B10."""
+    """Pads a name's numbers, so that B2 sorts before B10."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name.casefold())
 
 
 def _family(layer: QgsRasterLayer) -> str | None:
-    """A band file's path without its band, which its siblings share."""
+    """Returns a band file's path without its band, which is the same for its siblings."""
     path = PurePath(layer.source())
     name, found = _BAND_FILE.subn("*", path.name)
     # Sentinel-2 keeps each resolution in a folder of its own.
@@ -43,13 +43,13 @@ def _family(layer: QgsRasterLayer) -> str | None:
 
 
 def siblings(layer: QgsRasterLayer, others: Sequence[QgsRasterLayer]) -> list[QgsRasterLayer]:
-    """The other band files of the same product."""
+    """Finds the other band files of the same product."""
     family = _family(layer)
     return [other for other in others if family and other != layer and _family(other) == family]
 
 
 def is_pan(layer: QgsRasterLayer) -> bool:
-    """Whether it is one band, and finer than each of its siblings."""
+    """Tells whether a layer is one band, and finer than each of its siblings."""
     others = siblings(layer, raster_layers())
     return layer.bandCount() == 1 and all(_ratio(layer, one) > SAME_GRID_RATIO for one in others)
 
@@ -57,7 +57,7 @@ def is_pan(layer: QgsRasterLayer) -> bool:
 def further_band_candidates(
     owner: QgsRasterLayer, taken: Sequence[QgsRasterLayer]
 ) -> list[QgsRasterLayer]:
-    """Never the layer itself, one that is `taken`, an earlier result or a PAN."""
+    """Lists the layers that could add bands to `owner`: none that is `taken`, a result or a PAN."""
     return [
         layer
         for layer in _sources()
@@ -82,7 +82,7 @@ def _ratio(fine: QgsRasterLayer, coarse: QgsRasterLayer) -> float:
 
 
 def likely_pair(*, hyperspectral: bool) -> tuple[QgsRasterLayer, QgsRasterLayer] | None:
-    """The fine layer and the coarse one. Earlier results are not candidates."""
+    """Guesses the fine layer and the coarse one. Earlier results are not candidates."""
 
     def merit(pair: tuple[QgsRasterLayer, QgsRasterLayer]) -> tuple[float, ...]:
         fine, coarse = pair

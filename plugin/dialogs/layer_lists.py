@@ -20,7 +20,7 @@ _DECORATION = 54  # pixels that a combo box's icon, arrow and frame take
 
 
 def narrow(box: Any) -> Any:
-    """Long entries must not widen the dialog."""
+    """Keeps a combo box's long entries from widening the dialog."""
     box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
     box.setMinimumContentsLength(14)
     box.view().setTextElideMode(Qt.TextElideMode.ElideMiddle)
@@ -104,7 +104,7 @@ class FurtherBands(QgsCheckableComboBox):
 
 
 def _short_name(layer: Any, owner: Any) -> str:
-    """A sibling's name without the first words, which it shares with the owner's."""
+    """Drops the first words of a sibling's name, which it shares with the owner's."""
     words, owners = (re.findall(r"[^\W_]+[\W_]*", one.name()) for one in (layer, owner))
     shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(words, owners)))
     return "".join(words[shared:]) * bool(siblings(owner, [layer])) or str(layer.name())

@@ -13,7 +13,7 @@ _COLOURS = ("#1f78d1", "#999999")
 
 
 class Plot(QWidget):
-    """The first curve is drawn on top, in colour."""
+    """A plot of up to two curves. The first is drawn on top, in colour."""
 
     def __init__(self, title: str) -> None:
         super().__init__()

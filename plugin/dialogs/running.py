@@ -41,7 +41,10 @@ class _Feedback(QgsProcessingFeedback):
 
 
 class BackgroundRun(QObject):
-    """Emits `ended` with the layer that it loaded, or None; the error, if any; and the warnings."""
+    """A tool that runs as a task, and then loads its result.
+
+    It emits `ended` with the loaded layer or None, the error if any, and the warnings.
+    """
 
     ended = pyqtSignal(object, str, list)
 

@@ -82,7 +82,7 @@ class SharpenDialog(FusionDialog):
         self.form.fields["PRODUCT"].set(url.toLocalFile())
 
     def _product_changed(self, path: str) -> None:
-        """A guide that was picked for a layer has nothing to do with the product."""
+        """Clears the guide for a product, as it was picked for a layer."""
         if path:
             self.form.fields["GUIDE"].set(None)
         else:
@@ -131,7 +131,7 @@ class SharpenDialog(FusionDialog):
             self.bands.show_rows(summary.groups)
 
     def check_failed(self, error: Exception) -> None:
-        """A wrong role may be the cause, so the table stays."""
+        """Shows the error, and keeps the band table, as a wrong role may be the cause."""
         super().check_failed(error)
         rows = []
         if groups := getattr(error, "groups", ()):
@@ -147,7 +147,7 @@ class SharpenDialog(FusionDialog):
         field.set("; ".join([*(part for part in earlier if part and part not in replaced), entry]))
 
     def _forget_roles(self) -> None:
-        """They go by the bands' numbers, which mean other bands once the layers change."""
+        """Clears the roles when the layers change, as their numbers then mean other bands."""
         values = self.chosen()[1]
         layers = [
             [one if isinstance(one, str) else one.id() for one in values[name]]

@@ -12,7 +12,7 @@ from ..resources import tr
 
 
 class Swipe(QWidget):
-    """Emits `hovered` with the row and column under the cursor."""
+    """Two pictures in one frame. It emits `hovered` with the row and column under the cursor."""
 
     hovered = pyqtSignal(int, int)
 
@@ -28,7 +28,7 @@ class Swipe(QWidget):
         self.setCursor(Qt.CursorShape.SplitHCursor)
 
     def show_pictures(self, *pictures: Any) -> None:
-        """Two (row, column, 4) arrays of bytes, or none."""
+        """Shows two (row, column, 4) arrays of bytes, or clears the frame if given none."""
         self._pictures = [
             QImage(p.tobytes(), p.shape[1], p.shape[0], QImage.Format.Format_RGBA8888).copy()
             for p in pictures
@@ -36,7 +36,7 @@ class Swipe(QWidget):
         self.show_notice("")
 
     def show_notice(self, text: str) -> None:
-        """Over the dimmed pictures, which are then out of date."""
+        """Shows text over the pictures, and dims them to mark them as out of date."""
         self._notice = text
         self.update()
 

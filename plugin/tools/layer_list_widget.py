@@ -19,7 +19,7 @@ from .sources import is_path
 
 
 class _StandIn(QgsRasterLayer):
-    """It counts as valid, and has no provider, so the product is never opened."""
+    """A layer that counts as valid but has no provider, so the product is never opened."""
 
     def __init__(self, path: str) -> None:
         super().__init__(path, path, "")
@@ -55,7 +55,7 @@ class LayerListWidget:
 
 
 def _set_value(wrapper: Any, value: object, context: QgsProcessingContext) -> None:
-    """In a context of its own, so that no run can meet a stand-in."""
+    """Sets the widget's value in a context of its own, so that no run can meet a stand-in."""
     scratch = QgsProcessingContext()
     scratch.copyThreadSafeSettings(context)
     _add_stand_ins([value], scratch)

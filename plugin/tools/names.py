@@ -10,7 +10,7 @@ from ...algorithms.methods.registry import METHODS
 
 
 def in_processing_terms(message: str) -> str:
-    """`message` with each keyword in backticks replaced."""
+    """Replaces each keyword in backticks by its Processing parameter's name."""
     return renamed(message, _names(tuple(METHODS)))
 
 

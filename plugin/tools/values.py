@@ -28,7 +28,7 @@ from ...algorithms.files.opening import SERVICE_REFUSAL
 
 
 def _from_uri(uri: str, name: str = "") -> Layer:
-    """QGIS appends options and credentials to a source; GDAL would take them for its name."""
+    """Splits off the options and credentials that QGIS appends, and GDAL would take for a name."""
     registry = QgsProviderRegistry.instance()
     parts = registry.decodeUri("gdal", uri)
     options = tuple(parts.pop("openOptions", ()))
