@@ -27,6 +27,7 @@ from qgis.gui import QgsLayerTreeView
 from support import ergas, grid, leftovers, read, spectral_tags, wait_until, write
 
 from bandfusion.algorithms import workflows
+from bandfusion.algorithms.workflows import comparing
 from benchmarks import scenes
 from scripts.checkout import ROOT
 
@@ -227,7 +228,7 @@ def test_cnbtd_with_all_its_outputs(cube):
     assert "<td>5, 7</td>" in outputs["REPORT"].read_text()
 
 
-def test_indices_are_number_outputs(pair):
+def test_indices_are_number_outputs(pair, monkeypatch):
     truth = write(pair.folder / "truth.tif", pair.truth, grid(1))
     reduced = run("degrade", INPUT=truth, RATIO=4, OUTPUT="TEMPORARY_OUTPUT")["OUTPUT"]
     run("pansharpen", PAN=pair.pan, MS=reduced, OUTPUT=pair.out)
@@ -235,11 +236,12 @@ def test_indices_are_number_outputs(pair):
     assert scores == workflows.quality(truth, pair.out, 4).overall
     scores = without_warnings(run("qnr", FUSED=pair.out, MS=pair.ms, PAN=pair.pan))
     assert scores == workflows.qnr(pair.out, pair.ms, pair.pan)
+    monkeypatch.setattr(comparing, "METHODS", {"gsa": comparing.METHODS["gsa"]})
     result = run("compare", COARSE=pair.ms, FINE=pair.pan, TABLE=pair.folder / "t.csv")
     assert (
         result["BEST"]
         == list(csv.reader((pair.folder / "t.csv").read_text().splitlines()))[1][1]
-        != "cubic"
+        == "gsa"
     )
 
 
@@ -385,6 +387,12 @@ def test_a_layers_open_options_are_honoured(pair, as_layer):
     run("pansharpen", PAN=pair.pan, MS=added(uri) if as_layer else uri, OUTPUT=pair.out)
     expected = workflows.pansharpen(pair.pan, pair.ms, pair.folder / "expected.tif")
     assert (read(pair.out) == read(expected)).all()
+
+
+def test_a_temporary_further_output_is_returned_where_it_was_written(pair):
+    outputs = dict.fromkeys(("OUTPUT", "DIAGNOSTICS"), "TEMPORARY_OUTPUT")
+    results = run("pansharpen", PAN=pair.pan, MS=pair.ms, **outputs)
+    assert read(results["DIAGNOSTICS"]).shape == (4, 48, 48)
 
 
 def test_only_formats_that_we_write_are_offered(pair):

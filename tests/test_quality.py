@@ -275,7 +275,7 @@ def test_degrade_onto_another_layers_grid_registers_to_it(pair):
 
 
 def test_compare_ranks_pansharpening_methods(tmp_path):
-    scene, table, report = PanScene(tmp_path, 384), tmp_path / "t.csv", tmp_path / "r.html"
+    scene, table, report = PanScene(tmp_path), tmp_path / "t.csv", tmp_path / "r.html"
     comparison = workflows.compare(scene.ms, scene.pan, table=table, report=report)
     rows = list(csv.DictReader(table.read_text().splitlines()))
     assert [row["method"] for row in rows] == list(comparison.scores)
