@@ -3,6 +3,8 @@
 import csv
 import html
 import re
+from itertools import count
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -24,9 +26,10 @@ from support import (
 
 from bandfusion.algorithms import workflows
 from bandfusion.algorithms.core.image import Image
+from bandfusion.algorithms.files.reader import open_raster
 from bandfusion.algorithms.quality.no_reference import pan_scale_for
 from bandfusion.algorithms.quality.reference import score
-from bandfusion.algorithms.workflows import Progress, Tiling
+from bandfusion.algorithms.workflows import Progress, Tiling, comparing
 
 
 def scores(reference, fused, tiling=None):
@@ -69,6 +72,19 @@ def test_indices_agree_with_their_plain_definitions():
     }
     found = scores(x, y)
     assert {name: found[name] for name in expected} == pytest.approx(expected, rel=1e-8)
+
+
+def test_ssim_agrees_with_its_plain_definition():
+    x = ground(40).astype(float)
+    y = noisy(x).astype("f").astype(float)
+
+    def mean(image):
+        return ndimage.gaussian_filter(image, (0, 1.5, 1.5), truncate=5 / 1.5)[:, 5:-5, 5:-5]
+
+    a, b, (c1, c2) = mean(x), mean(y), (np.array([0.01, 0.03]) * x.max()) ** 2
+    brightness = (2 * a * b + c1) / (a * a + b * b + c1)
+    pattern = (2 * (mean(x * y) - a * b) + c2) / (mean(x * x + y * y) - a * a - b * b + c2)
+    assert scores(x, y)["SSIM"] == pytest.approx(np.mean(brightness * pattern), rel=1e-8)
 
 
 def test_independent_noise_scores_near_zero():
@@ -166,6 +182,16 @@ def test_qnr_prefers_the_truth_in_any_units(pair):
     assert workflows.qnr(*small, pair.pan) == pytest.approx(good, abs=0.002)
 
 
+def test_hqnr_is_made_of_d_s_and_of_khans_index_under_the_sensors_blur(tmp_path):
+    scene = PanScene(tmp_path, 96)
+    sigmas = np.sqrt(-2 * np.log([0.34, 0.32, 0.30, 0.22])) / np.pi  # QuickBird's gains
+    bands = [reduce(band[None], sigma=sigma)[0] for band, sigma in zip(scene.truth, sigmas)]
+    layers = write(scene.out, scene.truth, grid(1)), scene.other_ms(np.array(bands)), scene.pan
+    own, typical = (workflows.qnr(*layers, sensor=name) for name in ("quickbird", "auto"))
+    assert own["HQNR"] == pytest.approx((1 - own["D_LAMBDA_KHAN"]) * (1 - own["D_S"]), abs=1e-12)
+    assert own["D_S"] == typical["D_S"] and own["D_LAMBDA_KHAN"] < typical["D_LAMBDA_KHAN"]
+
+
 def test_qnr_of_a_strip_narrower_than_a_block(pair):
     strip = write(pair.out, pair.truth[:, :22], grid(1))
     assert workflows.qnr(strip, pair.ms, pair.pan)["HQNR"] > 0.9
@@ -185,15 +211,18 @@ def test_qnr_of_flat_images_and_of_a_part_with_gaps(pair):
 
 
 def test_scale_tags_empty_bands_and_the_error_map(pair):
-    fused = noisy(pair.truth)
+    fused, table = noisy(pair.truth), pair.folder / "t.csv"
     expected = scores(pair.truth[1:], fused[1:])
     fused[0] = np.nan
     reference = write(
         pair.folder / "r.tif", pair.truth * 4 - 8, grid(1), Scale=[0.25] * 4, Offset=[2] * 4
     )
     found = workflows.quality(
-        reference, write(pair.out, fused, grid(1)), 4, error_map=pair.folder / "e.tif"
+        reference, write(pair.out, fused, grid(1)), 4, error_map=pair.folder / "e.tif", table=table
     )
+    rows = list(csv.DictReader(table.read_text().splitlines()))
+    assert [row["band"] for row in rows] == ["all", "2", "3", "4"]
+    assert float(rows[3]["RMSE"]) == pytest.approx((fused - pair.truth)[3].std(), rel=1e-3)
     errors = read(pair.folder / "e.tif")
     assert found.overall == pytest.approx(expected, rel=1e-5) and len(found.per_band["PSNR"]) == 3
     assert (np.sqrt(np.mean(errors[0] ** 2)), errors[1].mean()) == pytest.approx(
@@ -256,6 +285,23 @@ def test_degrade_takes_each_bands_mtf_from_the_sensor(pair):
     assert np.abs(reduced[:, 9, 9] - 100) / 10 == pytest.approx([0.34, 0.32, 0.30, 0.22], abs=0.003)
 
 
+@pytest.mark.parametrize(
+    ("settings", "sigma"), [({"sigma": 3, "gain": 0.5}, 3), ({"blur": "gaussian"}, 4 / 2.355)]
+)
+def test_degrade_takes_a_gaussian_in_input_pixels(pair, settings, sigma):
+    reduced = read(workflows.degrade(pair.pan, pair.out, 4, **settings))
+    expected = reduce(pair.pan_values[None], sigma=sigma / 4)
+    np.testing.assert_allclose(reduced[:, 4:-4, 4:-4], expected[:, 4:-4, 4:-4], atol=1)
+
+
+def test_a_mixed_band_has_the_centre_and_the_width_of_its_response(cube):
+    np.savetxt(cube.folder / "r.csv", cube.response, delimiter=",")
+    workflows.degrade(cube.hsi, cube.out, 1, response_file=cube.folder / "r.csv")
+    bands = open_raster(cube.out, "output", Progress()).bands
+    assert [band.wavelength for band in bands] == pytest.approx([470, 630, 790, 950])
+    assert [band.fwhm for band in bands] == pytest.approx([8 * 20] * 4, rel=0.01)
+
+
 def test_degrade_mixes_bands_and_adds_seeded_noise(cube):
     table, source = cube.folder / "r.csv", write(cube.folder / "t.tif", cube.truth, grid(1))
     np.savetxt(table, cube.response, delimiter=",")
@@ -285,6 +331,13 @@ def test_compare_ranks_pansharpening_methods(tmp_path):
     )
     sources = re.findall(r'(?:src|href)="(.{10})', report.read_text())
     assert sources == ["data:image"] * 4
+
+
+def test_compare_gives_the_seconds_for_a_megapixel(tmp_path, monkeypatch):
+    scene = PanScene(tmp_path, 100)
+    monkeypatch.setattr(comparing, "METHODS", {})
+    monkeypatch.setattr(comparing, "time", SimpleNamespace(thread_time=count().__next__))
+    assert workflows.compare(scene.ms, scene.pan).seconds == {"cubic": 100}
 
 
 def test_compare_samples_a_large_hyperspectral_scene_with_gaps(tmp_path):
