@@ -21,7 +21,7 @@ from qgis.core import (
 from qgis.gui import QgsGui
 from qgis.PyQt.QtCore import QEvent, QMimeData, QPoint, QPointF, Qt, QUrl
 from qgis.PyQt.QtGui import QDropEvent, QMouseEvent
-from qgis.PyQt.QtTest import QTest
+from qgis.PyQt.QtTest import QSignalSpy, QTest
 from qgis.PyQt.QtWidgets import QDialogButtonBox, QTextBrowser
 from support import CubeScene, PanScene, X, Y, ergas, grid, leftovers, read, wait_until, write
 
@@ -30,6 +30,8 @@ from bandfusion.algorithms import workflows
 from bandfusion.algorithms.estimation.kernels import Kernels
 from bandfusion.algorithms.methods.registry import METHODS
 from bandfusion.algorithms.pipeline import road
+from bandfusion.algorithms.workflows import comparing
+from bandfusion.plugin.dialogs import fusion_dialog
 
 
 @pytest.fixture
@@ -42,6 +44,7 @@ def gui(plugin, qgis_iface, qgis_new_project, monkeypatch):
     monkeypatch.setattr(
         qgis_iface, "removePluginRasterMenu", lambda _, action: menu.remove(action), raising=False
     )
+    monkeypatch.setattr(fusion_dialog, "_SETTLE", 5)  # nobody is typing
     QgsSettings().remove("bandfusion")
     plugin.unload()
     loaded = bandfusion.classFactory(qgis_iface)
@@ -356,6 +359,12 @@ def test_help_is_the_tools_own(gui):
     assert "Sharper guide" in dialog.findChild(QTextBrowser).toPlainText()
 
 
+def test_previews_stay_out_of_the_task_manager_which_can_lose_them(gui, pair):
+    add(pair.pan, pair.ms)
+    tasks = QSignalSpy(QgsApplication.taskManager().taskAdded)
+    assert opened(gui, "sharpen").preview.after.band_count == 4 and not len(tasks)
+
+
 def test_a_change_cancels_a_stale_preview(gui, gate, pair):
     add(pair.pan, pair.ms)
     dialog, shown = opened(gui, "sharpen"), []
@@ -518,7 +527,7 @@ def registered(monkeypatch):
     QgsApplication.processingRegistry().providerById("bandfusion").refreshAlgorithms()
 
 
-def test_a_newly_registered_method_runs_everywhere(registered, gui, pair):
+def test_a_newly_registered_method_runs_everywhere(registered, gui, pair, monkeypatch):
     import processing
 
     pan, ms = add(pair.pan, pair.ms)
@@ -529,6 +538,7 @@ def test_a_newly_registered_method_runs_everywhere(registered, gui, pair):
     fused = read(processing.run("bandfusion:pansharpen", {**values, "WEIGHT": 0.9})["OUTPUT"])
     assert ergas(pair.truth, fused) < 0.5 * ergas(pair.truth, plain)
 
+    monkeypatch.setattr(comparing, "METHODS", {"high_pass": comparing.METHODS["high_pass"]})
     scores = workflows.compare(pair.ms, pair.pan).scores
     assert scores["high_pass"]["ERGAS"] < scores["cubic"]["ERGAS"]
 

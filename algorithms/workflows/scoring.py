@@ -9,15 +9,16 @@ from dataclasses import replace
 import numpy as np
 
 from ..core.dependencies import require
-from ..core.errors import FusionError, require_range
+from ..core.errors import FusionError
 from ..core.grid import SAME_GRID_RATIO, Window
 from ..core.image import Image
 from ..core.pair import Pair
 from ..core.progress import DEFAULT_PROGRESS, Progress, band_list
 from ..core.sensors import TYPICAL_GAIN
-from ..core.settings import MAX_RATIO, FusionOptions, LayerLike, PathLike
+from ..core.settings import DEFAULT_OPTIONS, FusionOptions, LayerLike, PathLike
 from ..core.sources import BandSubset, Crop
 from ..core.tiling import Tiling
+from ..declarations.scoring import RATIO
 from ..files.alignment import align, lower_label, shared_windows
 from ..files.bands import Band
 from ..files.encoding import Encoding
@@ -40,7 +41,7 @@ _HARMLESS_DISPLACEMENT = 0.5
 def _open_result(
     layer: LayerLike, other: Raster, progress: Progress, nodata: float | None
 ) -> Raster:
-    """Untagged zeros are not taken for fill: where there is ground to show, they are errors."""
+    """Opens a result to score. Its untagged zeros count as errors, and not as fill."""
     result = open_raster(layer, "fused", progress, nodata, zero_fill=False)
     if not result.usable:
         raise result.refusal("has no valid pixels; check its nodata value and bad-band list")
@@ -122,9 +123,15 @@ def quality(
         nodata: A value that marks gaps in both layers, besides their own tags.
         progress: The run's callbacks.
         tiling: Overrides the tiles' size and the number of threads.
+
+    Example:
+        >>> from bandfusion.algorithms.workflows import pansharpen
+        >>> scores = quality("truth.tif", pansharpen("pan.tif", "ms.tif", "sharp.tif"), ratio=4)
+        >>> scores.overall["ERGAS"] < 1.5, len(scores.per_band["PSNR"])
+        (True, 4)
     """
     progress, warnings = progress.recording()
-    require_range("ratio", ratio, 1, MAX_RATIO)
+    RATIO.check(ratio)
     if report:
         require("matplotlib")
     truth = open_layers(reference, "reference", progress, nodata)
@@ -194,8 +201,8 @@ def qnr(
     pan: LayerLike,
     *,
     report: PathLike | None = None,
-    sensor: str = "auto",
-    coregister: bool = True,
+    sensor: str = DEFAULT_OPTIONS.sensor,
+    coregister: bool = DEFAULT_OPTIONS.coregister,
     nodata: float | None = None,
     progress: Progress = DEFAULT_PROGRESS,
     tiling: Tiling | None = None,
@@ -212,6 +219,12 @@ def qnr(
         nodata: A value that marks gaps in all three layers, besides their own tags.
         progress: The run's callbacks.
         tiling: Overrides the tiles' size and the number of threads.
+
+    Example:
+        >>> from bandfusion.algorithms.workflows import pansharpen
+        >>> scores = qnr(pansharpen("pan.tif", "ms.tif", "sharp.tif"), "ms.tif", "pan.tif")
+        >>> scores["HQNR"] > 0.85
+        True
     """
     progress, warnings = progress.recording()
     inputs = open_pan_and_ms(
