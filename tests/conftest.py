@@ -77,6 +77,7 @@ def pytest_configure(config):
 
 def pytest_addoption(parser):
     parser.addoption("--without", help="switch off this stage of benchmarks/ablation")
+    parser.addoption("--repin", action="store_true", help="store the outputs of test_pins.py anew")
 
 
 @pytest.fixture(scope="session", autouse=True)

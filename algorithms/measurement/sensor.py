@@ -45,6 +45,9 @@ _CUBE_PIXELS = 12_000
 _RIDGE = 0.003
 _RESAMPLED_NOISE = 0.4  # resampling damps the finest grain, from which a guide's noise is measured
 _LEAST_NOISE = 0.003  # of a band's detail; less makes no difference, and none would divide by zero
+# Of a band's detail. A cube's guide is another sensor's, and what it alone shows must not take the
+# result further from the cube than plain enlargement lies.
+_MOST_CUBE_ERROR = 0.08
 _EVEN_ERROR = 0.5  # the share of a vendor's errors that lies on flat ground too
 _RINGING = 1.0  # sigma, coarse pixels; the caution is 1 there, and 0.1 at three quarters
 _LEAST_AGREEING = 0.2  # of a chip; with less, it is the comparison that is in doubt
@@ -143,7 +146,10 @@ class Sensor:
         errors = white_power(subspace.spectra, components, left, masks, geometry.sigma)
         errors -= noise**2 * np.square(subspace.basis).sum(axis=1)
         strength = gathered((cls.error_strength(sensor.contrast(c)) for c in chips), masks).mean()
-        return replace(sensor, noise=noise, errors=np.maximum(errors, 0) / strength)
+        # Under an unlike guide the blur is unsure, and what seems white may be sharp ground.
+        errors = errors * transfer.likeness
+        errors = np.clip(errors, 0, _MOST_CUBE_ERROR * energy if agreement else None) / strength
+        return replace(sensor, noise=noise, errors=errors)
 
     def evened(self, coarse: np.ndarray) -> np.ndarray:
         """The bands, or their components, as one Gaussian blur would have recorded them all."""

@@ -27,7 +27,7 @@ _WINDOW = 1.0
 _REACH = 5
 # Times the expected energy, from which a misfit is given back. Noise is the better known.
 _NOISE_OUTLIER = 3.0
-_ERROR_OUTLIER = 8.0
+_ERROR_OUTLIER = 6.0
 _BROAD_OUTLIER = 1.4  # times as much again, as a window holds few broad patterns
 _EVENING_DOUBT = 0.5  # of the energy of what evening the bands changes
 _RESAMPLED_CAUTION = 0.1
