@@ -3,7 +3,7 @@ PYTHON = scripts/in-qgis python
 # The quick tests that need no QGIS: a run of each method, reading, writing, failing, and the
 # examples in the docstrings.
 PORTABLE = $(patsubst %,tests/test_%.py,every_method blas tiling unpacking tables outputs overviews \
-	failures secrets handles product_readers examples)
+	failures secrets handles product_readers examples result)
 
 .PHONY: demo test test-old-stack test-windows lint zip bench bench-quality bench-alignment bench-sweeps checkpoints
 

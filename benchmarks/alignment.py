@@ -185,7 +185,7 @@ def field_error(found: np.ndarray, wanted: np.ndarray) -> float:
 def our_field(fine: np.ndarray, coarse: np.ndarray) -> np.ndarray:
     """In fine pixels, at each coarse one."""
     pair = Pair(Image.of(fine), Image.of(coarse), Geometry((RATIO, RATIO)))
-    displacement = measure_pair(pair, QUIET).displacement
+    displacement = measure_pair(pair, QUIET)[0].displacement
     return RATIO * displacement.on_grid(*(np.arange(side) for side in coarse.shape[1:]))
 
 

@@ -14,11 +14,11 @@ from scipy import ndimage, optimize
 from bandfusion.algorithms import workflows
 from bandfusion.algorithms.core.grid import Geometry, Window
 from bandfusion.algorithms.core.image import Image, mix_bands
-from bandfusion.algorithms.core.pair import Chip, Pair
+from bandfusion.algorithms.core.pair import Chip, Pair, Sample
 from bandfusion.algorithms.core.resample import Resampler
 from bandfusion.algorithms.methods.base import Scene
 from bandfusion.algorithms.methods.registry import METHODS
-from bandfusion.algorithms.pipeline.inputs import open_layers
+from bandfusion.algorithms.pipeline.opening import open_layers
 from bandfusion.algorithms.workflows import Progress
 from scripts.checkout import data_folder
 
@@ -76,8 +76,7 @@ class Case:
         numbers, guides = (np.arange(image.band_count) + 1 for image in (chip.coarse, chip.fine))
         scene = Scene(
             pair=Pair(chip.fine, chip.coarse, chip.geometry),
-            samples=[chip],
-            ground=[chip],
+            sample=Sample.of([chip]),
             nominal_sigma=_SIGMA,
             numbers=numbers,
             guide_numbers=guides,
@@ -89,7 +88,7 @@ class Case:
         return fitted(chip, chip.whole, _QUIET)
 
     def through_files(self, folder: Path, method: str) -> np.ndarray:
-        """The result of the whole road, measuring included."""
+        """The result of the whole pipeline, measuring included."""
         ratio, paths = self.chip.geometry.ratio, (folder / "hsi.tif", folder / "msi.tif")
         for path, image, size in zip(paths, (self.chip.coarse, self.chip.fine), (ratio, 1)):
             shape = image.data.shape[::-1]

@@ -14,11 +14,11 @@ from bandfusion.algorithms.core.delivery import FORMS
 from bandfusion.algorithms.core.image import erode
 from bandfusion.algorithms.core.pair import Chip
 from bandfusion.algorithms.core.resample import smooth
-from bandfusion.algorithms.methods.registry import METHODS
-from bandfusion.algorithms.pipeline.inputs import open_pan_and_ms
-from bandfusion.algorithms.pipeline.road import Plan
+from bandfusion.algorithms.pipeline.fitting import fit
+from bandfusion.algorithms.pipeline.planning import plan
+from bandfusion.algorithms.pipeline.request import Request
 from bandfusion.algorithms.quality.artefacts import artefacts
-from bandfusion.algorithms.workflows import FusionOptions, Progress
+from bandfusion.algorithms.workflows import Progress
 from scripts.checkout import data_folder
 
 from . import scenes
@@ -72,11 +72,9 @@ def real_pairs(data: Path) -> dict[str, tuple[Path, list[Path]]]:
 
 def fused_in_memory(method: str, pan: Path, ms: Sequence[Path]) -> tuple[np.ndarray, Chip]:
     """A method's whole result, and the measured pair that it was made from."""
-    inputs = open_pan_and_ms(pan, list(ms), FusionOptions(), QUIET)
-    fusion = Plan.of(inputs, METHODS[method], METHODS[method].settings()).fit(QUIET)
-    area = fusion.inputs.area
-    fused = fusion.tile(area, QUIET).with_bands(fusion.inputs.coarse.usable)
-    return fused.filled(), fusion.inputs.pair.chip(area)[0]
+    result = fit(plan(Request("pansharpening", ms, pan, method), QUIET), QUIET)
+    pair, area = result.main.pair, result.outline.area
+    return result.read(area).with_bands(pair.coarse.usable).filled(), pair.sources.chip(area)[0]
 
 
 def ndvi_shift(fused: np.ndarray, chip: Chip, red: int, nir: int) -> float:

@@ -11,8 +11,9 @@ from osgeo import gdal
 from bandfusion.algorithms import workflows
 from bandfusion.algorithms.core.image import Image
 from bandfusion.algorithms.methods.network import MODELS
-from bandfusion.algorithms.pipeline.inputs import Inputs, open_layers
 from bandfusion.algorithms.pipeline.measuring import measure
+from bandfusion.algorithms.pipeline.opening import open_layers
+from bandfusion.algorithms.pipeline.raster_pair import RasterPair
 from bandfusion.algorithms.quality.reference import score as score_images
 from bandfusion.algorithms.workflows import FusionOptions, Progress
 
@@ -128,8 +129,9 @@ def consistency(hsi: Path, msi: Path, output: Path) -> list[dict[str, float]]:
     fused = open_layers(output, "fused", Progress())
     bands = [replace(band, bad=not own.usable) for band, own in zip(coarse.bands, fused.bands)]
     coarse = replace(coarse, bands=bands)
-    inputs = measure(Inputs.align(fine, coarse, FusionOptions(), Progress()), Progress())
-    chip, _ = inputs.pair.chip(inputs.area)
+    options, progress = FusionOptions(), Progress()
+    inputs = measure(RasterPair.align(fine, coarse, options, progress), options, progress).pair
+    chip, _ = inputs.sources.chip(inputs.area)
     images = (
         fused.source.read(chip.whole).with_bands(coarse.usable).filled(),
         chip.resampler.cubic(chip.coarse.filled()),

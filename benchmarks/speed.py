@@ -16,8 +16,8 @@ from osgeo import gdal
 from bandfusion.algorithms import workflows
 from bandfusion.algorithms.core.tiling import blas_names, core_count
 from bandfusion.algorithms.files.overviews import factors
-from bandfusion.algorithms.methods.network import fitting
 from bandfusion.algorithms.methods.network.checkpoint import bundled
+from bandfusion.algorithms.methods.network.network import Network
 from bandfusion.algorithms.workflows import FusionOptions, Progress
 
 from . import large
@@ -80,7 +80,7 @@ def network(folder: Path) -> Rows:
     yield ["4096 x 4096", "Seconds", "Share of the matrix-product rate", "The same, by CPU time"]
     yield ["dccnp", wall, f"{flop / wall / rate / core_count():.0%}", f"{flop / cpu / rate:.0%}"]
 
-    def plain_torch(checkpoint: object, _progress: Progress) -> Callable[..., np.ndarray]:
+    def plain_torch(checkpoint: object) -> Callable[..., np.ndarray]:
         def infer(channels: np.ndarray, progress: Progress) -> np.ndarray:
             torch.set_num_threads(core_count())
             return inference(channels, progress)
@@ -88,7 +88,7 @@ def network(folder: Path) -> Rows:
         inference = TorchInference(checkpoint, "cpu")
         return infer
 
-    with mock.patch.object(fitting, "choose_inference", plain_torch):
+    with mock.patch(f"{Network.__module__}.inference_for", plain_torch):
         yield ["The same tiles through torch", seconds(partial(workflows.dccnp, *files)), "", ""]
 
 

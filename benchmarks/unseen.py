@@ -16,9 +16,9 @@ import numpy as np
 from bandfusion.algorithms.core.delivery import FORMS
 from bandfusion.algorithms.methods.network import MODELS
 from bandfusion.algorithms.methods.network import checkpoint as checkpoints
-from bandfusion.algorithms.methods.network.checking import Trial
 from bandfusion.algorithms.methods.network.checkpoint import Checkpoint
-from bandfusion.algorithms.pipeline.inputs import open_pan_and_ms
+from bandfusion.algorithms.methods.network.scoring import Trial
+from bandfusion.algorithms.pipeline.opening import open_pan_and_ms
 from bandfusion.algorithms.workflows import FusionOptions, Progress, pairs_in
 from bandfusion.algorithms.workflows.learning import grounds_of
 from scripts.checkout import data_folder

@@ -14,7 +14,6 @@ from bandfusion.algorithms.core.grid import Window
 from bandfusion.algorithms.core.settings import NO_TABLES
 from bandfusion.algorithms.methods.cnbtd.settings import PAPER_CNBTD
 from bandfusion.algorithms.methods.registry import METHODS
-from bandfusion.algorithms.pipeline.planning import plan_sharpening
 from bandfusion.algorithms.pipeline.previewing import Previews
 from bandfusion.algorithms.workflows import FusionOptions, Progress
 from bandfusion.algorithms.workflows.sharpening import sharpening_request
@@ -29,9 +28,9 @@ def _previewed(
     previews: Previews, files: Sequence[Path], method: str, **settings: object
 ) -> tuple[float, float]:
     """The seconds that a check and its preview take, and those that it foretells for a run."""
-    request = sharpening_request(method, settings, FusionOptions(), NO_TABLES)
+    request = sharpening_request(*files, method, settings, FusionOptions(), NO_TABLES)
     began = time.perf_counter()
-    checked = previews.check(partial(plan_sharpening, *files, request), files, None, _QUIET)
+    checked = previews.check(request, None, _QUIET)
     shown = previews.preview(checked, None, 160 if method == "cnbtd" else 256, _QUIET)
     return time.perf_counter() - began, shown.seconds(checked.summary)
 

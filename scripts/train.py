@@ -15,7 +15,7 @@ from bandfusion.algorithms.methods.network.checkpoint import load
 from bandfusion.algorithms.methods.network.training.ground import Examples, Ground
 from bandfusion.algorithms.methods.network.training.recipes import Recipe
 from bandfusion.algorithms.methods.network.training.trainer import untrained
-from bandfusion.algorithms.pipeline.inputs import open_layers, open_pan_and_ms
+from bandfusion.algorithms.pipeline.opening import open_layers, open_pan_and_ms
 from bandfusion.algorithms.workflows import FusionOptions, Progress, pairs_in
 from bandfusion.algorithms.workflows.learning import grounds_of
 

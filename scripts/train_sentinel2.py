@@ -12,10 +12,10 @@ from bandfusion.algorithms.methods.network.architecture import plain
 from bandfusion.algorithms.methods.network.checkpoint import load
 from bandfusion.algorithms.methods.network.training.recipes import Recipe
 from bandfusion.algorithms.methods.network.training.trainer import untrained
-from bandfusion.algorithms.methods.sentinel2.bands import BANDS
-from bandfusion.algorithms.methods.sentinel2.encoding import CONDITIONS, INPUTS, RATIO, TASK
-from bandfusion.algorithms.methods.sentinel2.examples import Examples
-from bandfusion.algorithms.pipeline.inputs import open_layers
+from bandfusion.algorithms.methods.sentinel2.bands import BANDS, RATIO
+from bandfusion.algorithms.methods.sentinel2.channels import CONDITIONS, INPUTS, TASK
+from bandfusion.algorithms.methods.sentinel2.examples import Sentinel2Examples
+from bandfusion.algorithms.pipeline.opening import open_layers
 from bandfusion.algorithms.workflows import Progress
 
 from .schedule import train_into
@@ -61,7 +61,7 @@ def main() -> None:
     if arguments.start:
         start, recipe = load(arguments.start, TASK), FURTHER
     recipe = replace(recipe, steps=arguments.steps or recipe.steps)
-    train_into(arguments.output, start, Examples(scenes), recipe)
+    train_into(arguments.output, start, Sentinel2Examples(scenes), recipe)
 
 
 if __name__ == "__main__":

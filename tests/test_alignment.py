@@ -26,7 +26,7 @@ from bandfusion.algorithms.core.image import Image
 from bandfusion.algorithms.core.pair import Pair
 from bandfusion.algorithms.core.splines import Spline
 from bandfusion.algorithms.core.warping import Guide, at_fine_positions
-from bandfusion.algorithms.measurement.measurement import Verdict, measure_pair
+from bandfusion.algorithms.measurement.measurement import Outcome, measure_pair
 from bandfusion.algorithms.workflows import CnbtdSettings, FusionOptions, Progress, Tiling
 
 SIDE = 192
@@ -69,7 +69,7 @@ def pair_of(fine, coarse):
 
 
 def measured(fine, coarse):
-    return measure_pair(pair_of(fine, coarse), Progress())
+    return measure_pair(pair_of(fine, coarse), Progress())[0]
 
 
 def errors(found, field, image=TRUTH):
@@ -114,7 +114,7 @@ def test_the_inverse_of_a_field_leads_back():
 
 def test_an_aligned_pair_stays_untouched():
     found = measured(PAN, seen(TRUTH))
-    assert found.verdict is Verdict.MATCHED and found.displacement.is_zero and not found.guide
+    assert found.outcome is Outcome.MATCHED and found.displacement.is_zero and not found.guide
 
 
 @pytest.mark.parametrize(("side", "shift"), [(192, (46, -21.5)), (1024, (-250.5, 256))])
@@ -149,7 +149,7 @@ def test_a_quick_warp_is_followed_on_a_larger_scene():
 
 def test_the_guide_restores_what_interpolation_misplaces():
     pair = pair_of(PAN, seen(TRUTH, warp))
-    found = measure_pair(pair, Progress())
+    found, _ = measure_pair(pair, Progress())
     wanted = seen(TRUTH, lambda *_: 4 * np.reshape(found.displacement.shift, (2, 1, 1)))
     plain, guided = (
         at_fine_positions(pair, found.displacement, guide).coarse.read(Window(0, 0, 48, 48)).data
@@ -222,7 +222,7 @@ def test_the_motion_of_clouds_between_bands_is_no_displacement():
 
     late = reduce(at([1.8, 2.1]), 2)
     moving, resting = (
-        measure_pair(Pair(Image.of(fine), Image.of(late), Geometry((2, 2))), Progress())
+        measure_pair(Pair(Image.of(fine), Image.of(late), Geometry((2, 2))), Progress())[0]
         for fine in (at([0, 0.5, 1]), at([0.5, 0.5, 0.5]))
     )
     assert moving.displacement.is_zero and resting.displacement.largest > 0.7
@@ -236,7 +236,7 @@ def test_ground_under_mostly_cloud_is_not_moved_by_the_clouds_parallax():
 
 @pytest.mark.parametrize("seed", range(8, 14))
 def test_no_field_bends_unrelated_images_into_a_match(seed):
-    assert measured(PAN, seen(ground(SIDE, seed=seed))).verdict is Verdict.MISMATCHED
+    assert measured(PAN, seen(ground(SIDE, seed=seed))).outcome is Outcome.MISMATCHED
 
 
 def test_a_little_land_in_open_water_is_enough():
@@ -365,7 +365,7 @@ def test_an_uncorrected_displacement_is_warned_of(pair):
 
 def test_an_enlarged_image_is_found_at_a_far_shift():
     ms = ndimage.zoom(reduce(TRUTH, shift=(24, -20)), (1, 4, 4), mode="reflect", grid_mode=True)
-    found = measure_pair(Pair(Image.of(PAN), Image.of(ms), Geometry((1, 1))), Progress())
+    found, _ = measure_pair(Pair(Image.of(PAN), Image.of(ms), Geometry((1, 1))), Progress())
     assert found.enlargement == 4
     assert 4 * np.array(found.displacement.shift) == pytest.approx((24, -20), abs=0.2)
 

@@ -27,9 +27,11 @@ from support import CubeScene, PanScene, X, Y, ergas, grid, leftovers, read, wai
 
 import bandfusion
 from bandfusion.algorithms import workflows
+from bandfusion.algorithms.core.progress import reader_progress
 from bandfusion.algorithms.estimation.kernels import Kernels
 from bandfusion.algorithms.methods.registry import METHODS
-from bandfusion.algorithms.pipeline import road
+from bandfusion.algorithms.pipeline import previewing
+from bandfusion.algorithms.pipeline.fit import FittedStep
 from bandfusion.algorithms.workflows import comparing
 from bandfusion.plugin.dialogs import fusion_dialog
 
@@ -61,18 +63,18 @@ def gui(plugin, qgis_iface, qgis_new_project, monkeypatch):
 @pytest.fixture
 def gate(monkeypatch):
     """Holds every fusion at its first tile while it is closed, so that tests can act mid-run."""
-    is_open, reached, tile = threading.Event(), threading.Event(), road.Fusion.tile
+    is_open, reached, tile = threading.Event(), threading.Event(), FittedStep.tile
 
-    def held(fusion, window, progress):
+    def held(step, window):
         assert is_open.is_set() or threading.current_thread() is not threading.main_thread()
         reached.set()
         while not is_open.wait(0.01):
-            progress.check()
-        return tile(fusion, window, progress)
+            reader_progress().check()
+        return tile(step, window)
 
     is_open.set()
     is_open.reached = reached
-    monkeypatch.setattr(road.Fusion, "tile", held)
+    monkeypatch.setattr(FittedStep, "tile", held)
     yield is_open
     is_open.set()
 
@@ -388,8 +390,8 @@ def calls(monkeypatch):
     def counted(name, step):
         return lambda *arguments, **keywords: taken.append(name) or step(*arguments, **keywords)
 
-    for name in ("_measured", "_fitted"):
-        monkeypatch.setattr(road.Plan, name, counted(name[1:], getattr(road.Plan, name)))
+    for name, step in (("measured", "measure_step"), ("fitted", "fit_step")):
+        monkeypatch.setattr(previewing, step, counted(name, getattr(previewing, step)))
     monkeypatch.setattr(Kernels, "among", counted("prepared", Kernels.among))
     return taken
 

@@ -41,7 +41,7 @@ def texture(shape, sigma, seed=0):
 
 def predicted(fine, truth):
     kernels = Kernels.among(fine.reshape(len(fine), -1), np.ones(len(fine)), 0)
-    prediction = Prediction.fit([chip_of(fine, truth)], 0, kernels, Progress())
+    prediction = Prediction.fit([chip_of(fine, truth)], kernels, Progress())
     found = np.tensordot(prediction.slopes, prediction.guides(fine), 1) + prediction.bent(fine)
     return found + (truth - found).mean(axis=(1, 2), keepdims=True)
 

@@ -12,7 +12,7 @@ from bandfusion.algorithms.core.degradation import simulate
 from bandfusion.algorithms.core.delivery import FORMS, Delivery
 from bandfusion.algorithms.core.grid import Geometry
 from bandfusion.algorithms.core.image import Image
-from bandfusion.algorithms.core.pair import Chip
+from bandfusion.algorithms.core.pair import Chip, Sample
 from bandfusion.algorithms.core.progress import Progress
 from bandfusion.algorithms.measurement.sensor import Sensor
 from bandfusion.algorithms.methods.estimator import guide
@@ -33,7 +33,7 @@ def delivered(delivery, truth=TRUTH):
 
 
 def fitted(chip):
-    return Estimator.fit([chip], Sensor.measure([chip]))
+    return Estimator.fit([chip], Sensor.measure(Sample.of([chip])))
 
 
 def sharpened(chip):
@@ -41,7 +41,7 @@ def sharpened(chip):
 
 
 def softness_of(chip):
-    return guide.softness([chip], Sensor.measure([chip]), SIGMA)
+    return guide.softness([chip], Sensor.measure(Sample.of([chip])), SIGMA)
 
 
 def noise(shape, deviation, seed=0):
@@ -91,8 +91,8 @@ def test_calm_ground_gets_no_pattern():
 def test_denoising_keeps_the_band_means():
     truth = (TRUTH / 300) ** 3 * (1 + noise(TRUTH.shape, 0.2))
     chip = delivered(FORMS["nearest"], truth)
-    layers = fitted(chip).layers(chip)
-    means = layers.subspace.decode(layers.base).mean(axis=(1, 2))
+    estimate = fitted(chip).estimate(chip)
+    means = estimate.subspace.decode(estimate.base).mean(axis=(1, 2))
     assert means == pytest.approx(chip.coarse.data.mean(axis=(1, 2)), rel=2e-3)
 
 
@@ -185,9 +185,9 @@ def test_noise_in_the_ms_is_filtered_out():
 
 
 def test_a_wide_blur_of_a_resampled_image_is_undone_with_caution():
-    def caution(delivery):
+    def regularisation(delivery):
         geometry = Geometry((4, 4), sigma=0.75)
         chip = simulate(Image.of(PAN), Image.of(TRUTH), geometry, delivery).chip
-        return Sensor.measure([chip]).reconciled(chip).geometry.caution
+        return Sensor.measure(Sample.of([chip])).reconciled(chip).geometry.regularisation
 
-    assert caution(None) < 0.005 and 0.05 < caution(FORMS["cubic"]) < 0.15
+    assert regularisation(None) < 0.005 and 0.05 < regularisation(FORMS["cubic"]) < 0.15

@@ -10,7 +10,7 @@ from support import CubeScene, Log, PanScene, ergas, grid, psnr, read, reduce, w
 
 from bandfusion.algorithms import workflows
 from bandfusion.algorithms.core.grid import Window
-from bandfusion.algorithms.pipeline.inputs import open_pan_and_ms
+from bandfusion.algorithms.pipeline.opening import open_pan_and_ms
 from bandfusion.algorithms.workflows import CnbtdSettings, FusionOptions, Progress, Tiling
 
 QUICK = CnbtdSettings(4, 8, iterations=5)

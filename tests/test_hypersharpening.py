@@ -10,7 +10,7 @@ from support import Log, grid, ground, read, reduce, write
 from bandfusion.algorithms import workflows
 from bandfusion.algorithms.core.grid import Geometry, Window
 from bandfusion.algorithms.core.image import Image
-from bandfusion.algorithms.core.pair import Chip
+from bandfusion.algorithms.core.pair import Chip, Sample
 from bandfusion.algorithms.core.progress import Progress
 from bandfusion.algorithms.core.resample import high_pass
 from bandfusion.algorithms.core.settings import FusionOptions
@@ -28,7 +28,7 @@ def chip_of(guides, coarse):
 
 
 def fitted(chip):
-    return Estimator.fit([chip], Sensor.measure([chip]))
+    return Estimator.fit([chip], Sensor.measure(Sample.of([chip])))
 
 
 def sharpened(chip):

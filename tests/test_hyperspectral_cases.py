@@ -9,7 +9,7 @@ from support import CubeScene, Log, grid, ground, psnr, read, reduce, refusal, s
 from bandfusion.algorithms import workflows
 from bandfusion.algorithms.core.grid import Geometry
 from bandfusion.algorithms.core.image import Image
-from bandfusion.algorithms.core.pair import Chip, Pair
+from bandfusion.algorithms.core.pair import Chip, Pair, Sample
 from bandfusion.algorithms.measurement.sensor import Sensor
 from bandfusion.algorithms.methods.base import Scene
 from bandfusion.algorithms.methods.registry import METHODS
@@ -41,8 +41,7 @@ def fitted(chip, method="regression", progress=QUIET, **settings):
     numbers, guides = (np.arange(image.band_count) + 1 for image in (chip.coarse, chip.fine))
     scene = Scene(
         pair=Pair(chip.fine, chip.coarse, chip.geometry),
-        samples=[chip],
-        ground=[chip],
+        sample=Sample.of([chip]),
         nominal_sigma=chip.geometry.sigma,
         numbers=numbers,
         guide_numbers=guides,
@@ -115,7 +114,7 @@ def test_what_only_one_image_shows_gets_no_detail_and_spoils_nothing(kind, layer
 def test_the_disagreement_maps_a_shadow_and_nothing_else():
     other, inside = changed("shadow")
     chip = chip_of(reduce(TRUTH), seen(other))
-    found = Sensor.measure([chip]).agreement.disagreement(chip)
+    found = Sensor.measure(Sample.of([chip])).agreement.disagreement(chip)
     cover = reduce(inside[None].astype("f"))[0]
     assert found[cover > 0.9].min() > 0.5 and found[cover < 0.001].max() < 0.1
 

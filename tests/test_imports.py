@@ -64,7 +64,7 @@ def test_every_module_is_in_a_layer_and_imports_only_from_below():
 def test_no_modules_load_one_another():
     loading = {name: set(imports(FILES[name], ast.iter_child_nodes)) for name in GRAPH}
     order = list(TopologicalSorter(loading).static_order())
-    assert order.index("algorithms.core.grid") < order.index("algorithms.pipeline.road")
+    assert order.index("algorithms.core.grid") < order.index("algorithms.pipeline.fitting")
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from bandfusion.algorithms.core.image import Image
 from bandfusion.algorithms.core.progress import Progress
 from bandfusion.algorithms.core.sources import Derived
 from bandfusion.algorithms.core.tiling import Tiling, in_parallel
-from bandfusion.algorithms.methods.sentinel2.fitting import Sharpener
+from bandfusion.algorithms.methods.network.network import Network
 from bandfusion.algorithms.pipeline.margins import SharedMargins
 
 
@@ -45,13 +45,13 @@ def test_each_pixel_is_made_once_in_any_order_and_nothing_is_left():
 
 
 def test_the_60_m_step_adds_nothing_to_the_networks_work(tmp_path, monkeypatch):
-    scene, areas, call = Tile(tmp_path, 648), [], Sharpener.__call__
+    scene, areas, call = Tile(tmp_path, 648), [], Network.__call__
 
     def counted(network, chip, window, progress):
         areas.append(window.area)
         return call(network, chip, window, progress)
 
-    monkeypatch.setattr(Sharpener, "__call__", counted)
+    monkeypatch.setattr(Network, "__call__", counted)
     progress = Progress(log=lambda _: areas.clear())
     workflows.sharpen(scene.stacks, scene.out, tiling=Tiling(324, 2), progress=progress)
     assert 1 <= sum(areas) / 648**2 < 1.15

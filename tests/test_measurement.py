@@ -56,8 +56,8 @@ def test_consensus_marks_the_edge_of_a_cloud_in_one_image_and_nothing_else():
 
 def test_a_measurement_leaves_the_cloud_out_of_its_ground_and_its_blur():
     chip = chip_of(with_cloud(PAN), reduce(TRUTH, sigma=0.6))
-    found = measure_pair(Pair(chip.fine, chip.coarse, chip.geometry), Progress())
+    _, found = measure_pair(Pair(chip.fine, chip.coarse, chip.geometry), Progress())
     assert found.blur.sigma == pytest.approx(0.6, abs=0.02)
     assert 0.02 < found.disagreement < 0.12
-    assert found.samples[0].trusted.all()
-    assert found.ground[0].trusted.mean() == pytest.approx(1 - found.disagreement)
+    assert found.chips[0].trusted.all()
+    assert found.inliers[0].trusted.mean() == pytest.approx(1 - found.disagreement)

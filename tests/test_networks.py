@@ -17,7 +17,7 @@ from bandfusion.algorithms import workflows
 from bandfusion.algorithms.core import dependencies
 from bandfusion.algorithms.core.delivery import FORMS
 from bandfusion.algorithms.core.grid import Geometry
-from bandfusion.algorithms.methods.network import MODELS, fitting
+from bandfusion.algorithms.methods.network import MODELS, fitting, inference
 from bandfusion.algorithms.methods.network import checkpoint as checkpoints
 from bandfusion.algorithms.methods.network.architecture import ARCHITECTURES, plain
 from bandfusion.algorithms.methods.network.numpy_network import NumpyInference
@@ -162,12 +162,8 @@ def test_numpy_and_torch_agree(model):
 
 @pytest.mark.conda
 def test_a_whole_run_through_torch_equals_numpys(pair, monkeypatch):
-    from bandfusion.algorithms.methods.network.torch_network import TorchInference
-
     ours = read(workflows.dccnp(pair.pan, pair.ms, pair.out))
-    monkeypatch.setattr(
-        fitting, "choose_inference", lambda checkpoint, _: TorchInference(checkpoint, "cpu")
-    )
+    monkeypatch.setattr(inference, "usable_gpu", lambda: ("cpu", ""))
     np.testing.assert_allclose(
         read(workflows.dccnp(pair.pan, pair.ms, pair.out)), ours, atol=1e-4 * np.ptp(ours)
     )

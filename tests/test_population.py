@@ -91,7 +91,7 @@ def test_a_thermal_band_gets_no_stripes_from_its_guides(data, tmp_path):
 def test_the_near_infrared_under_its_own_colours_is_not_moved(data, name):
     bands = pixels(data / f"sharp/naip_ca_{name}.tif")
     pair = Pair(Image.of(bands[:3]), Image.of(reduce(bands[3:])), Geometry((4, 4)))
-    assert measure_pair(pair, QUIET).displacement.is_zero
+    assert measure_pair(pair, QUIET)[0].displacement.is_zero
 
 
 def test_a_warning_names_its_bands(tmp_path):

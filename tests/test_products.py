@@ -27,7 +27,7 @@ from bandfusion.algorithms.files.products import FILE_FILTER, is_product
 from bandfusion.algorithms.files.products.images import open_group
 from bandfusion.algorithms.files.products.metadata import MAX_BYTES, Metadata, ProductError
 from bandfusion.algorithms.files.products.opening import open_any
-from bandfusion.algorithms.pipeline.inputs import open_layers
+from bandfusion.algorithms.pipeline.opening import open_layers
 from scripts.checkout import ROOT
 
 RED, GREEN, BLUE = gdal.GCI_RedBand, gdal.GCI_GreenBand, gdal.GCI_BlueBand

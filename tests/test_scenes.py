@@ -15,7 +15,7 @@ from bandfusion.algorithms.core.grid import Window
 from bandfusion.algorithms.core.settings import FusionOptions
 from bandfusion.algorithms.core.tiling import Tiling
 from bandfusion.algorithms.files.rpc import Rpc
-from bandfusion.algorithms.pipeline.inputs import open_each
+from bandfusion.algorithms.pipeline.opening import open_each
 
 METRES = {"02": 10, "03": 10, "04": 10, "05": 20, "06": 20, "07": 20, "08": 10, "8A": 20}
 METRES.update({"11": 20, "12": 20})

@@ -10,14 +10,14 @@ from bandfusion.algorithms import workflows
 from bandfusion.algorithms.core.delivery import Delivery
 from bandfusion.algorithms.core.grid import Geometry
 from bandfusion.algorithms.core.image import Image
-from bandfusion.algorithms.core.pair import Chip
+from bandfusion.algorithms.core.pair import Chip, Sample
 from bandfusion.algorithms.measurement.blur import measure_blur
 from bandfusion.algorithms.measurement.sensor import Sensor
 from bandfusion.algorithms.workflows import FusionOptions, Progress
 
 
 def transfer_of(chip):
-    return Sensor.measure([chip]).transfer
+    return Sensor.measure(Sample.of([chip])).transfer
 
 
 def blur_of(chip):
@@ -64,7 +64,7 @@ def test_a_bands_own_shift_and_blur_are_found_and_taken_out():
     ms = reduce(truth)
     ms[1], ms[5] = reduce(truth[1:2], shift=(0.4, 0))[0], reduce(truth[5:6], sigma=0.55)[0]
     chip = chip_of(ms, truth.mean(axis=0))
-    down, across, blur = Sensor.measure([chip]).matching.amounts
+    down, across, blur = Sensor.measure(Sample.of([chip])).matching.amounts
     assert down[1] - np.median(down) == pytest.approx(-0.1, abs=0.03)
     # Half the variance, and more where the pixel's own Laplacian falls short of the true one.
     assert 1 < (blur[5] - np.median(blur)) / ((SIGMA**2 - 0.55**2) / 2) < 1.7
@@ -95,7 +95,7 @@ def test_unrelated_images_keep_about_the_nominal_blur():
 def test_both_images_noise_is_measured():
     deviations = np.array([4.0, 8, 12, 16])
     ms = reduce(TRUTH) + noise((4, 64, 64), 1) * deviations[:, None, None]
-    sensor = Sensor.measure([chip_of(ms, PAN + noise(PAN.shape, 12, 1))])
+    sensor = Sensor.measure(Sample.of([chip_of(ms, PAN + noise(PAN.shape, 12, 1))]))
     assert sensor.guide_noise == pytest.approx([12], rel=0.1)
     assert sensor.noise[1:] == pytest.approx(deviations[1:], rel=0.25)
 
@@ -103,7 +103,7 @@ def test_both_images_noise_is_measured():
 def test_resampling_errors_are_measured_and_not_taken_for_ground():
     def errors(delivery):
         chip = delivered(delivery)
-        found = Sensor.measure([chip]).error_variance(chip).mean()
+        found = Sensor.measure(Sample.of([chip])).error_variance(chip).mean()
         return found, np.var(chip.coarse.data - chip.resampler.down(TRUTH))
 
     found, true = errors(Delivery(order=0, noise=0))

@@ -9,19 +9,18 @@ from support import Log, ergas, grid, ground, read, reduce, spectral_tags, write
 from bandfusion.algorithms import workflows
 from bandfusion.algorithms.core.grid import Geometry, Window
 from bandfusion.algorithms.core.image import Image
-from bandfusion.algorithms.core.pair import Chip, Pair
+from bandfusion.algorithms.core.pair import Chip, Pair, Sample
 from bandfusion.algorithms.core.progress import Progress
 from bandfusion.algorithms.core.tiling import Tiling
 from bandfusion.algorithms.measurement.blur import measure_blur
 from bandfusion.algorithms.measurement.sensor import Sensor
 from bandfusion.algorithms.methods.estimator.estimator import Estimator
 from bandfusion.algorithms.methods.network.checkpoint import bundled
-from bandfusion.algorithms.methods.network.numpy_network import NumpyInference
 from bandfusion.algorithms.methods.registry import METHODS
 from bandfusion.algorithms.methods.sentinel2 import fitting
 from bandfusion.algorithms.methods.sentinel2.bands import Layout
-from bandfusion.algorithms.methods.sentinel2.encoding import TASK, Encoding
-from bandfusion.algorithms.methods.sentinel2.examples import Examples
+from bandfusion.algorithms.methods.sentinel2.channels import TASK, Sentinel2Channels
+from bandfusion.algorithms.methods.sentinel2.examples import Sentinel2Examples
 from bandfusion.algorithms.methods.sentinel2.reduction import Reduction
 from benchmarks.sentinel2 import Reduced
 
@@ -47,11 +46,9 @@ def sharpen(folder, coarse=COARSE, bands=TWENTY, guides=GUIDES, order=TEN, log=N
 def unguarded(chip, layout):
     """The linear estimate, and that with the network."""
     chip = chip.with_blur(measure_blur([chip], 0.49, (0.25, 0.9), Progress()).sigma)
-    sensor = Sensor.measure([chip])
-    linear, encoding = Estimator.fit([chip], sensor), Encoding.of([chip], sensor, layout)
-    checkpoint = fitting.bundled("sentinel2", TASK)
-    inference = NumpyInference(checkpoint.conditioned(encoding.conditions))
-    network = fitting.Sharpener(linear, encoding, checkpoint.architecture, inference)
+    sensor = Sensor.measure(Sample.of([chip]))
+    linear, channels = Estimator.fit([chip], sensor), Sentinel2Channels.of([chip], sensor, layout)
+    network = fitting.Network(fitting.bundled("sentinel2", TASK), linear, channels, 1, 144)
     return [fitted(chip, chip.whole, Progress()) for fitted in (linear, network)]
 
 
@@ -153,7 +150,9 @@ def test_a_scene_too_small_to_check_on_is_still_sharpened(tmp_path):
 
 def test_examples_repeat_and_score_only_the_bands_given():
     guides, bands = np.split(ground(200, 10), [4])
-    examples = Examples([Pair(Image.of(guides), Image.of(reduce(bands, 2)), Geometry((2, 2)))])
+    examples = Sentinel2Examples(
+        [Pair(Image.of(guides), Image.of(reduce(bands, 2)), Geometry((2, 2)))]
+    )
     drawn = [examples(number) for number in range(8)]
     assert np.array_equal(drawn[3].inputs, examples(3).inputs)
     assert any(not example.metric.diagonal().all() for example in drawn)

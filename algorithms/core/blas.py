@@ -44,7 +44,7 @@ def matmul(a: np.ndarray, b: np.ndarray, out: np.ndarray | None = None) -> np.nd
     multiply = _through_scipy(a, b, out)
     if not multiply:
         a, b = (x.astype(dtype, copy=False) for x in (a, b))
-        a, b = (x if _Layout(*_layout(x)).form else x.copy() for x in (a, b))
+        a, b = (x if _Strides(*_layout(x)).form else x.copy() for x in (a, b))
         multiply = _through_scipy(a, b, out)
     if multiply:
         multiply()
@@ -73,7 +73,7 @@ def _product_shape(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...]:
     return (*np.broadcast_shapes(a[:-2], b[:-2]), a[-2], b[-1])
 
 
-class _Layout(NamedTuple):
+class _Strides(NamedTuple):
     """How a stack of matrices lies in memory."""
 
     shape: tuple[int, ...]
@@ -103,7 +103,7 @@ class _Layout(NamedTuple):
 
 
 def _layout(array: np.ndarray) -> tuple[Any, ...]:
-    """The fields of a `_Layout`, which takes longer to make."""
+    """The fields of a `_Strides`, which takes longer to make."""
     return array.shape, array.strides, array.dtype, array.flags.aligned
 
 
@@ -120,7 +120,7 @@ def _through_scipy(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> Callable[[]
 @lru_cache(maxsize=2048)
 def _product_for(*layouts: tuple[Any, ...]) -> Callable[..., None] | None:
     """A function of three addresses. Working it out takes longer than many a product."""
-    a, b, out = (_Layout(*fields) for fields in layouts)
+    a, b, out = (_Strides(*fields) for fields in layouts)
     if a.shape[-1] != b.shape[-2] or out.shape != _product_shape(a.shape, b.shape):
         raise ValueError(f"matmul: mismatch of {a.shape} @ {b.shape} and its output {out.shape}")
     forms = [form for layout in (a, b, out) if (form := layout.form)]

@@ -110,14 +110,14 @@ class Geometry:
     """How coarse pixels see the fine grid. Pairs are (row, column).
 
     `step` is a coarse pixel's size and `origin` the coarse image's corner, both in fine pixels.
-    `sigma` is the Gaussian blur of the coarse sensor, in coarse pixels. `caution` holds back the
-    undoing of that blur: noise is amplified at most about 1 / (4 sqrt(caution)) times on each axis.
+    `sigma` is the Gaussian blur of the coarse sensor, in coarse pixels. `regularisation`, r, holds
+    back the undoing of that blur: noise grows at most about 1 / (4 sqrt(r)) times on each axis.
     """
 
     step: tuple[float, float]
     origin: tuple[float, float] = (0.0, 0.0)
     sigma: float = sigma_for_gain(TYPICAL_GAIN)
-    caution: float = 0.003
+    regularisation: float = 0.003
 
     @property
     def ratio(self) -> float:

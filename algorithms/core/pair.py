@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -239,6 +239,34 @@ class Chip:
             geometry=geometry.between(self.whole, inside),
             coarse_corner=(self.coarse_corner[0] + inside.row, self.coarse_corner[1] + inside.col),
         )
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The bounded part of a pair on which it is measured and a method is fitted.
+
+    Attributes:
+        chips: Spread over the overlap.
+        inliers: The same chips, with gaps where the two images disagree, as under a cloud.
+        searched: Whether they are the most textured ones, as an even sample showed too little.
+    """
+
+    chips: Sequence[Chip]
+    inliers: Sequence[Chip]
+    searched: bool = False
+
+    @classmethod
+    def of(cls, chips: Sequence[Chip]) -> Sample:
+        """The sample in which these chips are all inliers."""
+        return cls(chips, chips)
+
+    @property
+    def disagreement(self) -> float:
+        """The share of the chips that is no inlier."""
+        return 1 - trusted_count(self.inliers) / trusted_count(self.chips)
+
+    def mapped(self, change: Callable[[Chip], Chip]) -> Sample:
+        return replace(self, chips=[*map(change, self.chips)], inliers=[*map(change, self.inliers)])
 
 
 def trusted_count(chips: Sequence[Chip]) -> int:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from itertools import count, groupby
 from pathlib import Path
@@ -79,6 +81,23 @@ class Progress:
 
 
 DEFAULT_PROGRESS = Progress()
+
+_READER: ContextVar[Progress] = ContextVar("reader")
+
+
+@contextmanager
+def reading(progress: Progress) -> Iterator[None]:
+    """Lets `progress` cancel the sources that are read within, whoever opened or fitted them."""
+    token = _READER.set(progress)
+    try:
+        yield
+    finally:
+        _READER.reset(token)
+
+
+def reader_progress(otherwise: Progress = DEFAULT_PROGRESS) -> Progress:
+    """The progress of whoever is `reading` on this thread."""
+    return _READER.get(otherwise)
 
 
 def once(tell: Callable[[str], object]) -> Callable[[str], object]:

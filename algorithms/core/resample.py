@@ -207,7 +207,7 @@ class Axis:
     step: float
     origin: float
     sigma: float
-    caution: float
+    regularisation: float
 
     @property
     def coarse_centres(self) -> np.ndarray:
@@ -234,12 +234,12 @@ class Axis:
     def up(self) -> np.ndarray:
         """Interpolation after a short filter that makes reducing the result give the input back.
 
-        At frequencies where caution prevails, the filter's gain tends to 1.
+        At frequencies where regularisation prevails, the filter's gain tends to 1.
         """
         interpolate = self.lanczos()
         round_trip = matmul(self.down(), interpolate)
         differences = np.diff(np.eye(self.coarse), axis=0)
-        penalty = self.caution * matmul(differences.T, differences)
+        penalty = self.regularisation * matmul(differences.T, differences)
         inverse = linalg.solve(matmul(round_trip.T, round_trip) + penalty, round_trip.T + penalty)
         inverse = np.triu(np.tril(inverse, _INVERSE_REACH), -_INVERSE_REACH)
         inverse[np.diag_indices(self.coarse)] += 1 - inverse.sum(axis=1)
@@ -267,7 +267,7 @@ class Resampler:
     def axes(self) -> tuple[Axis, Axis]:
         geometry = self.geometry
         rows, cols = (
-            Axis(fine, coarse, step, round(origin, 7), geometry.sigma, geometry.caution)
+            Axis(fine, coarse, step, round(origin, 7), geometry.sigma, geometry.regularisation)
             for fine, coarse, step, origin in zip(
                 self.fine_shape, self.coarse_shape, geometry.step, geometry.origin
             )

@@ -80,7 +80,7 @@ class Clue:
 
 
 @dataclass(frozen=True)
-class Sensor:
+class SensorPreset:
     """A preset.
 
     Attributes:
@@ -196,7 +196,7 @@ def common_band(name: str, wavelengths: Sequence[float]) -> int | None:
     return min(near, key=lambda index: abs(wavelengths[index] - centre), default=None)
 
 
-def marked_sensor(text: str) -> Sensor | None:
+def marked_sensor(text: str) -> SensorPreset | None:
     """The one sensor that a file's or a platform's name speaks of."""
     marked = [
         sensor
@@ -206,13 +206,13 @@ def marked_sensor(text: str) -> Sensor | None:
     return marked[0] if len(marked) == 1 else None
 
 
-def _load() -> dict[str, Sensor]:
+def _load() -> dict[str, SensorPreset]:
     def bands(entries: Mapping[str, Sequence[float]]) -> dict[str, SensorBand]:
         return {name: SensorBand(name, *figures) for name, figures in entries.items()}
 
     path = Path(__file__).resolve().parents[2] / "resources" / "sensors.json"
     return {
-        key: Sensor(
+        key: SensorPreset(
             entry["title"],
             bands(entry["bands"]),
             [product.split() for product in entry["products"]],

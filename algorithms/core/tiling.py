@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, TypeVar
@@ -21,7 +22,7 @@ from .sharing import SharedContext
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_MEMORY = 460 * 2**20  # for the tiles in flight and the sample; QGIS takes the rest of 1 GB
+_MEMORY = 460 * 2**20  # for the tiles in flight; QGIS takes the rest of 1 GB
 _SLACK = 8 * 2**20  # what the allocator keeps for each thread
 
 
@@ -44,7 +45,6 @@ class Tiling:
         bytes_per_pixel: float,
         halo: float = 0,
         smallest: int = 256,
-        held: float = 0,
         buffers: float = 0,
     ) -> Tiling:
         """The largest tiles that fit the memory budget and still give each core work.
@@ -54,10 +54,9 @@ class Tiling:
             bytes_per_pixel: The peak memory of a tile's work, for each pixel with its halo.
             halo: The pixels to each side that a tile works on too.
             smallest: The least side.
-            held: The bytes that stay in use meanwhile.
             buffers: The bytes that a thread needs for a tile of any size.
         """
-        cores, side, budget = core_count(), 1024, _MEMORY - min(held, _MEMORY / 2)
+        cores, side = core_count(), 1024
 
         def memory() -> float:
             return _SLACK + buffers + bytes_per_pixel * (side + 2 * halo) ** 2
@@ -68,11 +67,11 @@ class Tiling:
         def too_large() -> bool:
             # Below 512 pixels, halos waste so much that it is better to leave half the cores idle.
             threads = cores if side > 512 else cores / 2
-            return memory() * max(threads, 2) > budget or count() < 2 * cores
+            return memory() * max(threads, 2) > _MEMORY or count() < 2 * cores
 
         while side > smallest and too_large():
             side //= 2
-        return cls(side, max(1, min(cores, int(budget / memory()))))
+        return cls(side, max(1, min(cores, int(_MEMORY / memory()))))
 
 
 def _threadpoolctl() -> Any:
@@ -135,7 +134,7 @@ def in_parallel(
         try:
             for done in range(len(items)):
                 upcoming = items[done + len(pending) : done + threads + 1]
-                pending.extend(pool.submit(work, item) for item in upcoming)
+                pending.extend(pool.submit(copy_context().run, work, item) for item in upcoming)
                 result = pending.popleft().result()
                 progress.advance((done + 1) / len(items))
                 yield result

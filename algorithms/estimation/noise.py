@@ -12,7 +12,7 @@ from ..core.blas import matmul
 from ..core.image import erode
 from ..core.resample import filtered, smooth
 from .sampling import detail_of, gathered, safe_divide
-from .spectra import frequencies, sampled_power, to_spectrum
+from .spectra import detail_spectrum, frequencies, sampled_power
 
 # Taps from the centre on. The first filter passes the spectrum's corners, and the second the octave
 # below. Both keep the energy of white noise.
@@ -123,7 +123,7 @@ def _ring_covariances(
     products, sums = np.zeros((2, len(images[0]), len(images[0]))), np.full((2, 2), 1e-9)
     for image, mask in zip(images, masks):
         grid = [axis + 1e-3 for axis in frequencies(mask.shape)]
-        spectrum, frequency = to_spectrum(detail_of(image, _WINDOW) * mask), np.hypot(*grid)
+        spectrum, frequency = detail_spectrum(detail_of(image, _WINDOW) * mask), np.hypot(*grid)
         ground = sampled_power(grid, sigma, _ROUGH_SLOPE)
         for number, (low, high) in enumerate(_RINGS):
             ring = (frequency > low) & (frequency < high)

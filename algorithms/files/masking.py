@@ -9,7 +9,7 @@ import numpy as np
 from osgeo import gdal, gdal_array, ogr
 
 from ..core.errors import FusionError
-from ..core.grid import Shape, Window
+from ..core.grid import Geometry, Shape, Window
 from ..core.settings import PathLike, Polygons
 from .calls import checked
 from .georeference import Georeference, spatial_reference
@@ -62,15 +62,16 @@ class Mask:
             left, right, bottom, top = self._layer.GetExtent()
         self.window = grid.window_of((left, bottom, right, top), shape)
 
-    def inside(self, window: Window) -> np.ndarray:
-        """Marks the pixels of `window` whose centres lie in a polygon."""
-        inside = np.zeros(window.shape, np.uint8)
+    def inside(self, window: Window, shape: Shape | None = None) -> np.ndarray:
+        """Marks the pixels whose centres lie in a polygon, when `window` is cut into `shape`."""
+        inside = np.zeros(shape or window.shape, np.uint8)
+        step = window.height / inside.shape[0], window.width / inside.shape[1]
         grid = self._grid
         if not (grid.transform or grid.rpc or grid.gcps):
             grid = Georeference(tuple(grid.matrix[:2, [2, 0, 1]].ravel().tolist()))
         with self._lock, checked(_unreadable):
             dataset = gdal_array.OpenArray(inside)
-            grid.of_window(window).write(dataset)
+            grid.regridded(Geometry(step, (window.row, window.col))).write(dataset)
             gdal.RasterizeLayer(dataset, [1], self._layer, burn_values=[1])
             dataset.FlushCache()
         return inside > 0

@@ -18,8 +18,8 @@ from ..core.sensors import (
     TYPICAL_GAIN,
     TYPICAL_PAN_GAIN,
     Clue,
-    Sensor,
     SensorBand,
+    SensorPreset,
     common_band,
     is_common_name,
     is_mere_numbering,
@@ -123,7 +123,7 @@ def with_role(band: Band, file_stem: str = "") -> Band:
     return band
 
 
-def sensor_band(sensor: Sensor | None, name: str) -> Band:
+def sensor_band(sensor: SensorPreset | None, name: str) -> Band:
     """Describes the band that `sensor` has under `name`, or without a sensor by the name alone."""
     preset = sensor.named(name) if sensor else None
     if sensor and preset:
@@ -310,7 +310,7 @@ def _by_band_names(rasters: Sequence[Raster]) -> list[Raster]:
     return result
 
 
-def _sensor_named(clues: Sequence[Clue]) -> Sensor | None:
+def _sensor_named(clues: Sequence[Clue]) -> SensorPreset | None:
     """Finds the sensor that has these band names and wavelengths, if there is only one."""
     names = [clue.name for clue in clues]
     if not names or is_mere_numbering(names) or not all(map(_is_band_name, names)):
@@ -337,7 +337,7 @@ def _sensor_named(clues: Sequence[Clue]) -> Sensor | None:
     return fitting[0] if len(fitting) == 1 else None
 
 
-def _has(sensor: Sensor, clue: Clue) -> bool:
+def _has(sensor: SensorPreset, clue: Clue) -> bool:
     band = sensor.named(clue.name)
     if band is None or (clue.wavelength and not band.covers(clue.wavelength)):
         return False
@@ -357,7 +357,7 @@ def _files_of_one_image(rasters: Sequence[Raster]) -> list[list[int]]:
 
 
 def _as_bands_of(
-    sensor: Sensor, rasters: Sequence[Raster], *, by_count: bool = False
+    sensor: SensorPreset, rasters: Sequence[Raster], *, by_count: bool = False
 ) -> list[Raster]:
     matched = sensor.match(_clues(rasters), by_count=by_count)
     roles = [b.role for raster in rasters for b in raster.bands if b.is_image]
@@ -378,7 +378,7 @@ def _as_bands_of(
     ]
 
 
-def _completed(band: Band, sensor: Sensor, preset: SensorBand) -> Band:
+def _completed(band: Band, sensor: SensorPreset, preset: SensorBand) -> Band:
     thermal = preset.name in sensor.thermal
     colours = [colour for name, colour in _COLOURS.items() if sensor.named(name) == preset]
     return replace(

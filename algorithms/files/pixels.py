@@ -12,7 +12,7 @@ from osgeo import gdal_array
 
 from ..core.errors import FusionError
 from ..core.grid import Window
-from ..core.progress import Progress
+from ..core.progress import Progress, reader_progress
 from .calls import checked
 from .handles import CACHE_BYTES, Handle, HandlePool
 from .unpacking import Packing, Spool
@@ -119,7 +119,7 @@ class Pixels:
         with self._pool.borrowed() as handle:
             for planes in passes:
                 for cell in spool.cells(Window.whole(self._shape)):
-                    self._progress.check()
+                    reader_progress(self._progress).check()
                     values = self._decoded(handle, cell, planes, None if packing.by_band else 1)
                     spool.put(cell, values, planes[0])
                     if packing.block[0] == 1 or cell.bottom == self._shape[0]:

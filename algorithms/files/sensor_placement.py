@@ -36,7 +36,7 @@ def are_placed_by_rpcs(fine: Raster, coarse: Raster) -> bool:
 
 
 @dataclass(frozen=True)
-class _Ground:
+class _Terrain:
     """Models the surface on which two images are compared, as a DEM or else as one height."""
 
     height: float
@@ -72,7 +72,7 @@ def placed_by_rpcs(
     """
     raw = coarse if fine.georeference.transform else fine
     with checked(lambda cause: raw.refusal(f"has RPCs that fail ({cause}); orthorectify it first")):
-        ground = _Ground(Rpc(raw.georeference.rpc).own_height, dem)
+        ground = _Terrain(Rpc(raw.georeference.rpc).own_height, dem)
         surface = f"the DEM '{dem.name}'" if dem else f"flat ground at {ground.height:.0f} m"
         progress.log(f"The layers are placed on one another through RPCs, over {surface}.")
         if dem:
@@ -90,7 +90,7 @@ def _lattice(shape: Shape, count: int) -> np.ndarray:
     return np.stack(sides, axis=-1).reshape(-1, 2)
 
 
-def _check_cover(ground: _Ground, fine: Raster, dem: Raster, progress: Progress) -> None:
+def _check_cover(ground: _Terrain, fine: Raster, dem: Raster, progress: Progress) -> None:
     if not (dem.georeference.transform and dem.georeference.crs):
         raise dem.refusal("has no geotransform or no CRS; choose a georeferenced DEM")
     placed = ground.carried(_lattice(fine.shape, _NODES), fine, dem)
@@ -104,7 +104,7 @@ def _check_cover(ground: _Ground, fine: Raster, dem: Raster, progress: Progress)
         )
 
 
-def _parallel_grid(ground: _Ground, fine: Raster, coarse: Raster) -> tuple[Geometry, bool] | None:
+def _parallel_grid(ground: _Terrain, fine: Raster, coarse: Raster) -> tuple[Geometry, bool] | None:
     """Fits a grid along the fine axes to the coarse one, and tells whether the two coincide."""
     points = _lattice(fine.shape, 2 * _NODES)
     placed = ground.carried(points, fine, coarse)
@@ -126,7 +126,7 @@ def _parallel_grid(ground: _Ground, fine: Raster, coarse: Raster) -> tuple[Geome
 
 
 def _warped(
-    ground: _Ground, fine: Raster, coarse: Raster, geometry: Geometry
+    ground: _Terrain, fine: Raster, coarse: Raster, geometry: Geometry
 ) -> tuple[Raster, Geometry] | None:
     """Warps the coarse raster onto the part of the grid `geometry` that it covers near the fine."""
     step, origin = np.array(geometry.step), np.array(geometry.origin)

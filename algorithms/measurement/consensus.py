@@ -14,7 +14,7 @@ import numpy as np
 from scipy import ndimage
 
 from ..core.image import mix_bands, per_band
-from ..core.pair import Chip
+from ..core.pair import Chip, Sample
 from ..core.progress import Progress
 from ..core.resample import smooth
 from .registration import SHIFT, Misfit, detail_of, in_few_bands
@@ -58,6 +58,11 @@ def _standardised(details: Sequence[np.ndarray]) -> list[np.ndarray]:
 
 def _energy(detail: np.ndarray) -> np.ndarray:
     return smooth(np.square(detail).mean(axis=0), _WINDOW)
+
+
+def sample_of(chips: Sequence[Chip], progress: Progress, *, searched: bool = False) -> Sample:
+    """The chips, with their inliers."""
+    return Sample(chips, without_disagreements(chips, progress), searched)
 
 
 def without_disagreements(chips: Sequence[Chip], progress: Progress) -> list[Chip]:

@@ -26,7 +26,9 @@ _USUAL_SIGMA = 0.52  # a sensor's blur, in its own pixels, with that of an enlar
 _PROBE = Geometry((4, 4), sigma=0.3)
 _PROBE_SIGMAS = (0.2, 3.0)
 _SHRINKING_SIGMA = 0.2  # enough to hide the blocks of a nearest-neighbour enlargement
-_RESAMPLED_CAUTION = 0.03  # ten times the usual, as two resamplings leave errors near Nyquist
+_RESAMPLED_REGULARISATION = (
+    0.03  # ten times the usual, as two resamplings leave errors near Nyquist
+)
 _MIN_SIDE = 4  # pixels that shrinking must leave
 # A warp leaves true pixels at no fixed phase, so a grid of their own size would alias them. On six
 # reprojected Sentinel-2 scenes, 1.3 to 1.6 times that size gives a quarter less error.
@@ -71,7 +73,7 @@ def shrunk(pair: Pair, factor: int) -> Pair:
     return Pair(
         pair.fine,
         Reduced(pair.coarse, shrinking, (height, width)),
-        replace(pair.geometry, step=step, caution=_RESAMPLED_CAUTION),
+        replace(pair.geometry, step=step, regularisation=_RESAMPLED_REGULARISATION),
     )
 
 

@@ -25,7 +25,7 @@ _SPECTRUM_SIDE = 256
 _SLOWEST = 0.04  # slower waves are a field of displacement, which is measured elsewhere
 _MIN_SIDE = 24
 _CHIPS = 6
-_CALM = 0.1  # of the mean squared slope; calmer ground gets no more weight
+_LOW_CONTRAST = 0.1  # of the mean squared slope; flatter ground gets no more weight
 _JUMP = 0.06  # cycles to each side of the sawtooth's jump, where the phase leaves its side in doubt
 _PASSES = 2
 # The wave's height as the misfit shows it, where 1 is nearest neighbour's. The aliasing of other
@@ -37,7 +37,7 @@ _SIGN_MARGIN = 1.5  # a wave that fits about as well backwards is no sawtooth
 
 
 @dataclass(frozen=True)
-class _Misfit:
+class _Excess:
     """What the bands' intensity has beyond the PAN, the PAN's slopes, and each pixel's weight."""
 
     values: np.ndarray
@@ -45,12 +45,12 @@ class _Misfit:
     weights: np.ndarray
 
     @classmethod
-    def of(cls, chip: Chip, mix: np.ndarray, calm: float) -> _Misfit:
+    def of(cls, chip: Chip, mix: np.ndarray, floor: float) -> _Excess:
         bands, pan = chip.level()
         values = high_pass(mix_bands(mix[None], bands) - pan, _DETAIL)[0]
         slopes = np.stack(np.gradient(pan[0]))
         energy = smooth(np.square(slopes).sum(axis=0) + values * values, 1.0)
-        return cls(values, slopes, erode(chip.trusted, 1) / (energy + np.float32(calm)))
+        return cls(values, slopes, erode(chip.trusted, 1) / (energy + np.float32(floor)))
 
     def evidence(self, axis: int) -> np.ndarray:
         """The weighted displacement along an axis that each pixel suggests."""
@@ -92,12 +92,12 @@ class Lattice:
 
     Attributes:
         mix: The bands' shares in the intensity.
-        calm: A squared slope of the PAN that is next to nothing.
+        floor: A squared slope of the PAN that is next to nothing.
         waves: One for each axis along which it was found.
     """
 
     mix: np.ndarray
-    calm: float
+    floor: float
     waves: Sequence[Wave]
     reach: float = 4 * _WINDOW
 
@@ -111,16 +111,16 @@ class Lattice:
         details = np.hstack([stack[:, chip.trusted] for stack, chip in zip(stacks, chips)])
         details = details.astype(float)
         mix = np.linalg.lstsq(details[:-1].T, details[-1], rcond=1e-3)[0]
-        calm = _CALM * float(np.mean(details[-1] ** 2)) + 1e-30
-        misfits = [_Misfit.of(chip, mix, calm) for chip in chips]
+        floor = _LOW_CONTRAST * float(np.mean(details[-1] ** 2)) + 1e-30
+        misfits = [_Excess.of(chip, mix, floor) for chip in chips]
         waves = [wave for axis in (0, 1) if (wave := _wave(misfits, axis))]
-        return cls(mix, calm, waves) if waves else None
+        return cls(mix, floor, waves) if waves else None
 
     def __call__(self, chip: Chip) -> Chip:
         """With each coarse pixel carried along the band's slope to its own centre."""
         if min(chip.coarse.shape) < 2:
             return chip
-        misfit = _Misfit.of(chip, self.mix, self.calm)
+        misfit = _Excess.of(chip, self.mix, self.floor)
         moves = np.zeros((2, *chip.coarse.shape), np.float32)
         for wave in self.waves:
             sawtooth, height = misfit.sawtooth(wave.axis, wave.frequency)
@@ -133,7 +133,7 @@ class Lattice:
         return replace(chip, coarse=replace(chip.coarse, data=data))
 
 
-def _wave(misfits: Sequence[_Misfit], axis: int) -> Wave | None:
+def _wave(misfits: Sequence[_Excess], axis: int) -> Wave | None:
     """The strongest in the evidence, if a sawtooth of its frequency explains enough."""
     shape = (_SPECTRUM_SIDE, _SPECTRUM_SIDE)
     power = np.sum([np.abs(fft.rfft2(one.evidence(axis), shape)) ** 2 for one in misfits], axis=0)

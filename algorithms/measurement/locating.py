@@ -41,7 +41,7 @@ _MARGIN = 4  # coarse pixels that a chip's displacement can still change by
 
 
 @dataclass(frozen=True)
-class _Start:
+class _Candidate:
     """A displacement that is right to about a pixel, the cells that show it, and how well."""
 
     displacement: Displacement
@@ -82,7 +82,7 @@ def locate(pair: Pair, samples: Sequence[Chip], progress: Progress) -> Displacem
     return displacement
 
 
-def _start(chips: Sequence[Chip], displacement: Displacement) -> _Start | None:
+def _start(chips: Sequence[Chip], displacement: Displacement) -> _Candidate | None:
     """From all cells; or from those with most contrast, as open water drowns a little land."""
     if not chips or not (cells := Cells.of(chips, displacement)).count:
         return None
@@ -91,7 +91,7 @@ def _start(chips: Sequence[Chip], displacement: Displacement) -> _Start | None:
         strong = cells.strongest(math.ceil(_STRONG_SHARE * cells.count), displacement)
         if (other := strong.match(displacement)).distinctness >= _MIN_DISTINCTNESS:
             cells, match = strong, other
-    return _Start(displacement.shifted(*match.offset), cells, match)
+    return _Candidate(displacement.shifted(*match.offset), cells, match)
 
 
 def _is_clear(match: Match) -> bool:

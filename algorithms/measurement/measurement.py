@@ -11,13 +11,13 @@ import numpy as np
 
 from ..core.displacement import Displacement
 from ..core.grid import Window
-from ..core.pair import Chip, Pair, trusted_count
+from ..core.pair import Chip, Pair, Sample, trusted_count
 from ..core.progress import Progress
 from ..core.warping import Guide, Moved, Realigned, at_fine_positions
 from .band_offsets import APPARENT, with_better_offsets
 from .blur import Blur, measure_blur
 from .cells import FEW, Cells
-from .consensus import without_disagreements
+from .consensus import sample_of, without_disagreements
 from .enlargement import ENLARGED_SIGMA, enlargement_blur, enlargement_factor, shrunk
 from .locating import locate
 from .motion import fine_band_spread, share_in_line
@@ -43,7 +43,7 @@ _MAX_MOTION = 4.0  # fine pixels; bands that lie further apart come from several
 _IN_LINE = 0.06  # displaced training scenes have up to 0.045, and an overcast one 0.08 to 0.12
 
 
-class Verdict(Enum):
+class Outcome(Enum):
     """Whether two images were found on one another."""
 
     MATCHED = "they show the same ground"
@@ -56,26 +56,18 @@ class Measurement:
     """What a pair shows about itself.
 
     Attributes:
-        verdict: Unless it is MATCHED, there is no displacement.
+        outcome: Unless it is MATCHED, there is no displacement.
         displacement: Of the coarse image, from where its georeferencing places it.
         blur: The coarse image's, relative to the fine one.
-        samples: Chips spread over the overlap, with the coarse image moved onto the fine one.
-        ground: The same chips, with gaps where the two images disagree.
-        disagreement: The share of the sample on which they do.
         guide: For resampling the coarse image; None where a shift is all there is to correct.
-        searched: Whether the chips are the most textured ones, as an even sample showed too little.
         enlargement: How many times the coarse image had been enlarged before it was given. All
             else refers to that image reduced again, by `enlargement.shrunk`.
     """
 
-    verdict: Verdict
+    outcome: Outcome
     displacement: Displacement
     blur: Blur
-    samples: Sequence[Chip]
-    ground: Sequence[Chip]
-    disagreement: float
     guide: Guide | None = None
-    searched: bool = False
     enlargement: int = 1
 
 
@@ -85,8 +77,10 @@ class TooFewPixelsError(Exception):
 
 def measure_pair(
     pair: Pair, progress: Progress, *, find_ratio: bool = True, blur_is_known: bool = False
-) -> Measurement:
+) -> tuple[Measurement, Sample]:
     """Measures a pair on a bounded sample of its whole overlap.
+
+    That sample is returned too, with the coarse image moved onto the fine one.
 
     Args:
         pair: The images, placed by their georeferencing, with the sensor's nominal blur.
@@ -97,19 +91,19 @@ def measure_pair(
     for searched, samples in enumerate(_samples(pair, progress)):
         sigma = _same_grid_blur(pair, samples, progress) if find_ratio else 0.0
         if sigma < ENLARGED_SIGMA:
-            found = _measured(
+            found, sample = _measured(
                 pair, samples, progress, searched=bool(searched), blur_is_known=blur_is_known
             )
             sigma = found.blur.sigma
         if find_ratio and sigma >= ENLARGED_SIGMA:
             factor = enlargement_factor(pair, samples, sigma)
-            found = measure_pair(
+            found, sample = measure_pair(
                 shrunk(pair, factor), progress, find_ratio=False, blur_is_known=blur_is_known
             )
-            return replace(found, enlargement=factor)
-        if found.verdict is Verdict.MATCHED:
+            return replace(found, enlargement=factor), sample
+        if found.outcome is Outcome.MATCHED:
             break
-    return found
+    return found, sample
 
 
 def _samples(pair: Pair, progress: Progress) -> Iterator[Sequence[Chip]]:
@@ -138,7 +132,7 @@ def _same_grid_blur(pair: Pair, samples: Sequence[Chip], progress: Progress) -> 
 
 def _measured(
     pair: Pair, samples: Sequence[Chip], progress: Progress, *, searched: bool, blur_is_known: bool
-) -> Measurement:
+) -> tuple[Measurement, Sample]:
     sigmas = _SAME_GRID_SIGMAS if pair.geometry.same_grid else _SIGMAS
     nominal = sigmas[0] if pair.geometry.same_grid else pair.geometry.sigma
 
@@ -155,35 +149,30 @@ def _measured(
         located = Displacement(located.shift)
     lined_up = _lined_up(pair, samples, located, progress, searched=searched) if located else []
     if located and trusted_count(lined_up) >= MIN_PIXELS:
-        verdict, samples = Verdict.MATCHED, lined_up
+        outcome, samples = Outcome.MATCHED, lined_up
     else:
-        verdict = (
-            Verdict.MISMATCHED
+        outcome = (
+            Outcome.MISMATCHED
             if both_textured(samples) and not are_alike(samples)
-            else Verdict.FEATURELESS
+            else Outcome.FEATURELESS
         )
         located = Displacement()
-    ground = without_disagreements(samples, progress)
-    found = Measurement(
-        verdict,
-        located,
-        Blur(nominal),
-        samples=samples,
-        ground=ground,
-        disagreement=1 - trusted_count(ground) / trusted_count(samples),
-        searched=searched,
+    found, sample = (
+        Measurement(outcome, located, Blur(nominal)),
+        sample_of(samples, progress, searched=searched),
     )
-    if verdict is Verdict.MISMATCHED:
-        return _adjusted(found, located)
+    if outcome is Outcome.MISMATCHED:
+        return _adjusted(found, sample, located)
     if not located.is_shift:
-        return _resampled(pair, found, blur_of, progress)
-    if verdict is Verdict.MATCHED:
-        fit = register(found.ground, progress, sigmas)
+        return _resampled(pair, found, sample, blur_of, progress)
+    if outcome is Outcome.MATCHED:
+        fit = register(sample.inliers, progress, sigmas)
         # What the two estimates differ by is doubt too: many bands can fit stripes at any shift.
         rest = np.divide(fit.shift, pair.geometry.step) if fit else np.zeros(2)
         doubt = max(_BIAS, fit.error, math.hypot(*rest)) if fit else _LOOSE_DOUBT
-        found = _adjusted(found, _beyond_doubt(located.shifted(*rest), max(doubt, motion)))
-    return _adjusted(replace(found, blur=blur_of(found.ground)), found.displacement)
+        shift = _beyond_doubt(located.shifted(*rest), max(doubt, motion))
+        found, sample = _adjusted(found, sample, shift)
+    return _adjusted(replace(found, blur=blur_of(sample.inliers)), sample, found.displacement)
 
 
 def _motion(
@@ -209,18 +198,23 @@ def _lined_up(
 
 
 def _resampled(
-    pair: Pair, found: Measurement, blur_of: Callable[[Sequence[Chip]], Blur], progress: Progress
-) -> Measurement:
-    """With its blur and its guide. Offsets are measured again on bands that had that guide."""
+    pair: Pair,
+    found: Measurement,
+    sample: Sample,
+    blur_of: Callable[[Sequence[Chip]], Blur],
+    progress: Progress,
+) -> tuple[Measurement, Sample]:
+    """Adds the blur and the guide. Offsets are measured again on bands that had that guide."""
     for _ in range(_ROUNDS):
         before = found
-        found = replace(found, blur=blur_of(_at_coarse_positions(pair, found, progress)))
+        found = replace(found, blur=blur_of(_at_coarse_positions(pair, found, sample, progress)))
         offsets = found.displacement.offsets
         # Smaller offsets are corrected only in part, on purpose.
         if found.guide and offsets is not None and np.hypot(*offsets.T).max() > 2 * APPARENT:
-            cells = Cells.of(found.ground, Displacement()).thinned(2 * FEW)
-            found = _adjusted(found, with_better_offsets(cells, found.displacement, progress))
-        found = _with_guide(pair, found, progress)
+            cells = Cells.of(sample.inliers, Displacement()).thinned(2 * FEW)
+            better = with_better_offsets(cells, found.displacement, progress)
+            found, sample = _adjusted(found, sample, better)
+        found, sample = _with_guide(pair, found, sample, progress)
         if offsets is None or found.displacement.offsets is None:
             break
         changes = (
@@ -229,39 +223,41 @@ def _resampled(
         )
         if before.guide and max(changes) < _SETTLED:
             break
-    return _without_edges(pair, found)
+    return found, _without_edges(pair, found, sample)
 
 
-def _at_coarse_positions(pair: Pair, found: Measurement, progress: Progress) -> list[Chip]:
+def _at_coarse_positions(
+    pair: Pair, found: Measurement, sample: Sample, progress: Progress
+) -> list[Chip]:
     """Chips on which to measure the blur. Moving the fine image adds none of its own."""
     displacement = found.displacement
     geometry = replace(pair.geometry, sigma=found.blur.sigma)
     moved = Pair(Moved(pair.fine, geometry, displacement), pair.coarse, geometry)
     moved = at_fine_positions(moved, Displacement(offsets=displacement.offsets), found.guide)
     chips = []
-    for chip in richest(found.ground):
+    for chip in richest(sample.inliers):
         progress.check()
         row, col = np.subtract(chip.coarse_corner, displacement.padding).tolist()
         window = Window(row, col, *chip.coarse.shape).intersect(pair.coarse_overlap)
         if window.area:
             chips.append(moved.cut(geometry.fine_window(window, pair.fine.shape), window))
-    chips = [chip for chip in chips if chip.trusted.any()] or list(found.ground)
-    return without_disagreements(chips, progress) if found.disagreement else chips
+    chips = [chip for chip in chips if chip.trusted.any()] or list(sample.inliers)
+    return without_disagreements(chips, progress) if sample.disagreement else chips
 
 
-def _without_edges(pair: Pair, found: Measurement) -> Measurement:
+def _without_edges(pair: Pair, found: Measurement, sample: Sample) -> Sample:
     """Resampling guesses at the edges, and a method must not learn from guesses."""
     coarse = at_fine_positions(pair, found.displacement).coarse
     if not isinstance(coarse, Realigned):
-        return found
-    inner = [chip.with_gaps(coarse.at_an_edge(chip.coarse_window)) for chip in found.ground]
-    if trusted_count(inner) < 0.5 * trusted_count(found.ground):
-        return found
-    return replace(found, ground=[chip for chip in inner if chip.trusted.any()])
+        return sample
+    inner = [chip.with_gaps(coarse.at_an_edge(chip.coarse_window)) for chip in sample.inliers]
+    if trusted_count(inner) < 0.5 * trusted_count(sample.inliers):
+        return sample
+    return replace(sample, inliers=[chip for chip in inner if chip.trusted.any()])
 
 
 def _beyond_doubt(displacement: Displacement, doubt: float) -> Displacement:
-    """With a shift that grows from 0 without a jump."""
+    """Ignores a shift under its `doubt`, and fades it in up to twice that."""
     if not displacement.is_shift:
         return displacement
     share = min(max(math.hypot(*displacement.shift) / doubt - 1, 0), 1)
@@ -275,28 +271,29 @@ def _shifted(chips: Sequence[Chip], shift: Iterable[float], sigma: float) -> lis
     return [chip for chip in moved if chip.trusted.any()]
 
 
-def _adjusted(found: Measurement, displacement: Displacement) -> Measurement:
-    """With a slightly different displacement, and with that shift and its blur in its chips."""
+def _adjusted(
+    found: Measurement, sample: Sample, displacement: Displacement
+) -> tuple[Measurement, Sample]:
+    """Takes a slightly different displacement, and gives the chips its shift and the blur."""
     change = np.subtract(displacement.shift, found.displacement.shift)
-    ground = _shifted(found.ground, change, found.blur.sigma)
-    if not ground:
-        return replace(found, displacement=displacement)
-    samples = _shifted(found.samples, change, found.blur.sigma)
-    return replace(found, displacement=displacement, samples=samples, ground=ground)
+    if inliers := _shifted(sample.inliers, change, found.blur.sigma):
+        chips = _shifted(sample.chips, change, found.blur.sigma)
+        sample = replace(sample, chips=chips, inliers=inliers)
+    return replace(found, displacement=displacement), sample
 
 
-def _with_guide(pair: Pair, found: Measurement, progress: Progress) -> Measurement:
-    """With the guide that its chips give, and with their coarse pixels read again through it."""
-    found = _adjusted(found, found.displacement)
-    guide = Guide.fit(found.ground)
+def _with_guide(
+    pair: Pair, found: Measurement, sample: Sample, progress: Progress
+) -> tuple[Measurement, Sample]:
+    """Fits the guide to the chips, and reads their coarse pixels again through it."""
+    found, sample = _adjusted(found, sample, found.displacement)
+    guide = Guide.fit(sample.inliers)
     blurred = replace(pair, geometry=replace(pair.geometry, sigma=found.blur.sigma))
     coarse = at_fine_positions(blurred, found.displacement, guide).coarse
     pixels = {}
-    for chip in found.samples:
+    for chip in sample.chips:
         progress.check()
         pixels[chip.corner] = coarse.read(chip.coarse_window).data
-    samples, ground = (
-        [replace(chip, coarse=replace(chip.coarse, data=pixels[chip.corner])) for chip in chips]
-        for chips in (found.samples, found.ground)
+    return replace(found, guide=guide), sample.mapped(
+        lambda chip: replace(chip, coarse=replace(chip.coarse, data=pixels[chip.corner]))
     )
-    return replace(found, samples=samples, ground=ground, guide=guide)

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..core.blas import matmul
 from ..core.image import mix_bands, per_band, pixels_of
-from ..core.pair import Chip
+from ..core.pair import Chip, Sample
 from ..core.sensors import HYPERSPECTRAL_BANDS
 from ..estimation.noise import white_noise, white_power
 from ..estimation.ridge import canonical_pair, ridge
@@ -49,7 +49,7 @@ _LEAST_NOISE = 0.003  # of a band's detail; less makes no difference, and none w
 # result further from the cube than plain enlargement lies.
 _MOST_CUBE_ERROR = 0.08
 _EVEN_ERROR = 0.5  # the share of a vendor's errors that lies on flat ground too
-_RINGING = 1.0  # sigma, coarse pixels; the caution is 1 there, and 0.1 at three quarters
+_RINGING = 1.0  # sigma, coarse pixels; the regularisation is 1 there, and 0.1 at three quarters
 _LEAST_AGREEING = 0.2  # of a chip; with less, it is the comparison that is in doubt
 
 
@@ -83,24 +83,19 @@ class Sensor:
     agreement: Agreement | None
 
     @classmethod
-    def measure(
-        cls,
-        ground: Sequence[Chip],
-        samples: Sequence[Chip] = (),
-        response: np.ndarray | None = None,
-    ) -> Sensor:
-        """Measures a pair on chips that are lined up and have its blur.
+    def measure(cls, sample: Sample, response: np.ndarray | None = None) -> Sensor:
+        """Measures a pair on a sample that is lined up and has its blur.
 
         Args:
-            ground: The chips without what only one image shows, such as its clouds.
-            samples: The same chips whole, if they differ. A cube's subspace must hold that too.
+            sample: Only its inliers count, but for a cube's subspace, which must hold clouds too.
             response: The (guide band, coarse band) spectral response, where it is known.
         """
-        geometry, bands = ground[0].geometry, ground[0].coarse.band_count
-        chips, agreement = first_chips(ground, _PIXELS), None
+        inliers = sample.inliers
+        geometry, bands = inliers[0].geometry, inliers[0].coarse.band_count
+        chips, agreement = first_chips(inliers, _PIXELS), None
         guide_noise = white_noise([c.sharp for c in chips], [c.fine.valid for c in chips])
         if bands >= HYPERSPECTRAL_BANDS:
-            chips = thinned(ground, _CUBE_PIXELS)
+            chips = thinned(inliers, _CUBE_PIXELS)
             agreement = Agreement.fit(chips, response)
             chips = [_reconciled(chip, agreement, to_learn=True) for chip in chips]
         masks = [chip.trusted for chip in chips]
@@ -122,7 +117,7 @@ class Sensor:
             noise = _floored(np.minimum(*both), energy)
             subspace = Subspace(gathered(coarse, masks).mean(axis=1), noise, np.eye(bands))
         else:
-            subspace = Subspace.fit(pixels_of([chip.coarse for chip in samples or ground]))
+            subspace = Subspace.fit(pixels_of([chip.coarse for chip in sample.chips]))
         brightness = canonical_pair(details, guides)[1] if len(guides) > 1 else np.ones(1)
         stacks = [np.vstack([y, mix_bands(brightness[None], g)]) for y, g in zip(coarse, reduced)]
         grain = np.square(brightness * guide_noise).sum() / geometry.ratio**2
@@ -173,10 +168,10 @@ class Sensor:
 
     def reconciled(self, chip: Chip, *, to_learn: bool = False) -> Chip:
         """The chip as the model takes it. To learn from, its doubtful ground is a gap."""
-        # A resampled image's wide blur is undone with caution, or its edges would ring.
-        caution = self.transfer.resampled * (self.transfer.sigma / _RINGING) ** 8
-        if caution > chip.geometry.caution:
-            chip = replace(chip, geometry=replace(chip.geometry, caution=caution))
+        # A resampled image's wide blur is undone with regularisation, or its edges would ring.
+        regularisation = self.transfer.resampled * (self.transfer.sigma / _RINGING) ** 8
+        if regularisation > chip.geometry.regularisation:
+            chip = replace(chip, geometry=replace(chip.geometry, regularisation=regularisation))
         return _reconciled(chip, self.agreement, to_learn=to_learn)
 
 

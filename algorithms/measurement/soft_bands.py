@@ -1,9 +1,4 @@
-"""Sharpening the MSI bands that were enlarged from a coarser grid, such as Sentinel-2's at 20 m.
-
-The model takes all MSI bands to be equally sharp. A soft one would pass its blur, and false colour
-at every edge, to the HSI bands that follow it. So it first gets the detail that the sharp bands
-predict.
-"""
+"""Finding the bands that were enlarged from a coarser grid, and what predicts their detail."""
 
 from __future__ import annotations
 
@@ -13,10 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.grid import Window
-from ..core.image import Image, erode, mix_bands
+from ..core.image import Image, erode
 from ..core.resample import high_pass, smooth
-from ..core.sources import Derived
 from ..estimation.spectra import frequencies, power_spectrum
 
 _SIGMAS = (1.0, 1.15, 1.3, 1.5, 1.8, 2.2, 2.8, 3.5, 4.5, 5.6, 7.0, 8.8)  # pixels
@@ -114,22 +107,3 @@ def _best_match(wanted: np.ndarray, offers: dict[float, np.ndarray]) -> tuple[fl
         fits[float(weights @ products)] = sigma, weights
     sigma, weights = fits[max(fits)]
     return sigma, weights * (max(fits) > _LEAST_EXPLAINED * wanted @ wanted)
-
-
-@dataclass(frozen=True)
-class Sharpened(Derived):
-    """A source whose soft bands have the detail that they lacked."""
-
-    bands: Sequence[SoftBand]
-
-    def read(self, window: Window) -> Image:
-        if not window.area:
-            return self.source.read(window)
-        reach = math.ceil(3.5 * max(max(band.sigma, band.smoothing) for band in self.bands)) + 3
-        wide = window.padded(reach, self.shape)
-        image = self.source.read(wide)
-        data = image.filled().copy()
-        for band in self.bands:
-            detail = high_pass(mix_bands(band.weights[None], data)[0], band.sigma)
-            data[band.index] = smooth(data[band.index], band.smoothing) + detail
-        return Image(data, image.valid).read(window.within(wide))

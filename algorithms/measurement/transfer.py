@@ -138,7 +138,7 @@ class Transfer:
 
     @property
     def likeness(self) -> float:
-        """From 1 for a guide that the bands reproduce, to 0 for one that cannot show their errors."""
+        """It is 1 for a guide that the bands reproduce, and 0 for one that is quite unlike."""
         return 1 / (1 + (self.mismatch / _TELLING_MISMATCH) ** 2)
 
     @property

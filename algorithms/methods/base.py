@@ -4,32 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Optional, Protocol
+from functools import cached_property, wraps
+from typing import TYPE_CHECKING, Any, Optional, Protocol, TypeVar
+from weakref import WeakKeyDictionary
 
-from ..core.keeping import NOTHING_KEPT, Kept
 from ..core.parameters import Settings
 from ..core.progress import Progress, band_list
 
 if TYPE_CHECKING:
     import numpy as np
 
-    from ..core.degradation import Case
     from ..core.grid import Window
-    from ..core.pair import Chip, Pair
+    from ..core.pair import Chip, Pair, Sample
     from ..measurement.sensor import Sensor
 
 Wavelengths = Sequence[Optional[float]]  # one for each band, in nm, or None if it is not known
+Value = TypeVar("Value")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Scene:
     """A measured pair, to which a method is fitted. It holds only the usable bands.
 
     Attributes:
         pair: Both whole images, aligned and with the measured blur.
-        samples: A bounded set of chips, spread over the overlap.
-        ground: The same chips, without the ground on which the two images disagree.
+        sample: The chips to learn from.
         nominal_sigma: The blur that the sensor should have, in coarse pixels.
         numbers: The user's number for each coarse band, for messages.
         guide_numbers: The same for the fine image's bands.
@@ -38,12 +37,10 @@ class Scene:
         response: (fine band, coarse band), where it is known. Rows of zeros are not.
         names: The coarse bands' names, by their numbers less 1.
         guide_names: The same for the fine image's bands.
-        kept: Where a method can keep the slow parts of its fit from one preview to the next.
     """
 
     pair: Pair
-    samples: Sequence[Chip]
-    ground: Sequence[Chip]
+    sample: Sample
     nominal_sigma: float
     numbers: np.ndarray
     guide_numbers: np.ndarray
@@ -52,7 +49,6 @@ class Scene:
     response: np.ndarray | None
     names: Mapping[int, str] = field(default_factory=dict)
     guide_names: Mapping[int, str] = field(default_factory=dict)
-    kept: Kept = NOTHING_KEPT
 
     def naming(self, which: np.ndarray | list[int]) -> str:
         """Some of the coarse bands, for the start of a sentence."""
@@ -64,13 +60,29 @@ class Scene:
         """Both images' noise, and how the coarse one was blurred and resampled."""
         from ..measurement.sensor import Sensor
 
-        return self.kept.then("sensor")(
-            lambda _: Sensor.measure(self.ground, self.samples, self.response), Progress()
-        )
+        return Sensor.measure(self.sample, self.response)
+
+
+def once_a_scene(
+    work: Callable[[Scene, int, Progress], Value],
+) -> Callable[[Scene, int, Progress], Value]:
+    """Reuses a slow, silent part of a fit while its scene lives and its seed stays the same."""
+    latest: WeakKeyDictionary[Scene, tuple[int, Value]] = WeakKeyDictionary()
+
+    @wraps(work)
+    def reused(scene: Scene, seed: int, progress: Progress) -> Value:
+        if scene not in latest or latest[scene][0] != seed:
+            latest[scene] = seed, work(scene, seed, progress)
+        return latest[scene][1]
+
+    return reused
 
 
 class Fitted(Protocol):
-    """A method that is ready for one scene. It is called from several threads at once."""
+    """A method that is ready for one scene. It is called from several threads at once.
+
+    Ours are dataclasses of numbers, so that a result can be saved.
+    """
 
     @property
     def reach(self) -> float:
@@ -86,7 +98,7 @@ class Fitted(Protocol):
 
 @dataclass(frozen=True)
 class FittedFunction:
-    """A `Fitted` made of a plain function."""
+    """A `Fitted` made of a function. A result that has one cannot be saved."""
 
     fuse: Callable[[Chip, Window, Progress], np.ndarray]
     reach: float
@@ -120,8 +132,7 @@ class Method:
         agrees: Whether its result is made to agree with the coarse image. Ours are, and the
             published ones are not.
         on_trial: Carries a fitted method over to the guard's reduced scene, if `fit` should not.
-        trial_cases: Reduces chips for the guard, if the fitted method has its own way.
-        linear: The estimate that a fitted network corrects, on which the guard can fall back.
+        bind: Gives a fit the whole pair, if it needs more of it than a chip holds.
         tool: The dedicated tool that offers it.
         spectral: Whether it relates the two images' spectra. It then gets the spectral response,
             and can fuse images of one pixel size.
@@ -134,15 +145,14 @@ class Method:
 
     name: str
     title: str
-    fit: Callable[[Scene, Any, Progress], Fitted]
+    fit: Callable[[Scene, Any, Progress], Any]
     settings: type[Settings] = Settings
     takes: Callable[[Wavelengths, Wavelengths], bool] = with_one_guide_band
     check: Callable[[Any, Pair], object] = lambda settings, pair: None
     untouched: Callable[[Any], bool] = lambda settings: False
     agrees: bool = True
     on_trial: Callable[[Any, Scene, Progress], Fitted] | None = None
-    trial_cases: Callable[[Any, Sequence[Chip]], list[Case]] = lambda fitted, chips: []
-    linear: Callable[[Any], Fitted | None] = lambda fitted: None
+    bind: Callable[[Any, Pair], Fitted] = lambda fitted, pair: fitted
     tool: str = "pansharpen"
     spectral: bool = False
     bytes_per_thread: float = 0.0

@@ -28,7 +28,7 @@ def one_scale_down(
     chips: Sequence[Chip],
     sensor: Sensor,
     progress: Progress,
-    own_way: Callable[[Sequence[Chip]], list[Case]] = lambda chips: [],
+    own_way: Callable[[Sequence[Chip]], list[Case]] | None = None,
 ) -> list[Case]:
     """Cases that are made as the pair was: as blurred, as noisy, and resampled if it is. A method
     that knows its sensor better may have its `own_way`.
@@ -58,5 +58,5 @@ def one_scale_down(
 
     large = [chip for chip in chips if min(chip.coarse.shape) >= _LEAST_SIDE * ratio]
     chosen = first_chips(large, min(_PIXELS, _VALUES / len(sensor.noise)))
-    cases = own_way(chosen) or each(reduced, chosen, progress)
+    cases = (own_way(chosen) if own_way else []) or each(reduced, chosen, progress)
     return [case for case in cases if case.chip.trusted.sum() >= _LEAST_SIDE**2 / 2]

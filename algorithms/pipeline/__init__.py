@@ -1,1 +1,1 @@
-"""The one road of every fusion: open, measure, fit, apply tile by tile, write."""
+"""The pipeline of every fusion: a request is planned, fitted, and read or written."""

@@ -30,7 +30,7 @@ _NOISE_OUTLIER = 3.0
 _ERROR_OUTLIER = 6.0
 _BROAD_OUTLIER = 1.4  # times as much again, as a window holds few broad patterns
 _EVENING_DOUBT = 0.5  # of the energy of what evening the bands changes
-_RESAMPLED_CAUTION = 0.1
+_RESAMPLED_REGULARISATION = 0.1
 _BANDS_AT_ONCE = 16  # of a tile; they stay in the processor's cache
 
 
@@ -70,7 +70,7 @@ class Agreeing:
 
 
 @dataclass(frozen=True)
-class Misfit:
+class Consistency:
     """For each band, as shares of its deviation: how far the reduced result lies from the coarse
     image, and how far that image's own errors would put it."""
 
@@ -78,7 +78,9 @@ class Misfit:
     expected: np.ndarray
 
     @classmethod
-    def of(cls, fused: np.ndarray, chip: Chip, sensor: Sensor, deviations: np.ndarray) -> Misfit:
+    def of(
+        cls, fused: np.ndarray, chip: Chip, sensor: Sensor, deviations: np.ndarray
+    ) -> Consistency:
         """`fused` is the result on the whole of the chip."""
         _, misfit, errors, trusted = _compared(fused, chip, chip.whole, sensor)
         variance = errors + per_band(sensor.noise**2)
@@ -100,8 +102,10 @@ def _compared(
     misses of them, the variance of their errors apart from noise, and which are trusted."""
     coarse = chip.coarse_under(window)
     # A resampled image is deblurred less, as its misfit is partly its own error.
-    caution = chip.geometry.caution + _RESAMPLED_CAUTION * sensor.transfer.resampled
-    geometry = replace(chip.geometry.between(window, coarse), caution=caution)
+    regularisation = (
+        chip.geometry.regularisation + _RESAMPLED_REGULARISATION * sensor.transfer.resampled
+    )
+    geometry = replace(chip.geometry.between(window, coarse), regularisation=regularisation)
     resampler = Resampler(geometry, window.shape, coarse.shape)
     trusted = coarse.cut(chip.trusted)
     reduced = resampler.down(fused)

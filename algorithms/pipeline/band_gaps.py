@@ -14,34 +14,46 @@ import numpy as np
 
 from ..core.grid import Window
 from ..core.image import Image
-from ..core.pair import Chip, trusted_count
+from ..core.pair import Chip, Pair, Sample, trusted_count
 from ..core.progress import Progress
 from ..core.sources import Derived
-from ..methods.base import Fitted, Scene
+from ..methods.base import Fitted, Method, Scene
 
 _HARMLESS_SHARE = 0.01  # of the sample; so few estimates are not worth twice the time
 _ENOUGH_PIXELS = 200  # coarse; a fit to fewer is worse than one that includes estimates
 
 
-def with_second_fit(first: Fitted, scene: Scene, fit: Callable[[Scene], Fitted]) -> Fitted:
-    """`first` itself, unless the `scene` to which it was fitted holds estimates."""
-    if not any(chip.coarse.band_gaps for chip in scene.samples):
-        return first
-    samples, ground = (
-        [chip for chip in map(_measured_chip, chips) if chip.trusted.any()]
-        for chips in (scene.samples, scene.ground)
-    )
-    estimated = 1 - trusted_count(samples) / trusted_count(scene.samples)
-    if estimated < _HARMLESS_SHARE or trusted_count(ground) < _ENOUGH_PIXELS:
-        return first
-    pair = replace(scene.pair, coarse=_Measured(scene.pair.coarse))
-    second = fit(
-        replace(scene, pair=pair, samples=samples, ground=ground, kept=scene.kept.then("again"))
-    )
-    gapped = {
-        band for chip in scene.samples for band, gap in chip.coarse.band_gaps.items() if gap.any()
-    }
-    return _TwoFits(first, second, sorted(gapped))
+@dataclass(frozen=True)
+class SecondFit:
+    """A method fitted to the ground that has every band, and the `gapped` bands that it gives."""
+
+    fitted: Fitted
+    gapped: list[int]
+
+    @classmethod
+    def fit(cls, scene: Scene, fit: Callable[[Scene], Fitted]) -> SecondFit | None:
+        """None unless the scene's sample holds estimates, and enough ground without them."""
+        given = scene.sample
+        gaps = [item for chip in given.chips for item in chip.coarse.band_gaps.items()]
+        if not gaps:
+            return None
+        chips, inliers = (
+            [chip for chip in map(_measured_chip, each) if chip.trusted.any()]
+            for each in (given.chips, given.inliers)
+        )
+        estimated = 1 - trusted_count(chips) / trusted_count(given.chips)
+        if estimated < _HARMLESS_SHARE or trusted_count(inliers) < _ENOUGH_PIXELS:
+            return None
+        scene = replace(scene, pair=_measured_pair(scene.pair), sample=Sample(chips, inliers))
+        return cls(fit(scene), sorted({band for band, gap in gaps if gap.any()}))
+
+    def beside(self, first: Fitted, method: Method, pair: Pair) -> Fitted:
+        """Both fits as one, for this pair."""
+        return _TwoFits(first, method.bind(self.fitted, _measured_pair(pair)), self.gapped)
+
+
+def _measured_pair(pair: Pair) -> Pair:
+    return replace(pair, coarse=_WithoutEstimates(pair.coarse))
 
 
 def _measured(image: Image) -> Image:
@@ -52,7 +64,7 @@ def _measured_chip(chip: Chip) -> Chip:
     return replace(chip, coarse=_measured(chip.coarse))
 
 
-class _Measured(Derived):
+class _WithoutEstimates(Derived):
     def read(self, window: Window) -> Image:
         return _measured(self.source.read(window))
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import cast
 
 import numpy as np
 from scipy import ndimage
@@ -13,16 +12,17 @@ from ..core.grid import Window
 from ..core.image import Image
 from ..core.pair import Pair
 from ..core.progress import Progress
+from ..core.settings import PathLike
 from ..core.tiling import Tiling, on_one_core
 from ..files.bands import Band
 from ..files.encoding import Encoding
 from ..files.staging import Staging
 from ..files.writer import RasterFile
 from ..measurement.comparison import REACH, Agreement
-from ..measurement.measurement import Measurement
-from .inputs import Inputs
+from ..measurement.consensus import sample_of
+from .fit import FittedStep
 from .output import write_tiles
-from .road import Fusion
+from .raster_pair import RasterPair
 
 _BANDS = ("row_shift_pixels", "column_shift_pixels", "distance_metres", "disagreement")
 _BYTES_PER_PIXEL = 100
@@ -37,49 +37,49 @@ class Diagnostics:
     window: Window
 
     @classmethod
-    def if_asked(cls, staging: Staging, inputs: Inputs) -> Diagnostics | None:
-        """Checks the path that the options give, before any work."""
-        if not (path := inputs.options.diagnostics):
+    def if_asked(
+        cls, staging: Staging, path: PathLike | None, pair: RasterPair
+    ) -> Diagnostics | None:
+        """Checks the path, before any work."""
+        if not path:
             return None
-        window = inputs.pair.coarse_under(inputs.area)
-        georeference = inputs.coarse.georeference.of_window(window)
+        window = pair.sources.coarse_under(pair.area)
+        georeference = pair.coarse.georeference.of_window(window)
         encoding = Encoding([Band(name) for name in _BANDS], np.dtype(np.float32), np.nan)
         return cls(
             RasterFile(staging, path, "diagnostics", window.shape, georeference, encoding), window
         )
 
-    def write(self, fusion: Fusion, progress: Progress) -> None:
-        measured = fusion.inputs
-        agreement = fusion.scene.sensor.agreement or on_one_core(
-            lambda: Agreement.fit(measured.ground)
+    def write(self, step: FittedStep, progress: Progress) -> None:
+        agreement = step.fit.sensor.agreement or on_one_core(
+            lambda: Agreement.fit(sample_of(step.pair.sources.sample(progress), progress).inliers)
         )
         tiling = Tiling.plan(self.window, _BYTES_PER_PIXEL)
         write_tiles(
-            [self.file], self.window, tiling, lambda w: [_maps(measured, agreement, w)], progress
+            [self.file], self.window, tiling, lambda w: [_maps(step, agreement, w)], progress
         )
 
 
-def _maps(measured: Inputs, agreement: Agreement, window: Window) -> Image:
-    found = cast("Measurement", measured.measurement)
-    options = measured.options
+def _maps(step: FittedStep, agreement: Agreement, window: Window) -> Image:
+    found, pair = step.alignment.found, step.pair
     # An image that was delivered enlarged was measured at its true pixel size.
     rows, cols = (
         (np.arange(span.start, span.stop) + 0.5) / found.enlargement - 0.5 for span in window.slices
     )
     moves = found.displacement.on_grid(rows, cols)
-    vectors = np.moveaxis(moves, 0, -1) * measured.geometry.step
-    metres = measured.metres(vectors)
+    vectors = np.moveaxis(moves, 0, -1) * pair.geometry.step
+    metres = pair.metres(vectors)
     places = np.array(np.meshgrid(rows, cols, indexing="ij"))
-    if options.coregister and options.align_to == "fine":
+    if step.alignment.moves == "coarse":
         # The images are compared where the coarse pixels were moved to.
         shift = np.reshape(found.displacement.shift, (2, 1, 1))
         places += moves - shift + found.displacement.padding
     data = np.empty((len(_BANDS), *window.shape), np.float32)
     data[:2] = np.moveaxis(vectors, -1, 0)
     data[2] = np.nan if metres is None else metres
-    side = math.ceil(_PIECE / measured.geometry.ratio) * found.enlargement
+    side = math.ceil(_PIECE / pair.geometry.ratio) * found.enlargement
     for piece in Window.whole(window.shape).tiles(side):
-        piece.cut(data)[3] = _disagreement(measured.pair, agreement, piece.cut(places))
+        piece.cut(data)[3] = _disagreement(pair.sources, agreement, piece.cut(places))
     return Image(data, np.ones(window.shape, bool))
 
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from ..core.grid import Window
-from ..core.pair import trusted_count
+from ..core.pair import Chip, Sample
 from ..core.progress import Progress
 from ..estimation.sampling import gathered
+from ..measurement.sensor import Sensor
 from ..methods.base import Fitted, Scene
 from ..methods.estimator.guide import noise_shares
-from .agreement import Misfit
+from .agreement import Consistency
 from .guard import BREAK_EVEN, Verdict
 
 _CHIPS = 4
@@ -46,37 +47,43 @@ def tell_of_guard(verdict: Verdict | None, scene: Scene, progress: Progress) -> 
                 tell(f"{scene.naming(found)}: on a reduced sample, {subject} came out {outcome}.")
 
 
-def disagreeing(scene: Scene) -> float:
+def disagreeing(sample: Sample, sensor: Sensor) -> float:
     """The share of the sampled ground on which the images show different things."""
-    if scene.sensor.agreement:
-        return scene.sensor.agreement.share(scene.samples)
-    return 1 - trusted_count(scene.ground) / trusted_count(scene.samples)
+    return sensor.agreement.share(sample.chips) if sensor.agreement else sample.disagreement
 
 
-def checked(applied: Fitted, scene: Scene, progress: Progress) -> dict[str, str]:
+def checked(guarded: Fitted, scene: Scene, progress: Progress) -> dict[str, str]:
     """How well the images agree with one another and with the result, as label and text."""
-    sensor, chips = scene.sensor, scene.samples[:_CHIPS]
-    if noise_shares(scene.ground, sensor).min() > _MOSTLY_NOISE:
-        progress.warn(
-            "The guide's finest detail is mostly noise or speckle, so little of it is used, and "
-            "the result is not as sharp as its pixels."
-        )
-    masks = [chip.trusted for chip in chips]
-    values = gathered((chip.coarse.data for chip in chips), masks)
-    ratio = np.median(np.sqrt(np.square(values).mean(axis=1)) / sensor.noise)
-    progress.log(f"Estimated SNR: {20 * np.log10(max(ratio, 1)):.0f} dB in the coarse bands.")
-    share = disagreeing(scene)
-    if sensor.agreement and share >= _NOTABLE_DISAGREEMENT:
+    chips = scene.sample.chips[:_CHIPS]
+    values = gathered((chip.coarse.data for chip in chips), (chip.trusted for chip in chips))
+    _tell_of_noise(values, scene, progress)
+    share = disagreeing(scene.sample, scene.sensor)
+    if scene.sensor.agreement and share >= _NOTABLE_DISAGREEMENT:
         progress.warn(
             f"The two images disagree on {share:.0%} of the sampled ground, as under a cloud, a "
             "shadow or a change; it gets no detail, and `diagnostics` maps it."
         )
-    largest = max(scene.ground, key=lambda chip: int(chip.trusted.sum()))
-    row, col = np.argwhere(largest.trusted)[largest.trusted.sum() // 2] - _MISFIT_SIDE // 2
-    middle = Window(max(int(row), 0), max(int(col), 0), _MISFIT_SIDE, _MISFIT_SIDE)
-    chip = largest.near(largest.geometry.fine_window(middle, largest.fine.shape))[0]
-    misfit = Misfit.of(applied(chip, chip.whole, progress), chip, sensor, values.std(axis=1))
+    chip = _middle(max(scene.sample.inliers, key=lambda chip: int(chip.trusted.sum())))
+    fused = guarded(chip, chip.whole, progress)
+    misfit = Consistency.of(fused, chip, scene.sensor, values.std(axis=1))
     findings = {"Disagreement": f"{share:.1%} of the sampled ground", "Misfit": str(misfit)}
     for label, text in findings.items():
         progress.log(f"{label}: {text}.")
     return findings
+
+
+def _tell_of_noise(coarse: np.ndarray, scene: Scene, progress: Progress) -> None:
+    if noise_shares(scene.sample.inliers, scene.sensor).min() > _MOSTLY_NOISE:
+        progress.warn(
+            "The guide's finest detail is mostly noise or speckle, so little of it is used, and "
+            "the result is not as sharp as its pixels."
+        )
+    ratio = np.median(np.sqrt(np.square(coarse).mean(axis=1)) / scene.sensor.noise)
+    progress.log(f"Estimated SNR: {20 * np.log10(max(ratio, 1)):.0f} dB in the coarse bands.")
+
+
+def _middle(chip: Chip) -> Chip:
+    """A piece around the middle of the chip's trusted ground."""
+    row, col = np.argwhere(chip.trusted)[chip.trusted.sum() // 2] - _MISFIT_SIDE // 2
+    middle = Window(max(int(row), 0), max(int(col), 0), _MISFIT_SIDE, _MISFIT_SIDE)
+    return chip.near(chip.geometry.fine_window(middle, chip.fine.shape))[0]

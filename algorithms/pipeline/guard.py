@@ -10,19 +10,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from ..core.degradation import Case
 from ..core.grid import Window
-from ..core.keeping import NOTHING_KEPT
-from ..core.pair import Chip
+from ..core.pair import Chip, Sample
 from ..core.parameters import Settings
 from ..core.progress import Progress
 from ..estimation.ridge import best_share
 from ..estimation.sampling import each, gathered
 from ..methods.base import Fitted, FittedFunction, Method, Scene
+from ..methods.network.network import Network
 from ..methods.trial import one_scale_down
 
 BREAK_EVEN = 0.5
@@ -73,11 +72,11 @@ class Verdict:
     detail: np.ndarray
     error: float
 
-    def applied(self, fitted: Fitted, linear: Fitted | None) -> Fitted:
-        for simpler, shares in ((linear, self.network), (PLAIN, self.detail)):
-            if simpler and (shares < 1).any():
-                fitted = Guarded(fitted, simpler, shares)
-        return fitted
+    def applied(self, whole: Fitted, method: Fitted) -> Fitted:
+        """Holds back the `whole`, which is the fitted `method` or is built on it."""
+        if isinstance(method, Network) and (self.network < 1).any():
+            whole = Guarded(whole, method.linear, self.network)
+        return Guarded(whole, PLAIN, self.detail) if (self.detail < 1).any() else whole
 
 
 def judge(
@@ -85,13 +84,12 @@ def judge(
 ) -> Verdict | None:
     """None if the scene has too little unbroken ground for a trial."""
     # A cloud in one image must not cost the clear ground its detail.
-    cases = one_scale_down(
-        scene.ground, scene.sensor, progress, partial(method.trial_cases, fitted)
-    )
+    own_way = fitted.channels.reduced if isinstance(fitted, Network) else None
+    cases = one_scale_down(scene.sample.inliers, scene.sensor, progress, own_way)
     if not cases:
         return None
     chips = [case.chip for case in cases]
-    trial = replace(scene, samples=chips, ground=chips, kept=NOTHING_KEPT, nominal_sigma=0)
+    trial = replace(scene, sample=Sample.of(chips), nominal_sigma=0)
     tried = (
         method.on_trial(fitted, trial, progress)
         if method.on_trial
@@ -100,8 +98,8 @@ def judge(
     truth = gathered((case.truth.data for case in cases), (case.truth.valid for case in cases))
     result, plain = (_results(one, cases, progress) for one in (tried, PLAIN))
     network = np.ones(len(truth))
-    if linear := method.linear(tried):
-        simpler = _results(linear, cases, progress)
+    if isinstance(tried, Network):
+        simpler = _results(tried.linear, cases, progress)
         network = _shares(truth - simpler, result - simpler, cases)
         result = simpler + network[:, None] * (result - simpler)
     detail = _shares(truth - plain, result - plain, cases)

@@ -6,6 +6,7 @@ For Sentinel-2, such margins would add 20% to the network's work on large tiles,
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import product
 
@@ -90,3 +91,26 @@ class SharedMargins:
         top = wide.row if tile.row == self._area.row else tile.row + self._margin
         left = wide.col if tile.col == self._area.col else tile.col + self._margin
         return Window.between(top, left, wide.bottom, wide.right)
+
+
+class Remembered:
+    """A source that keeps each thread's last read, for the windows within it."""
+
+    def __init__(self, source: Source) -> None:
+        self.shape = source.shape
+        self.band_count = source.band_count
+        self.source = source
+        self._local = threading.local()
+
+    def read(self, window: Window) -> Image:
+        last = getattr(self._local, "last", None)
+        if last is None or window.intersect(last[0]) != window:
+            del last
+            last = self.renew(lambda: (window, self.source.read(window)))
+        image: Image = last[1]
+        return image.read(window.within(last[0]))
+
+    def renew(self, read: Callable[[], tuple[Window, Image]]) -> tuple[Window, Image]:
+        self._local.last = None  # so that the old pixels are freed first
+        last = self._local.last = read()
+        return last

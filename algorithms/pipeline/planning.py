@@ -1,16 +1,15 @@
-"""From a tool's layers to a chain: which bands guide, and which are written."""
+"""From a tool's layers to a plan: which bands guide, and which are written."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from ..core.errors import FusionError
-from ..core.keeping import NOTHING_KEPT, Kept
 from ..core.progress import Progress
 from ..core.redaction import display_name
 from ..core.sensors import is_numbered
@@ -28,81 +27,71 @@ from ..files.products import is_product
 from ..files.reader import Raster
 from ..files.spectral import with_wavelengths
 from ..report.display import colour_bands
-from .chain import Chain
-from .chaining import NO_IMAGE, Request, chain_of
+from .endmember_table import for_decomposition
 from .grouping import FEWEST_UNDER_A_PAN, Group, GroupsError, grouped, naming
-from .inputs import Layers, listed, open_each, open_layers, require_one_band
+from .opening import open_each, open_layers, require_one_band
 from .overruling import overruled
+from .plan import Plan
+from .request import Request, listed
 from .selection import selected
+from .steps import NO_IMAGE, plan_steps
 
 _NARROWEST_PAN = 150  # nm; Landsat 8's is 170 wide, and no visible or near-infrared band is
 
 
-class _Opened(NamedTuple):
+class Opened(NamedTuple):
+    """A request's layers, and their bands in groups. No setting of a method can change it."""
+
     rasters: Sequence[Raster]
     guides: Sequence[Raster]
     groups: Sequence[Group]
 
 
-def plan_pansharpening(
-    pan: Layers, ms: Layers, request: Request, progress: Progress, kept: Kept = NOTHING_KEPT
-) -> Chain:
-    """Every band of `ms` is written."""
-    options = request.options
+def plan(request: Request, progress: Progress, opened: Opened | None = None) -> Plan:
+    """Opens the layers, unless they are `opened` already, and makes every quick refusal.
 
-    def opened(progress: Progress) -> _Opened:
-        guide = open_layers(pan, "pan", progress, options.nodata)
-        rasters = open_each(ms, "ms", progress, options.nodata, sensor=options.sensor)
+    Example:
+        >>> planned = plan(Request("any", ["ms.tif", "pan.tif"]), Progress())
+        >>> [(step.label, step.method.name) for step in planned.steps]
+        [('Bands 1-4', 'dccnp')]
+    """
+    opened = opened or open_request(request, progress)
+    if request.kind == "any":
+        try:
+            return _with_finest_guide(opened, request, progress)
+        except FusionError as error:
+            raise GroupsError(error, opened.groups) from error
+    rasters, (guide,), groups = opened
+    bands = [band for raster in rasters for band in raster.bands]
+    written = _written(groups, range(len(bands)), request.options)
+    planned = plan_steps(guide, 1, groups, [], written, [*rasters, guide], request, progress)
+    return for_decomposition(planned, bands) if request.kind == "hyperspectral" else planned
+
+
+def open_request(request: Request, progress: Progress) -> Opened:
+    nodata, sensor = request.options.nodata, request.options.sensor
+    if request.kind == "pansharpening":
+        guide = open_layers(request.guide, "pan", progress, nodata)
+        rasters = open_each(request.input, "ms", progress, nodata, sensor=sensor)
         require_one_band(guide, sum(len(raster.bands) for raster in rasters))
         return _grouped_under(guide, rasters, request, progress)
-
-    return _with_given_guide(_once(opened, request, progress, kept), request, progress)
-
-
-def plan_hyperspectral(
-    hsi: Layers, msi: Layers, request: Request, progress: Progress, kept: Kept = NOTHING_KEPT
-) -> Chain:
-    """Every band of `hsi` is written."""
-    options = request.options
-
-    def opened(progress: Progress) -> _Opened:
-        rasters = open_each(hsi, "hsi", progress, options.nodata)
-        guide = open_layers(msi, "msi", progress, options.nodata, sensor=options.sensor)
+    if request.kind == "hyperspectral":
+        rasters = open_each(request.input, "hsi", progress, nodata)
+        guide = open_layers(request.guide, "msi", progress, nodata, sensor=sensor)
         return _grouped_under(guide, rasters, request, progress)
-
-    return _with_given_guide(_once(opened, request, progress, kept), request, progress)
-
-
-def plan_sharpening(
-    layers: Layers,
-    guide: Layers | None,
-    request: Request,
-    progress: Progress,
-    kept: Kept = NOTHING_KEPT,
-) -> Chain:
-    """All but the PAN and quality bands are written. Without a `guide`, the finest bands guide."""
-
-    def opened(progress: Progress) -> _Opened:
-        nodata, sensor = request.options.nodata, request.options.sensor
-        guides = open_each(guide, "guide", progress, nodata, sensor=sensor) if guide else []
-        # A preset describes a guide of several bands, as in `cnbtd`, and else both, as in `dccnp`.
-        if sum(len(raster.bands) for raster in guides) > 1:
-            sensor = "auto"
-        rasters = _prepared(open_each(layers, "input", progress, nodata, sensor=sensor), request)
-        told = overruled([*rasters, *guides], request.options.roles)
-        rasters, guides = told[: len(rasters)], told[len(rasters) :]
-        return _Opened(rasters, guides, grouped(rasters, guides, [*guides, *rasters][0], progress))
-
-    found = _once(opened, request, progress, kept)
-    try:
-        return _with_finest_guide(found, layers, request, progress)
-    except FusionError as error:
-        raise GroupsError(error, found.groups) from error
+    given = request.guide
+    guides = open_each(given, "guide", progress, nodata, sensor=sensor) if given else []
+    # A preset describes a guide of several bands, as in `cnbtd`, and else both, as in `dccnp`.
+    if sum(len(raster.bands) for raster in guides) > 1:
+        sensor = "auto"
+    rasters = _prepared(open_each(request.input, "input", progress, nodata, sensor=sensor), request)
+    told = overruled([*rasters, *guides], request.options.roles)
+    rasters, guides = told[: len(rasters)], told[len(rasters) :]
+    return Opened(rasters, guides, grouped(rasters, guides, [*guides, *rasters][0], progress))
 
 
-def _with_finest_guide(
-    opened: _Opened, layers: Layers, request: Request, progress: Progress
-) -> Chain:
+def _with_finest_guide(opened: Opened, request: Request, progress: Progress) -> Plan:
+    """All but the PAN and quality bands are written."""
     rasters, guides, groups = opened
     count = sum(len(raster.bands) for raster in rasters)
     images = [group for group in groups if group.is_image]
@@ -126,7 +115,7 @@ def _with_finest_guide(
         sharpest = replace(sharpest, raster=pan)
     own = spectral or own[:1]
     # A product's thermal bands have other units, and are written only on request.
-    products = [layer for layer in listed(layers) if is_product(_source(layer))]
+    products = [layer for layer in listed(request.input) if is_product(_source(layer))]
     usual = [group for group in own if not (products and group.role is Role.THERMAL)]
     if not guides and all(group is sharpest for group in (own if request.options.bands else usual)):
         if products:
@@ -155,8 +144,8 @@ def _with_finest_guide(
         )
     given = [*rasters, *guides]
     guide, size = sharpest.raster, sharpest.size
-    chain = chain_of(guide, size, own, helpers, written, given, request, progress)
-    return replace(chain, found=groups)
+    planned = plan_steps(guide, size, own, helpers, written, given, request, progress)
+    return replace(planned, found=groups)
 
 
 def _say_why_there_is_no_pan(product: LayerLike, progress: Progress) -> None:
@@ -213,28 +202,14 @@ def _file_name(raster: Raster) -> str:
     return Path(display_name(raster.files[0])).stem if len(raster.bands) == 1 else ""
 
 
-def _once(
-    opened: Callable[[Progress], _Opened], request: Request, progress: Progress, kept: Kept
-) -> _Opened:
-    options = request.options
-    key = options.nodata, options.sensor, options.roles, request.tables
-    return kept.then("opened", *key)(opened, progress)
-
-
 def _grouped_under(
     guide: Raster, rasters: Sequence[Raster], request: Request, progress: Progress
-) -> _Opened:
+) -> Opened:
     *rasters, guide = overruled([*_prepared(rasters, request), guide], request.options.roles)
     # A PAN layer is one because the user gave it as that, whatever it is called.
     guide = guide if guide.parameter == "pan" else _images_of(guide)
     if request.tables.response_file:
         # The table has a column for each band, so the bands stay together.
         whole = stack(rasters, progress)
-        return _Opened(rasters, [guide], [Group(whole, range(len(whole.bands)), 1)])
-    return _Opened(rasters, [guide], grouped(rasters, [], guide, progress))
-
-
-def _with_given_guide(opened: _Opened, request: Request, progress: Progress) -> Chain:
-    rasters, (guide,), groups = opened
-    written = _written(groups, range(sum(len(one.bands) for one in rasters)), request.options)
-    return chain_of(guide, 1, groups, [], written, [*rasters, guide], request, progress)
+        return Opened(rasters, [guide], [Group(whole, range(len(whole.bands)), 1)])
+    return Opened(rasters, [guide], grouped(rasters, [], guide, progress))

@@ -5,29 +5,34 @@ from __future__ import annotations
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from ..core.grid import Window
 from ..core.image import Image
-from ..core.keeping import Kept, Store
 from ..core.memory import release_freed_memory
 from ..core.progress import Progress
 from ..core.settings import LayerLike, PathLike
+from ..core.sources import sampled_pixels
 from ..core.tiling import on_one_core
 from ..files.bands import RGB_BANDS, Band
 from ..files.reader import open_raster
 from ..files.staging import Staging
 from ..report.display import Stretch, colour_bands
-from .chain import Chain, Result
-from .inputs import open_each
-from .measuring import facts
+from .fit import Fit, FittedStep
+from .fitting import MeasuredStep, fit, fit_step, measure_step
+from .opening import open_each
 from .output import fused_output
-from .picture import scene_stretch
-from .road import Fusion
-from .running import output_outline
+from .picture import stretch_of
+from .plan import Plan, Step
+from .planning import open_request, plan
+from .preview_cache import Cache
+from .raster_pair import RasterPair
+from .request import Request
+from .result import Result
 from .summary import Summary, summarise, work
 
 # The options that say what is written, and so can change neither a measurement nor a fit.
@@ -39,10 +44,9 @@ _States = dict[PathLike, tuple[int, int]]  # each file's time and size
 
 @dataclass(frozen=True)
 class Checked:
-    """A fusion that could run. `layers` are its inputs, as they were given."""
+    """A fusion that could run."""
 
-    chain: Chain
-    layers: object
+    plan: Plan
     summary: Summary
     warnings: Sequence[str]
 
@@ -51,9 +55,9 @@ class Checked:
 class Preview:
     """The coarse image and the result on `window` of the fine grid.
 
-    `shown` are the bands to show. `fitting` is the seconds that a run's fit takes, and `threads`
-    how many tiles it fuses at once. `pace` is the seconds that this window took, for each that the
-    benchmarks would predict.
+    `shown` are the bands to show, and `step` is the main one. `fitting` is the seconds that a run's
+    fit takes, and `threads` how many tiles it fuses at once. `pace` is the seconds that this window
+    took, for each that the benchmarks would predict.
     """
 
     window: Window
@@ -61,7 +65,7 @@ class Preview:
     after: Image
     bands: Sequence[Band]
     shown: Sequence[int]
-    fusion: Fusion
+    step: FittedStep
     warnings: Sequence[str]
     fitting: float
     threads: int
@@ -75,7 +79,7 @@ class Preview:
     @property
     def facts(self) -> dict[str, str]:
         """What was measured of the pair."""
-        found = facts(self.fusion.inputs)
+        found = dict(self.step.fit.facts)
         if list(self.shown) != colour_bands(self.bands):
             names = (self.bands[index].name or str(index + 1) for index in self.shown)
             found["Shown"] = f"{', '.join(names)} as red, green and blue"
@@ -100,71 +104,61 @@ class Preview:
 
 
 class Previews:
-    """One dialog's previews. Each keeps whatever of the last one its changes cannot alter."""
+    """One dialog's previews. Each reuses whatever of the last one its changes cannot alter."""
 
     def __init__(self) -> None:
-        self._store = Store()
-        self._opened: tuple[Store, _States] | None = None
+        self._fits = Cache()
+        self._opened: tuple[Cache, _States] | None = None
         self._lock = threading.Lock()
-        self._progress = Progress()
         # What a reader finds in the pixels, such as untagged fill, it says only once.
         self._reading_warnings: list[str] = []
 
-    def check(
-        self,
-        plan: Callable[[Progress, Kept], Chain],
-        layers: object,
-        output: PathLike | None,
-        progress: Progress,
-    ) -> Checked:
+    def check(self, request: Request, output: PathLike | None, progress: Progress) -> Checked:
         """Raises what a run would before it measures, and leaves nothing behind.
 
         Args:
-            plan: Opens the layers.
-            layers: Compares equal as long as `plan` opens the same ones in the same way.
+            request: The fusion.
             output: The path to write, if there is one yet.
             progress: Is only asked whether to cancel.
         """
         warnings: list[str] = []
         heard = warnings
-        opened, self._opened = self._opened, None
-        store = opened[0] if opened and opened[1] == _states(opened[1]) else Store()
+        last, self._opened = self._opened, None
+        cache = last[0] if last and last[1] == _states(last[1]) else Cache()
         progress = replace(progress, warn=lambda line: heard.append(line))
-        chain = plan(progress, Kept(store).then("layers", layers))
+        options = request.options
+        key = _layers(request), options.nodata, options.sensor, options.roles, request.tables
+        opened = cache.recalled("layers", key, partial(open_request, request), progress)
+        planned = plan(request, progress, opened)
         heard = self._reading_warnings
-        self._opened = store, _states(chain.files)
+        self._opened = cache, _states(planned.files)
         if output:
-            with Staging(chain.files) as staging:
-                fused_output(staging, output, output_outline(chain.outline()))
+            with Staging(planned.files) as staging:
+                fused_output(staging, output, planned.outline(), options)
                 staging.abandon()
-        return Checked(chain, layers, summarise(chain), warnings)
+        return Checked(planned, summarise(planned), warnings)
 
     def preview(
         self, checked: Checked, centre: tuple[float, float] | None, side: int, progress: Progress
     ) -> Preview:
         """The result on the window of `side` pixels nearest to `centre`, in the fine CRS."""
         with self._lock:
-            # What is kept outlives this call, and must then obey the next one's cancel.
-            self._progress = progress
-            lasting = replace(progress, cancelled=lambda: self._progress.cancelled())
-            lasting, warnings = lasting.recording()
-            kept = Kept(self._store).then("layers", checked.layers, *_inputs_key(checked.chain))
-            kept(lambda _: self._reading_warnings.clear(), lasting)
-            began = self._store.clock()
-            result = checked.chain.fit(lasting, kept)
-            fitting = self._store.clock() - began
-            window = _window(checked.chain, centre, side)
-            after, seconds = _timed_tile(result, window)
+            progress, warnings = progress.recording()
+            began = self._fits.clock()
+            result = self._fitted(checked.plan, progress)
+            fitting = self._fits.clock() - began
+            window = _window(checked.plan, centre, side)
+            after, seconds = _timed_tile(result, window, progress)
             if seconds < _WARM_UP:
-                after, seconds = _timed_tile(result, window)
+                after, seconds = _timed_tile(result, window, progress)
             release_freed_memory()
-            tiling, bands = result.tiling(), result.outline.coarse.bands
+            tiling, bands = result.tiling(), result.outline.bands
             return Preview(
                 window,
-                result.unsharpened().tile(window),
+                result.unsharpened().read(window, progress),
                 after,
                 bands,
-                _telling_bands(checked.chain, bands),
+                _telling_bands(checked.plan, bands),
                 result.main,
                 [*self._reading_warnings, *warnings],
                 fitting,
@@ -172,13 +166,30 @@ class Previews:
                 _pace(result, window, seconds, tiling.side),
             )
 
+    def _fitted(self, planned: Plan, progress: Progress) -> Result:
+        """Each stage's key holds what it depends on, after the keys of all the stages before it."""
+        request, cache = planned.request, self._fits
+        rasters = [planned.guide, *(group.raster for group in planned.groups)]
+        states = _states(path for raster in rasters for path in raster.files)
+        options = {key: one for key, one in vars(request.options).items() if key not in _WRITING}
+        keys: list[object] = [_layers(request), states, options]
+        cache.recalled("layers", keys[:], lambda _: self._reading_warnings.clear(), progress)
 
-def _inputs_key(chain: Chain) -> tuple[object, ...]:
-    """What a measurement depends on, besides the layers: their files' state, and some options."""
-    options = chain.steps[0].plan.inputs.options
-    rasters = [chain.guide, *(group.raster for group in chain.groups)]
-    states = _states(path for raster in rasters for path in raster.files)
-    return states, {key: value for key, value in vars(options).items() if key not in _WRITING}
+        def measuring(step: Step, pair: RasterPair, progress: Progress) -> MeasuredStep:
+            known = step.response.matrix if step.response else None
+            bands = pair.fine.bands, pair.coarse.bands, list(step.group.places)
+            keys.append((bands, step.method.spectral, known is not None and known.tolist()))
+            return cache.recalled(len(keys), keys[:], partial(measure_step, step, pair), progress)
+
+        def fitting(step: Step, measured: MeasuredStep, progress: Progress) -> Fit:
+            keys.append((step.method.name, step.settings, request.endmember_file))
+            return cache.recalled(len(keys), keys[:], partial(fit_step, step, measured), progress)
+
+        return fit(planned, progress, measuring, fitting)
+
+
+def _layers(request: Request) -> tuple[object, ...]:
+    return request.kind, request.input, request.guide
 
 
 def _states(paths: Iterable[PathLike | None]) -> _States:
@@ -186,14 +197,11 @@ def _states(paths: Iterable[PathLike | None]) -> _States:
     return {path: (state.st_mtime_ns, state.st_size) for path, state in found.items()}
 
 
-def _window(chain: Chain, centre: tuple[float, float] | None, side: int) -> Window:
-    inputs = chain.outline()
-    area = inputs.area if chain.mask else inputs.pair.overlap
-    spot = (
-        inputs.fine.georeference.window_of((*centre, *centre), inputs.fine.shape)
-        if centre
-        else area
-    )
+def _window(planned: Plan, centre: tuple[float, float] | None, side: int) -> Window:
+    pair = planned.steps[planned.main].pair
+    area = planned.outline().area if planned.mask else pair.sources.overlap
+    fine = pair.fine
+    spot = fine.georeference.window_of((*centre, *centre), fine.shape) if centre else area
     if not (area.row < spot.bottom <= area.bottom - 1 and area.col < spot.right <= area.right - 1):
         spot = area
     top, left = (
@@ -203,30 +211,30 @@ def _window(chain: Chain, centre: tuple[float, float] | None, side: int) -> Wind
     return Window(top, left, side, side).intersect(area)
 
 
-def _timed_tile(result: Result, window: Window) -> tuple[Image, float]:
+def _timed_tile(result: Result, window: Window, progress: Progress) -> tuple[Image, float]:
     began = time.perf_counter()
-    return on_one_core(lambda: result.tile(window)), time.perf_counter() - began
+    return on_one_core(lambda: result.read(window, progress)), time.perf_counter() - began
 
 
 def _pace(result: Result, window: Window, seconds: float, side: int) -> float:
-    """From the `seconds` that `window` took, for a run in tiles of `side` pixels."""
-    chain, main = result.chain, result.main
+    """A preview's `pace`, from the `seconds` that `window` took, for tiles of `side` pixels."""
+    planned, main = result.plan, result.main
     # The methods do about half their work on a tile's margin too.
-    margin = round(main.applied.reach * main.inputs.geometry.ratio / 2)
-    pixels = window.padded(margin, main.inputs.fine.shape).area / (1 + 2 * margin / side) ** 2
-    measured = chain.steps[chain.main].plan.method.own_timing(main.fitted) or seconds / pixels * 1e6
-    methods = [step.plan.method for step in chain.steps]
-    return measured / work(methods, 1_000_000, len(chain.written))
+    margin = round(main.sharpen.reach * main.pair.geometry.ratio / 2)
+    pixels = window.padded(margin, main.pair.fine.shape).area / (1 + 2 * margin / side) ** 2
+    measured = planned.steps[planned.main].method.own_timing(main.method) or seconds / pixels * 1e6
+    methods = [step.method for step in planned.steps]
+    return measured / work(methods, 1_000_000, len(planned.written))
 
 
-def _telling_bands(chain: Chain, bands: Sequence[Band]) -> list[int]:
+def _telling_bands(planned: Plan, bands: Sequence[Band]) -> list[int]:
     """Natural colour; or, if that only passes through, three bands that are sharpened."""
     natural = colour_bands(bands)
-    places = {place for step in chain.steps for place in step.group.places}
-    if any(chain.written[index] in places for index in natural):
+    places = {place for step in planned.steps for place in step.group.places}
+    if any(planned.written[index] in places for index in natural):
         return natural
-    main = chain.steps[chain.main].group.places
-    own = [index for index, place in enumerate(chain.written) if place in main]
+    main = planned.steps[planned.main].group.places
+    own = [index for index, place in enumerate(planned.written) if place in main]
     return [own[-1], own[len(own) // 2], own[0]] if own else natural
 
 
@@ -246,5 +254,5 @@ def natural_look(path: str) -> tuple[list[int], list[tuple[float, float]]]:
     shown = colour_bands(raster.bands) if raster.usable else [0] * 3
     if raster.dtype == np.uint8 and raster.bands == RGB_BANDS:
         return shown, [(0, 255)] * 3  # a picture is stretched already
-    stretch = scene_stretch(raster.source.read, Window.whole(raster.shape), quiet)
+    stretch = stretch_of(sampled_pixels(raster.source.read, Window.whole(raster.shape), quiet))
     return shown, list(zip(stretch.low.tolist(), stretch.high.tolist()))

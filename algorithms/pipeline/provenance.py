@@ -10,29 +10,28 @@ from pathlib import Path
 from ..core.parameters import Settings
 from ..core.redaction import display_name
 from ..core.settings import Layer, Polygons
-from .chain import Result
-from .measuring import facts
+from .result import Result
 
 _METADATA = Path(__file__).resolve().parents[2] / "metadata.txt"
 
 
 def provenance(result: Result, warnings: Sequence[str]) -> dict[str, str]:
     """Metadata items: the source's acquisition, and ours, whose values are JSON."""
-    steps = result.chain.steps
+    steps = result.plan.steps
     described = configparser.ConfigParser(interpolation=None)
     described.read(_METADATA, encoding="utf-8")
-    parameters = _values(steps[0].plan.inputs.options)
+    parameters = _values(result.plan.request.options)
     for step in steps:
-        parameters.update(_values(step.plan.settings))
+        parameters.update(_values(step.settings))
     ours = {
-        "METHODS": {step.label: step.plan.method.name for step in steps},
+        "METHODS": {step.label: step.method.name for step in steps},
         "PARAMETERS": parameters,
-        "INPUTS": result.chain.names,
-        "MEASUREMENTS": {s.label: facts(f.inputs) for s, f in zip(steps, result.fusions)},
+        "INPUTS": result.plan.names,
+        "MEASUREMENTS": {s.label: f.fit.facts for s, f in zip(steps, result.steps)},
         "WARNINGS": warnings,
     }
     return {
-        **result.main.inputs.coarse.acquisition,
+        **result.main.pair.coarse.acquisition,
         "BANDFUSION_VERSION": described["general"]["version"],
         **{f"BANDFUSION_{key}": json.dumps(value, default=str) for key, value in ours.items()},
     }

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from ..core.grid import Window
 from ..core.parameters import tr
 from ..files.bands import Role
@@ -14,9 +12,9 @@ from ..files.reader import Raster
 from ..methods.base import Method
 from ..methods.choosing import automatic
 from ..methods.registry import METHODS
-from .chain import Chain, Step
 from .grouping import Group, naming
-from .running import output_outline
+from .output import as_written
+from .plan import Plan, Step
 
 # Core-seconds, from the benchmarks: what each band adds to a million fused pixels, and what it
 # takes to compress a million bytes.
@@ -65,28 +63,26 @@ class Summary:
         return _SECONDS_PER_MEGABYTE * self.size / 1e6
 
 
-def summarise(chain: Chain) -> Summary:
-    inputs = output_outline(chain.outline())
-    response = chain.steps[chain.main].plan.response
-    bands, pixels = len(inputs.coarse.bands), inputs.area.area
-    data_type = inputs.options.data_type
-    dtype = inputs.coarse.dtype if data_type == "same" else np.dtype(data_type)
-    choices = {"auto": [automatic(*step.plan.inputs.wavelengths)[0] for step in chain.steps]}
+def summarise(plan: Plan) -> Summary:
+    outline, main = as_written(plan.outline(), plan.request.options), plan.steps[plan.main]
+    pair, response = main.pair, main.response
+    bands, pixels = len(outline.bands), outline.area.area
+    choices = {"auto": [automatic(*step.pair.wavelengths)[0] for step in plan.steps]}
     for name, method in METHODS.items():
-        takes = [_takes(method, step, chain.guide) for step in chain.steps]
+        takes = [_takes(method, step, plan.guide) for step in plan.steps]
         if any(takes):
             choices[name] = [method if yes else other for yes, other in zip(takes, choices["auto"])]
     return Summary(
-        inputs.geometry.ratio,
+        pair.geometry.ratio,
         bands,
-        inputs.pair.overlap.area / Window.whole(inputs.fine.shape).area,
-        inputs.area.shape,
-        pixels * bands * dtype.itemsize,
+        pair.sources.overlap.area / Window.whole(pair.fine.shape).area,
+        outline.area.shape,
+        pixels * bands * outline.dtype.itemsize,
         response.origin if response else "",
-        inputs.georeference.crs,
-        group_rows(chain.found, chain),
+        outline.georeference.crs,
+        group_rows(plan.found, plan),
         {name: work(methods, pixels, bands) for name, methods in choices.items()},
-        work([step.plan.method for step in chain.steps], pixels, bands),
+        work([step.method for step in plan.steps], pixels, bands),
     )
 
 
@@ -97,12 +93,12 @@ def work(methods: Sequence[Method], pixels: int, bands: int) -> float:
 
 
 def _takes(method: Method, step: Step, guide: Raster) -> bool:
-    joined, coarse = step.plan.inputs.wavelengths
+    joined, coarse = step.pair.wavelengths
     return method.takes(joined, coarse) or method.takes(joined[: len(guide.usable)], coarse)
 
 
-def group_rows(groups: Sequence[Group], chain: Chain | None = None) -> list[GroupRow]:
-    """A row for each group. Without a `chain`, as after a refusal, none has a use."""
+def group_rows(groups: Sequence[Group], plan: Plan | None = None) -> list[GroupRow]:
+    """A row for each group. Without a `plan`, as after a refusal, none has a use."""
     rows = []
     for group in sorted(groups, key=lambda group: not group.is_image):
         bands = group.raster.bands
@@ -113,20 +109,20 @@ def group_rows(groups: Sequence[Group], chain: Chain | None = None) -> list[Grou
                 # A third digit would show the projection's scale, and not the sensor's.
                 f"{float(f'{group.metres:.2g}'):g} m" if group.metres else f"{group.size:.3g} px",
                 (group.role or Role.SPECTRAL).value,
-                _use(group, chain) if chain else "",
+                _use(group, plan) if plan else "",
                 {place + 1: band.name for place, band in zip(group.places, bands)},
             )
         )
     return rows
 
 
-def _use(group: Group, chain: Chain) -> str:
-    is_written = chain.writes(group)
-    if group.raster is chain.guide:
+def _use(group: Group, plan: Plan) -> str:
+    is_written = plan.writes(group)
+    if group.raster is plan.guide:
         return tr("Guide, kept") if is_written else tr("Guide")
-    for number, step in enumerate(chain.steps):
+    for number, step in enumerate(plan.steps):
         if step.group.places == group.places and is_written:
             return tr("Sharpened")
-        if step.group.places == group.places and any(number in one.guides for one in chain.steps):
+        if step.group.places == group.places and any(number in one.guides for one in plan.steps):
             return tr("Guide")
     return tr("Kept") if is_written else tr("Left out")

@@ -115,7 +115,7 @@ def score(
     def tile_sums(window: Window) -> tuple[Sums, np.ndarray, Image | None]:
         around = _with_margin(window, whole)
         x, y = reference.read(around), fused.read(around)
-        tile = _Tile(x.data, y.data, x.measured & y.measured, window.within(around))
+        tile = _ScoredTile(x.data, y.data, x.measured & y.measured, window.within(around))
         valid = tile.inner.cut(tile.valid)
         angles = np.zeros(tile.valid.shape, np.float32)
         parts = [{"unscored": tile.inner.cut(x.valid).sum() - valid.sum()}]
@@ -180,7 +180,7 @@ def _with_margin(window: Window, whole: Window) -> Window:
 
 
 @dataclass(frozen=True)
-class _Tile:
+class _ScoredTile:
     """A part of the reference `x` and the result `y`. The arrays hold a margin around `inner`."""
 
     x: np.ndarray
@@ -192,10 +192,10 @@ class _Tile:
     def whole(self) -> Window:
         return Window.whole(self.valid.shape)
 
-    def piece(self, inner: Window) -> _Tile:
+    def piece(self, inner: Window) -> _ScoredTile:
         around = _with_margin(inner, self.whole)
         x, y, valid = map(around.cut, (self.x, self.y, self.valid))
-        return _Tile(x, y, valid, inner.within(around))
+        return _ScoredTile(x, y, valid, inner.within(around))
 
     def sums(self, centres: np.ndarray, peak: float, progress: Progress) -> tuple[Sums, np.ndarray]:
         """Returns the sums of all indices, and each pixel's spectral angle in degrees."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass
 from itertools import cycle
 
@@ -15,7 +15,7 @@ from ..core.delivery import FORMS
 from ..core.dependencies import require
 from ..core.grid import Geometry, Window, gain_for_sigma
 from ..core.image import Image, scattered_windows
-from ..core.pair import Chip
+from ..core.pair import Chip, Pair
 from ..core.progress import DEFAULT_PROGRESS, Progress
 from ..core.sensors import HYPERSPECTRAL_BANDS, TYPICAL_PAN_GAIN
 from ..core.settings import FusionOptions, PathLike
@@ -25,9 +25,12 @@ from ..files.staging import Staging
 from ..files.tables import write_table
 from ..methods.base import Method
 from ..methods.registry import METHODS
-from ..pipeline.inputs import Inputs, Layers, open_layers
-from ..pipeline.measuring import facts, measure
-from ..pipeline.road import Plan
+from ..pipeline.fitting import fit
+from ..pipeline.measuring import measure
+from ..pipeline.opening import open_layers
+from ..pipeline.raster_pair import RasterPair
+from ..pipeline.request import Layers
+from ..pipeline.steps import plan_pair
 from ..quality.artefacts import Artefacts, artefacts
 from ..quality.reference import score
 
@@ -37,6 +40,7 @@ _FORMS = {"clean": None, **FORMS}
 _NATIVE_SIDE = 384  # fine pixels
 _SHOWN_FORM = "cubic"
 _PLAIN = "cubic"
+_OPTIONS = FusionOptions(align_to="coarse")  # the coarse image is the truth, and is not resampled
 
 
 @dataclass(frozen=True)
@@ -118,7 +122,7 @@ def compare(
     with Staging(inputs.files, progress) as staging:
         table_path = staging.optional(table, "table")
         report_path = staging.optional(report, "report")
-        inputs = measure(inputs, progress)
+        inputs, sample, _, facts = measure(inputs, _OPTIONS, progress)
         windows, ratio = _reduced_windows(inputs, progress)
         methods = {_PLAIN: None, **_methods(inputs)}
         progress.log(
@@ -130,7 +134,7 @@ def compare(
             form: simulate(fine_image, truth, Geometry((ratio, ratio)), delivery)
             for (form, delivery), (fine_image, truth) in zip(_FORMS.items(), cycle(windows))
         }
-        native = _native_chip(inputs)
+        native = _native_chip(inputs.sources, sample.inliers)
         outcomes = {}
         for number, (name, method) in enumerate(methods.items()):
             progress.advance(number / len(methods))
@@ -151,7 +155,7 @@ def compare(
             about = {
                 "Coarse": inputs.coarse.name,
                 "Fine": inputs.fine.name,
-                **facts(inputs),
+                **facts,
                 "Reduced by": f"{ratio:.3g}",
                 "Windows": str(len(windows)),
             }
@@ -168,11 +172,11 @@ def compare(
     return ranking
 
 
-def _open(coarse: Layers, fine: Layers, nodata: float | None, progress: Progress) -> Inputs:
+def _open(coarse: Layers, fine: Layers, nodata: float | None, progress: Progress) -> RasterPair:
     # One product given as both means its PAN and its other bands.
     sharp = open_layers(fine, "pan" if fine == coarse else "fine", progress, nodata)
     spectral = open_layers(coarse, "coarse", progress, nodata)
-    inputs = Inputs.align(sharp, spectral, FusionOptions(align_to="coarse"), progress)
+    inputs = RasterPair.align(sharp, spectral, _OPTIONS, progress)
     if 1 < len(sharp.usable) >= len(spectral.usable):
         raise spectral.refusal(
             f"has no more bands than {lower_label(sharp)}, so there is nothing to fuse; give the "
@@ -194,7 +198,7 @@ class _Outcome:
     def of(
         cls,
         method: Method | None,
-        inputs: Inputs,
+        inputs: RasterPair,
         cases: Mapping[str, Case],
         native: Chip,
         progress: Progress,
@@ -221,15 +225,15 @@ class _Outcome:
 
 
 def _fused(
-    method: Method | None, inputs: Inputs, chip: Chip, progress: Progress
+    method: Method | None, inputs: RasterPair, chip: Chip, progress: Progress
 ) -> tuple[Image, float]:
     """Fuses a chip, or only enlarges it, and times that without the fitting."""
-    fusion = method and Plan.of(inputs.holding(chip), method, method.settings()).fit(progress)
+    result = method and fit(plan_pair(inputs.holding(chip), method, _OPTIONS), progress)
 
     def run() -> tuple[Image, float]:
         began = time.thread_time()
-        if fusion:
-            image = fusion.tile(chip.whole, progress)
+        if result:
+            image = result.read(chip.whole, progress)
         else:
             image = Image(chip.resampler.cubic(chip.coarse.filled()), chip.valid(chip.whole))
         return image, time.thread_time() - began
@@ -249,7 +253,7 @@ def _tell(ranking: Ranking, progress: Progress) -> None:
         )
 
 
-def _methods(inputs: Inputs) -> dict[str, Method]:
+def _methods(inputs: RasterPair) -> dict[str, Method]:
     """Picks the methods that apply. A PAN and a few bands leave no spectra to relate."""
     fine, coarse = inputs.wavelengths
     has_spectra = len(fine) > 1 or len(coarse) >= HYPERSPECTRAL_BANDS
@@ -260,13 +264,12 @@ def _methods(inputs: Inputs) -> dict[str, Method]:
     }
 
 
-def _native_chip(inputs: Inputs) -> Chip:
+def _native_chip(pair: Pair, chips: Sequence[Chip]) -> Chip:
     """Cuts a crop of the pair as it is, around the most varied chip of its sample."""
-    pair = inputs.pair
     side = max(math.ceil(_NATIVE_SIDE / pair.geometry.ratio), 2 * _SMALLEST)
     if pair.coarse.band_count >= HYPERSPECTRAL_BANDS:
         side = max(side // 2, 2 * _SMALLEST)
-    sample = max(inputs.ground, key=lambda chip: chip.trusted.sum() * chip.fine.pixels().std())
+    sample = max(chips, key=lambda chip: chip.trusted.sum() * chip.fine.pixels().std())
     overlap, span = pair.overlap, math.ceil(side * pair.geometry.ratio)
     rows, cols = np.nonzero(sample.valid(sample.whole))
     centre = sample.corner[0] + int(np.median(rows)), sample.corner[1] + int(np.median(cols))
@@ -275,9 +278,11 @@ def _native_chip(inputs: Inputs) -> Chip:
     return pair.chip(Window(top, left, span, span).intersect(overlap))[0]
 
 
-def _reduced_windows(inputs: Inputs, progress: Progress) -> tuple[list[tuple[Image, Image]], float]:
+def _reduced_windows(
+    inputs: RasterPair, progress: Progress
+) -> tuple[list[tuple[Image, Image]], float]:
     """Brings pieces of both images to the coarse grid, and picks a ratio to reduce them by."""
-    pair = inputs.pair
+    pair = inputs.sources
     side = min(
         128 if pair.coarse.band_count >= HYPERSPECTRAL_BANDS else 256,
         max(32, int(2048 / pair.geometry.ratio)),

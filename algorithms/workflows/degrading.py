@@ -36,9 +36,11 @@ from ..files.spectral import (
 )
 from ..files.staging import Staging
 from ..files.writer import RasterFile, block_side
-from ..pipeline.inputs import Inputs, Layers, open_layers
 from ..pipeline.measuring import measure
+from ..pipeline.opening import open_layers
 from ..pipeline.output import write_tiles
+from ..pipeline.raster_pair import RasterPair
+from ..pipeline.request import Layers
 
 _PIECE_VALUES = 4 * 1024**2  # of the input, read at once
 _BYTES_PER_VALUE = 12  # of such a piece, while it is reduced
@@ -156,9 +158,10 @@ def _own_grid(raster: Raster, ratio: float) -> tuple[Geometry, Shape, Georeferen
 def _onto(
     raster: Raster, target: Raster, progress: Progress
 ) -> tuple[Raster, Geometry, Shape, Georeference]:
-    inputs = Inputs.align(raster, target, FusionOptions(align_to="coarse"), progress)
-    area = inputs.pair.coarse_overlap
-    inputs = measure(inputs, progress, find_ratio=False, must_match=False)
+    options = FusionOptions(align_to="coarse")
+    inputs = RasterPair.align(raster, target, options, progress)
+    area = inputs.sources.coarse_overlap
+    inputs = measure(inputs, options, progress, find_ratio=False, must_match=False).pair
     geometry = inputs.geometry.between(Window.whole(raster.shape), area)
     return inputs.fine, geometry, area.shape, inputs.coarse.georeference.of_window(area)
 

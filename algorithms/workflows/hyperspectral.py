@@ -10,34 +10,31 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from ..core.dependencies import require
-from ..core.errors import FusionError
 from ..core.grid import Window
 from ..core.image import Image
-from ..core.keeping import NOTHING_KEPT, Kept
 from ..core.progress import DEFAULT_PROGRESS, Progress
 from ..core.settings import DEFAULT_OPTIONS, FusionOptions, PathLike, SpectralTables
 from ..core.tiling import Tiling
 from ..files.bands import Band
 from ..files.encoding import Encoding
-from ..files.library import read_library
+from ..files.reader import Raster
 from ..files.spectral import wavelengths_of
+from ..files.staging import Staging
 from ..files.tables import write_table
 from ..files.writer import RasterFile
-from ..methods.cnbtd import METHOD, with_endmembers
-from ..methods.cnbtd.settings import DEFAULT_CNBTD, MAX_COLUMNS, MAX_TERMS, CnbtdSettings
-from ..pipeline.chain import Chain
-from ..pipeline.chaining import Request
+from ..measurement.consensus import sample_of
+from ..methods.cnbtd.settings import DEFAULT_CNBTD, CnbtdSettings
 from ..pipeline.findings import disagreeing
-from ..pipeline.inputs import Inputs, Layers
-from ..pipeline.measuring import facts as measured_facts
-from ..pipeline.planning import plan_hyperspectral
-from ..pipeline.road import Fusion, Plan
-from ..pipeline.running import Companion, running
+from ..pipeline.fitting import fit, scene_of
+from ..pipeline.planning import plan
+from ..pipeline.request import Layers, Request
+from ..pipeline.result import Result
+from ..pipeline.writing import Companion, ResultWriter, shares_of
 from ..report.decomposition import Findings, Fit, decomposition_page
 from ..report.page import Page
 
 if TYPE_CHECKING:
-    from ..methods.cnbtd.fitting import Plain, Refined
+    from ..methods.cnbtd.fitting import Refined, Unrefined
 
 _SAMPLE_SIDE = 192  # fine pixels; the report's window, if that holds enough coarse ones
 _SAMPLE_COARSE_SIDE = 12
@@ -96,25 +93,28 @@ def cnbtd(
         (4, 8, 'fused.tif')
     """
     progress, warnings = progress.recording()
-    request = Request.of(METHOD, settings, options, SpectralTables(response_file, wavelength_file))
-    chain, names = plan_cnbtd(hsi, msi, request, endmember_file, progress)
+    tables = SpectralTables(response_file, wavelength_file)
+    request = Request(
+        "hyperspectral", hsi, msi, "cnbtd", [settings], options, tables, endmember_file
+    )
+    planned = plan(request, progress)
     if report:
         require("matplotlib")
-    with running(chain, output, progress, warnings) as run:
-        maps_file = None
+    fitting, writing = shares_of(planned, progress)
+    with Staging(planned.files, progress) as staging:
+        writer, maps_file = ResultWriter.reserve(planned, output, staging, progress), None
         if abundances:
-            floats = Encoding([], np.dtype(np.float32), np.nan)
-            shape = run.outline.area.shape
+            outline, floats = planned.outline(), Encoding([], np.dtype(np.float32), np.nan)
             maps_file = RasterFile(
-                run.staging, abundances, "abundances", shape, run.outline.georeference, floats
+                staging, abundances, "abundances", outline.area.shape, outline.georeference, floats
             )
-        table_path = run.staging.optional(endmembers, "endmembers")
-        report_path = run.staging.optional(report, "report")
-        result = run.fit()
-        fusion = result.main
-        fitted = cast("Refined | Plain", fusion.fitted)
+        table_path = staging.optional(endmembers, "endmembers")
+        report_path = staging.optional(report, "report")
+        result = fit(planned, fitting)
+        fitted = cast("Refined | Unrefined", result.main.method)
         decomposition = fitted.decomposition
-        names = names or [f"endmember_{n + 1}" for n in range(decomposition.settings.terms)]
+        numbered = [f"endmember_{n + 1}" for n in range(decomposition.settings.terms)]
+        names = planned.endmember_names or numbered
 
         def unmixed(bands: np.ndarray, window: Window) -> np.ndarray:
             if sum_to_one:
@@ -122,15 +122,17 @@ def cnbtd(
             return fitted.abundances(bands, window, progress)
 
         def maps(fused: Image, window: Window) -> Image:
-            return Image(unmixed(fused.data[fusion.inputs.coarse.usable], window), fused.valid)
+            return Image(unmixed(fused.data[result.main.pair.coarse.usable], window), fused.valid)
 
+        companions = []
         if maps_file:
             maps_file.encoding = replace(maps_file.encoding, bands=[Band(name) for name in names])
-        run.write(result, tiling, [Companion(maps_file, maps)] if maps_file else [])
+            companions.append(Companion(maps_file, maps))
+        writer.write(result, warnings, writing, tiling, companions)
         if table_path:
-            _write_endmembers(table_path, fusion.inputs, names, fitted.endmembers)
+            _write_endmembers(table_path, result.main.pair.coarse, names, fitted.endmembers)
         if report_path:
-            page = _report(chain.steps[chain.main].plan, fusion, names, unmixed, progress)
+            page = _report(result, names, unmixed, progress)
             page.warnings(warnings)
             page.save(report_path)
     chosen, convergence = decomposition.settings, decomposition.convergence
@@ -139,76 +141,43 @@ def cnbtd(
         chosen.rank,
         convergence.objective,
         convergence.converged,
-        run.staging.saved_as(output),
+        staging.saved_as(output),
     )
 
 
-def plan_cnbtd(
-    hsi: Layers,
-    msi: Layers,
-    request: Request,
-    endmember_file: PathLike | None,
-    progress: Progress,
-    kept: Kept = NOTHING_KEPT,
-) -> tuple[Chain, Sequence[str]]:
-    """The checked fusion, and the names of the user's own endmembers if there are any."""
-    chain = plan_hyperspectral(hsi, msi, request, progress, kept)
-    step = chain.steps[chain.main]
-    if step.plan.method is not METHOD:
-        raise step.plan.inputs.coarse.refusal("holds mostly thermal bands; use the Sharpen tool")
-    if not endmember_file:
-        return chain, []
-    settings = cast("CnbtdSettings", step.plan.settings)
-    most = min(MAX_TERMS, MAX_COLUMNS // max(settings.rank, 1), len(step.plan.inputs.coarse.usable))
-    library = read_library(endmember_file, chain.outline().coarse, most)
-    if settings.terms not in (0, len(library.names)):
-        raise FusionError(
-            f"`terms` cannot be {settings.terms}, as `endmember_file` holds {len(library.names)} "
-            "spectra; set it to 0.",
-            "terms",
-        )
-    steps = list(chain.steps)
-    steps[chain.main] = replace(
-        step, plan=replace(step.plan, method=with_endmembers(library.spectra))
-    )
-    return replace(chain, steps=steps, files=[*chain.files, endmember_file]), library.names
-
-
-def _write_endmembers(
-    path: Path, inputs: Inputs, names: Sequence[str], spectra: np.ndarray
-) -> None:
-    values = dict(zip(inputs.coarse.usable, spectra.tolist()))
+def _write_endmembers(path: Path, cube: Raster, names: Sequence[str], spectra: np.ndarray) -> None:
+    values = dict(zip(cube.usable, spectra.tolist()))
     rows = [
         [index + 1, band.wavelength or "", *values.get(index, [""] * len(names))]
-        for index, band in enumerate(inputs.coarse.bands)
+        for index, band in enumerate(cube.bands)
     ]
     write_table(path, [["band", "wavelength_nm", *names], *rows])
 
 
 def _report(
-    plan: Plan,
-    fusion: Fusion,
+    result: Result,
     names: Sequence[str],
     unmixed: Callable[[np.ndarray, Window], np.ndarray],
     progress: Progress,
 ) -> Page:
-    inputs, scene = fusion.inputs, fusion.scene
-    fitted = cast("Refined | Plain", fusion.fitted)
-    side = max(_SAMPLE_SIDE, int(_SAMPLE_COARSE_SIDE * scene.pair.geometry.ratio))
-    sample = max(scene.ground, key=lambda chip: float(chip.trusted.mean()))
-    chip, _ = scene.pair.chip(Window(*sample.corner, side, side).intersect(scene.pair.overlap))
-    fused = fusion.applied(chip, chip.whole, progress)
+    planned, step = result.plan.steps[result.plan.main], result.main
+    pair, fitted = step.pair, cast("Refined | Unrefined", step.method)
+    scene = scene_of(planned, pair, sample_of(pair.sources.sample(progress), progress))
+    side = max(_SAMPLE_SIDE, int(_SAMPLE_COARSE_SIDE * pair.geometry.ratio))
+    best = max(scene.sample.inliers, key=lambda chip: float(chip.trusted.mean()))
+    chip, _ = scene.pair.chip(Window(*best.corner, side, side).intersect(scene.pair.overlap))
+    fused = step.sharpen(chip, chip.whole, progress)
     reduced = chip.resampler.down(fused)
     seen = fitted.decomposition.response.to_msi(fused)
     valid = chip.valid(chip.whole)
-    facts = {"HSI": inputs.coarse.name, "Sharp image": inputs.fine.name, **measured_facts(inputs)}
-    if plan.response:
-        facts["Spectral response"] = plan.response.origin
+    facts = {"HSI": pair.coarse.name, "Sharp image": pair.fine.name, **step.fit.facts}
+    if planned.response:
+        facts["Spectral response"] = planned.response.origin
     findings = Findings(
         facts=facts,
-        disagreeing=disagreeing(scene),
+        disagreeing=disagreeing(scene.sample, step.fit.sensor),
         positions=scene.positions,
-        in_nanometres=wavelengths_of(inputs.coarse) is not None,
+        in_nanometres=wavelengths_of(pair.coarse) is not None,
         response_is_known=scene.response is not None,
         hsi=Fit(
             chip.coarse.data[:, chip.trusted], reduced[:, chip.trusted], scene.numbers, scene.names

@@ -18,17 +18,19 @@ from ..core.errors import CancelledError, FusionError
 from ..core.grid import Window
 from ..core.image import Image, scattered_windows
 from ..core.progress import DEFAULT_PROGRESS, Progress
-from ..core.settings import DEFAULT_OPTIONS, LayerLike, PathLike
+from ..core.settings import DEFAULT_OPTIONS, FusionOptions, LayerLike, PathLike
 from ..declarations.learning import TrainingSettings
 from ..files.staging import Staging
 from ..methods.network import checkpoint as checkpoints
 from ..methods.network.architecture import ARCHITECTURES
-from ..methods.network.checking import Trial
 from ..methods.network.checkpoint import Checkpoint
+from ..methods.network.scoring import Trial
 from ..methods.network.training.ground import Examples, Ground
 from ..methods.network.training.recipes import FINE_TUNING_SHARE, RECIPES, Recipe
-from ..pipeline.inputs import Inputs, Layers, open_pan_and_ms
 from ..pipeline.measuring import measure
+from ..pipeline.opening import open_pan_and_ms
+from ..pipeline.raster_pair import RasterPair
+from ..pipeline.request import Layers
 
 if TYPE_CHECKING:
     from ..methods.network.training.trainer import Trainer
@@ -194,16 +196,15 @@ def _crops(trial: Trial, before: Checkpoint, after: Checkpoint) -> dict[str, Ima
     case = trial.cases[0]
     crops = {"truth": case.truth}
     for name, checkpoint in (("before", before), ("after", after)):
-        fused = trial.sharpener(checkpoint)(case.chip, case.chip.whole, Progress())
+        fused = trial.network(checkpoint)(case.chip, case.chip.whole, Progress())
         crops[name] = Image(fused, case.truth.valid)
     return crops
 
 
-def grounds_of(inputs: Inputs, limit: int, progress: Progress) -> list[Ground]:
+def grounds_of(inputs: RasterPair, limit: int, progress: Progress) -> list[Ground]:
     """Cuts up to `limit` windows to train on, spread over a pair."""
     # The MS is the truth one scale down, so it stays as it was recorded.
-    options = replace(inputs.options, align_to="coarse")
-    pair = measure(replace(inputs, options=options), progress).pair
+    pair = measure(inputs, FusionOptions(align_to="coarse"), progress).pair.sources
     scenes = []
     for window in scattered_windows(pair.coarse_overlap, _WINDOW):
         progress.check()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +9,8 @@ from ..core.progress import DEFAULT_PROGRESS, Progress
 from ..core.settings import DEFAULT_OPTIONS, FusionOptions, LayerLike, PathLike
 from ..core.tiling import Tiling
 from ..methods import registry
-from ..pipeline.chaining import Request
-from ..pipeline.inputs import Layers
-from ..pipeline.planning import plan_pansharpening
-from ..pipeline.running import fuse
+from ..pipeline.request import Layers, Request
+from ..pipeline.writing import fuse
 
 
 def dccnp(
@@ -47,8 +44,8 @@ def dccnp(
         'sharp.tif'
     """
     method = registry.chosen("dccnp", "model", model)
-    request = Request.of(method, method.settings(**settings), options)
-    return fuse(partial(plan_pansharpening, pan, ms, request), output, progress, tiling)
+    request = Request("pansharpening", ms, pan, model, [method.settings(**settings)], options)
+    return fuse(request, output, progress, tiling)
 
 
 def pansharpen(
@@ -83,5 +80,5 @@ def pansharpen(
         'sharp.tif'
     """
     entry = registry.chosen("pansharpen", "method", method)
-    request = Request.of(entry, entry.settings(**settings), options)
-    return fuse(partial(plan_pansharpening, pan, ms, request), output, progress, tiling)
+    request = Request("pansharpening", ms, pan, method, [entry.settings(**settings)], options)
+    return fuse(request, output, progress, tiling)

@@ -28,8 +28,9 @@ from ..files.staging import Staging
 from ..files.tables import write_table
 from ..files.units import holds_stored_values_of
 from ..files.writer import RasterFile
-from ..pipeline.inputs import Layers, open_layers, open_pan_and_ms
 from ..pipeline.measuring import measure
+from ..pipeline.opening import open_layers, open_pan_and_ms
+from ..pipeline.request import Layers
 from ..quality.no_reference import pan_scale_for, score_without_reference
 from ..quality.reference import Scores, score
 from ..quality.verdict import sample_pieces, verdict
@@ -227,9 +228,8 @@ def qnr(
         True
     """
     progress, warnings = progress.recording()
-    inputs = open_pan_and_ms(
-        pan, ms, FusionOptions(sensor, nodata=nodata, coregister=coregister), progress
-    )
+    options = FusionOptions(sensor, nodata=nodata, coregister=coregister)
+    inputs = open_pan_and_ms(pan, ms, options, progress)
     result = _open_result(fused, inputs.coarse, progress, nodata)
     bands = _shared_bands(result, inputs.coarse, progress)
     gains = band_gains(inputs.coarse, sensor) if inputs.coarse.bands[1:] else [TYPICAL_GAIN]
@@ -239,9 +239,9 @@ def qnr(
         overlap = inputs.area.intersect(on_pan)
         if not overlap.area:
             raise _nothing_valid(result, inputs.coarse)
-        inputs = measure(inputs, progress, harmless=_HARMLESS_DISPLACEMENT)
+        inputs, sample, *_ = measure(inputs, options, progress, harmless=_HARMLESS_DISPLACEMENT)
         ms_level, pan_level = np.mean(
-            [[np.abs(x[:, c.trusted]).mean() for x in c.level()] for c in inputs.samples], axis=0
+            [[np.abs(x[:, c.trusted]).mean() for x in c.level()] for c in sample.chips], axis=0
         )
         scale = pan_scale_for(ms_level, pan_level)
         if scale != 1:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +10,8 @@ from ..core.progress import DEFAULT_PROGRESS, Progress
 from ..core.settings import DEFAULT_OPTIONS, FusionOptions, PathLike, SpectralTables
 from ..core.tiling import Tiling
 from ..methods.registry import METHODS
-from ..pipeline.chaining import Request
-from ..pipeline.inputs import Layers
-from ..pipeline.planning import plan_sharpening
-from ..pipeline.running import fuse
+from ..pipeline.request import Layers, Request
+from ..pipeline.writing import fuse
 
 
 def sharpen(
@@ -55,15 +52,20 @@ def sharpen(
         >>> sharpen("hsi.tif", "fused.tif", guide="msi.tif", method="regression").name
         'fused.tif'
     """
-    request = sharpening_request(
-        method, settings, options, SpectralTables(response_file, wavelength_file)
-    )
-    return fuse(partial(plan_sharpening, input, guide, request), output, progress, tiling)
+    tables = SpectralTables(response_file, wavelength_file)
+    request = sharpening_request(input, guide, method, settings, options, tables)
+    return fuse(request, output, progress, tiling)
 
 
 def sharpening_request(
-    method: str, settings: dict[str, Any], options: FusionOptions, tables: SpectralTables
+    input: Layers,
+    guide: Layers | None,
+    method: str,
+    settings: dict[str, Any],
+    options: FusionOptions,
+    tables: SpectralTables,
 ) -> Request:
+    """Hands each of the `settings` to the methods that have it."""
     require_choice("method", method, ["auto", *METHODS])
     keywords = {
         one.settings: {parameter.keyword for parameter in one.settings.parameters()}
@@ -71,8 +73,8 @@ def sharpening_request(
     }
     if unknown := set(settings).difference(*keywords.values()):
         raise TypeError(f"no method has the parameter '{min(unknown)}'")
-    chosen = {
-        declaration: declaration(**{key: settings[key] for key in own & set(settings)})
+    chosen = [
+        declaration(**{key: settings[key] for key in own & set(settings)})
         for declaration, own in keywords.items()
-    }
-    return Request(METHODS.get(method), lambda one: chosen[one.settings], options, tables)
+    ]
+    return Request("any", input, guide or (), method, chosen, options, tables)

@@ -96,7 +96,7 @@ def _island(folder: Path) -> float:
 
 def _displacement(fine: np.ndarray, coarse: np.ndarray, ratio: int) -> Displacement:
     pair = Pair(Image.of(fine), Image.of(coarse), Geometry((ratio, ratio)))
-    return measurement.measure_pair(pair, QUIET).displacement
+    return measurement.measure_pair(pair, QUIET)[0].displacement
 
 
 def _offset_error(folder: Path) -> float:
@@ -118,7 +118,7 @@ def _overcast(_folder: Path) -> float:
     scene = data_folder() / "pan/hard/landsat8_cloudy"
     fine, coarse = Image.of(load(scene / "pan.tif")), Image.of(load(scene / "ms.tif")[1:4])
     pair = Pair(fine, coarse, Geometry((2, 2), (0.5, 0.5)))
-    return 1 + measurement.measure_pair(pair, QUIET).displacement.largest
+    return 1 + measurement.measure_pair(pair, QUIET)[0].displacement.largest
 
 
 def _unguided(chips: object, fit: object = Guide.fit) -> Guide:

@@ -10,7 +10,7 @@ import numpy as np
 from osgeo import gdal, gdal_array
 
 from bandfusion.algorithms import workflows
-from bandfusion.algorithms.pipeline import road
+from bandfusion.algorithms.pipeline.band_gaps import SecondFit
 
 from .stage import Stage
 
@@ -39,7 +39,7 @@ def _error(folder: Path) -> float:
 STAGES = [
     Stage(
         "band gaps: second fit",
-        lambda: patch.object(road, "with_second_fit", lambda first, *_: first),
+        lambda: patch.object(SecondFit, "fit", lambda *_: None),
         _error,
         "tests/test_gaps.py::test_every_value_of_a_cube_with_part_of_its_swir_is_fused",
     )

@@ -38,12 +38,12 @@ STAGES = [
         (
             "nearest neighbour undone",
             (Lattice, "fit", lambda _: None),
-            "steadying.py::test_nearest_neighbour_costs_little_more_than_cubic",
+            "local_registration.py::test_nearest_neighbour_costs_little_more_than_cubic",
         ),
         (
             "parallax undone",
             (Parallax, "fit", lambda _: None),
-            "steadying.py::test_clouds_get_no_rims_and_the_ground_stays_sharp",
+            "local_registration.py::test_clouds_get_no_rims_and_the_ground_stays_sharp",
         ),
         (
             "band matching",

@@ -12,8 +12,8 @@ import numpy as np
 from bandfusion.algorithms.core.degradation import at_coarse_scale
 from bandfusion.algorithms.core.grid import Geometry, Window
 from bandfusion.algorithms.core.resample import Resampler
-from bandfusion.algorithms.pipeline.inputs import open_layers, open_pan_and_ms
 from bandfusion.algorithms.pipeline.measuring import measure
+from bandfusion.algorithms.pipeline.opening import open_layers, open_pan_and_ms
 from bandfusion.algorithms.workflows import FusionOptions, Progress
 from scripts.checkout import data_folder
 
@@ -62,7 +62,7 @@ def _four_bands(path: Path) -> Scene:
 def _real_pair(folder: Path) -> Scene:
     options = FusionOptions(align_to="coarse")
     inputs = open_pan_and_ms(folder / "pan.tif", folder / "ms.tif", options, QUIET)
-    pair = measure(inputs, QUIET, find_ratio=False).pair
+    pair = measure(inputs, options, QUIET, find_ratio=False).pair.sources
     images = at_coarse_scale(pair.chip(pair.overlap)[0], _PAN_GAIN)
     pan, bands = (image.filled()[:, _RIM:-_RIM, _RIM:-_RIM] for image in images)
     return Scene(folder.name, bands, np.array(_LANDSAT[: len(bands)]), pan)

@@ -12,8 +12,8 @@ from bandfusion.algorithms.core.grid import Geometry, Window, sigma_for_gain
 from bandfusion.algorithms.core.image import Image, per_band
 from bandfusion.algorithms.core.pair import Chip
 from bandfusion.algorithms.core.resample import Resampler, high_pass
-from bandfusion.algorithms.pipeline.inputs import open_pan_and_ms
 from bandfusion.algorithms.pipeline.measuring import measure
+from bandfusion.algorithms.pipeline.opening import open_pan_and_ms
 from bandfusion.algorithms.workflows import FusionOptions
 from scripts.checkout import data_folder
 
@@ -58,7 +58,7 @@ def real_chip(pair: Path, side: int = 128) -> Chip:
     """The middle of a real pair, lined up, on grids that share a corner."""
     options = FusionOptions(align_to="coarse")
     inputs = open_pan_and_ms(pair / "pan.tif", pair / "ms.tif", options, QUIET)
-    lined_up = measure(inputs, QUIET, find_ratio=False).pair
+    lined_up = measure(inputs, options, QUIET, find_ratio=False).pair.sources
     row, col = ((length - side) // 2 for length in lined_up.coarse.shape)
     coarse = Window(row, col, side, side)
     chip = lined_up.cut(lined_up.geometry.fine_window(coarse, lined_up.fine.shape), coarse)

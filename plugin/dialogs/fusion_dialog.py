@@ -310,12 +310,12 @@ class FusionDialog(QDialog):
         context = QgsProcessingContext()
         context.setProject(QgsProject.instance())
         try:
-            draft = tool.draft(Values(tool, parameters, context))
+            request = tool.request(Values(tool, parameters, context))
         except FusionError as error:
             self.check_failed(error)
             return
         output = parameters.get("OUTPUT")
-        self.checker.start(partial(self._previews.check, draft.plan, draft.layers, output))
+        self.checker.start(partial(self._previews.check, request, output))
 
     def _checked(self, checked: Checked) -> None:
         self._opening_warnings = checked.warnings

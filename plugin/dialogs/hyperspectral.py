@@ -145,7 +145,7 @@ class CnbtdDialog(FusionDialog):
             self.convergence.show_curves()
             self.spectrum.show_curves()
             return
-        fitted: Any = preview.fusion.fitted
+        fitted: Any = preview.step.method
         chosen = fitted.decomposition.settings
         self.convergence.title = tr("Objective (R = {}, L = {})").format(chosen.terms, chosen.rank)
         solved = fitted.decomposition.convergence

@@ -2,29 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ...algorithms.core.keeping import Kept
 from ...algorithms.core.progress import Progress
 from ...algorithms.core.settings import PICTURE, SpectralTables
 from ...algorithms.methods.registry import METHODS
+from ...algorithms.pipeline.request import Request
 from ..styling import Look, Natural, Styler
 from .base import Tool
 from .values import Values
-
-if TYPE_CHECKING:
-    from ...algorithms.pipeline.chain import Chain
-
-
-@dataclass(frozen=True)
-class Draft:
-    """A fusion that a dialog can check and preview. Its `plan` opens and checks the `layers`."""
-
-    layers: tuple[object, ...]
-    plan: Callable[[Progress, Kept], Chain]
 
 
 class FusionTool(Tool):
@@ -61,20 +47,19 @@ class SharpenTool(FusionTool):
     FINE = ("GUIDE", "INPUT")
     COARSE = "INPUT"
 
-    def draft(self, values: Values) -> Draft:
-        from ...algorithms.pipeline.planning import plan_sharpening
+    def request(self, values: Values) -> Request:
         from ...algorithms.workflows.sharpening import sharpening_request
 
         given = self.declaration.arguments(values)
-        layers, guide = given["input"], given["guide"]
         settings = {
             one.keyword: given[one.keyword]
             for method in METHODS.values()
             for one in method.settings.parameters()
         }
         tables = SpectralTables(given["response_file"], given["wavelength_file"])
-        request = sharpening_request(given["method"], settings, given["options"], tables)
-        return Draft((layers, guide), partial(plan_sharpening, layers, guide, request))
+        return sharpening_request(
+            given["input"], given["guide"], given["method"], settings, given["options"], tables
+        )
 
 
 class CnbtdTool(FusionTool):
@@ -82,16 +67,15 @@ class CnbtdTool(FusionTool):
     FINE = ("MSI",)
     COARSE = "HSI"
 
-    def draft(self, values: Values) -> Draft:
-        from ...algorithms.pipeline import chaining
-        from ...algorithms.workflows.hyperspectral import plan_cnbtd
-
+    def request(self, values: Values) -> Request:
         given = self.declaration.arguments(values)
-        hsi, msi = given["hsi"], given["msi"]
-        tables = SpectralTables(given["response_file"], given["wavelength_file"])
-        request = chaining.Request.of(METHODS["cnbtd"], given["settings"], given["options"], tables)
-
-        def plan(progress: Progress, kept: Kept) -> Chain:
-            return plan_cnbtd(hsi, msi, request, given["endmember_file"], progress, kept)[0]
-
-        return Draft((hsi, msi), plan)
+        return Request(
+            "hyperspectral",
+            given["hsi"],
+            given["msi"],
+            "cnbtd",
+            [given["settings"]],
+            given["options"],
+            SpectralTables(given["response_file"], given["wavelength_file"]),
+            given["endmember_file"],
+        )

@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
-from ...core.sensors import Sensor, marked_sensor
+from ...core.sensors import SensorPreset, marked_sensor
 from ..acquisition import acquisition
 from ..bands import Band, Role
 from ..georeference import Georeference
@@ -114,7 +114,7 @@ def _band_ids(dim: Metadata, files: Metadata) -> list[str]:
     return list(dict.fromkeys(filter(None, map(order.text, _CHANNELS))))
 
 
-def _band(dim: Metadata, sensor: Sensor | None, band_id: str) -> Band:
+def _band(dim: Metadata, sensor: SensorPreset | None, band_id: str) -> Band:
     band = sensor_band(sensor, _BAND_NAMES.get(band_id, band_id))
     # Other processings, such as DISPLAY and SEAMLESS, have no physical unit.
     measure, unit = {

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from ...core.sensors import Sensor, marked_sensor
+from ...core.sensors import SensorPreset, marked_sensor
 from ..acquisition import acquisition
 from ..bands import Role
 from ..naming import sensor_band
@@ -63,7 +63,7 @@ def read(path: str) -> Product:
     )
 
 
-def _band(mtl: Metadata, sensor: Sensor | None, key: str, file: str) -> StoredBand:
+def _band(mtl: Metadata, sensor: SensorPreset | None, key: str, file: str) -> StoredBand:
     band = sensor_band(sensor, key if key.startswith("ST_") else f"B{key}")
     for prefix, unit in _QUANTITIES:
         if mtl.text(factor := f"{prefix}_MULT_BAND_{key}"):

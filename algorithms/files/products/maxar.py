@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
-from ...core.sensors import Sensor, marked_sensor
+from ...core.sensors import SensorPreset, marked_sensor
 from ..acquisition import acquisition
 from ..bands import Band, Role
 from ..georeference import Georeference
@@ -120,7 +120,7 @@ def _group(imd: Metadata) -> StoredGroup:
     )
 
 
-def _band(imd: Metadata, sensor: Sensor | None, entry: Metadata) -> Band:
+def _band(imd: Metadata, sensor: SensorPreset | None, entry: Metadata) -> Band:
     letters = entry.tag.removeprefix("BAND_")
     band = sensor_band(sensor, _BAND_NAMES.get(letters, letters))
     # The factors do not hold after a dynamic range adjustment or an atmospheric compensation.

@@ -43,7 +43,7 @@ class Classical:
     @classmethod
     def fit(cls, method: str, scene: Scene, sharpness: float, progress: Progress) -> Classical:
         """All but `gsa` are kept as published, unless `sharpness` asks for a crisper PAN."""
-        statistics = SceneStatistics.of(scene.ground)
+        statistics = SceneStatistics.of(scene.sample.inliers)
         if method == "gsa":
             return cls(method, statistics, for_a_pan(scene, sharpness, progress))
         return cls(method, statistics, cleaning=Cleaning(softness=to_taste(0, sharpness)))
@@ -56,9 +56,9 @@ class Classical:
         if self.statistics.spread[-1] == 0:
             return chip.resampler.cubic(chip.level()[0], window)
         if self.estimator:
-            layers = self.estimator.layers(chip)
-            chip = layers.chip
-            enlarged = chip.resampler.up(layers.subspace.decode(layers.base), window)
+            estimate = self.estimator.estimate(chip)
+            chip = estimate.chip
+            enlarged = chip.resampler.up(estimate.subspace.decode(estimate.base), window)
         else:
             chip = self.cleaning(chip)
             enlarged = chip.resampler.cubic(chip.level(self.statistics.gains[:, None])[0], window)

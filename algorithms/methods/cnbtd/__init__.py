@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ...core.dependencies import require
 from ...core.parameters import tr
-from ..base import Fitted, Method, Scene, with_any_bands
+from ..base import Method, Scene, with_any_bands
 from ..estimator import for_a_cube
 from .settings import CnbtdSettings
 
@@ -26,7 +26,7 @@ def _check(settings: CnbtdSettings, pair: Pair) -> None:
 
 def _fit(
     scene: Scene, settings: CnbtdSettings, progress: Progress, library: np.ndarray | None = None
-) -> Fitted:
+) -> object:
     from .fitting import fit
 
     return fit(scene, settings, progress, library)
@@ -42,6 +42,7 @@ METHOD = Method(
     # Unrefined, the result has to be the product of the factors.
     untouched=lambda settings: not settings.refine,
     on_trial=lambda fitted, scene, progress: for_a_cube(scene, 0, progress),
+    bind=lambda fitted, pair: fitted.on(pair),
     tool="cnbtd",
     spectral=True,
     seconds_per_megapixel=2.5,

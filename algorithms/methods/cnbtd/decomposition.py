@@ -25,7 +25,7 @@ _UNUSED = 1e-6  # the highest abundance of a term that has died out
 
 
 @dataclass(frozen=True)
-class Start:
+class InitialEstimate:
     """A piece of ground, and the regression's result for it.
 
     Attributes:
@@ -36,7 +36,7 @@ class Start:
     chip: Chip
     components: np.ndarray
 
-    def middle(self, side: int) -> Start:
+    def middle(self, side: int) -> InitialEstimate:
         """At most `side` pixels a side, around the middle of its trusted ground."""
         chip = self.chip
         trusted = np.argwhere(chip.resampler.nearest(chip.trusted, chip.whole))
@@ -44,7 +44,7 @@ class Start:
         corner = np.minimum(centre - side // 2, np.array(chip.fine.shape) - side).clip(0)
         window = Window(int(corner[0]), int(corner[1]), side, side).intersect(chip.whole)
         part, _ = chip.near(window)
-        return Start(part, window.cut(self.components))
+        return InitialEstimate(part, window.cut(self.components))
 
 
 def abundances_of(components: np.ndarray, spectra: np.ndarray, subspace: Subspace) -> np.ndarray:
@@ -78,7 +78,7 @@ class Decomposition:
     convergence: Convergence = field(default_factory=Convergence)
 
     def learnt(
-        self, starts: Sequence[Start], progress: Progress, *, hold_spectra: bool
+        self, starts: Sequence[InitialEstimate], progress: Progress, *, hold_spectra: bool
     ) -> tuple[Decomposition, list[np.ndarray]]:
         """With the spectra that suit all the `starts`; and each one's abundances."""
         c = self._spectra_block()
@@ -93,7 +93,7 @@ class Decomposition:
             maps = [one / per_band(tops) for one in maps]
         return replace(self, spectra=spectra, convergence=convergence), maps
 
-    def abundances(self, start: Start, progress: Progress) -> np.ndarray:
+    def abundances(self, start: InitialEstimate, progress: Progress) -> np.ndarray:
         """The maps A_r B_r' for these spectra, as (R, row, column)."""
         iterations = math.ceil(self.settings.iterations / _FIXED_SPECTRA_SHARE)
         brief = replace(self, settings=replace(self.settings, iterations=iterations))
@@ -103,7 +103,7 @@ class Decomposition:
         response = Normal.of(self.response.matrix)
         return Block(self.spectra / self.peak, response, Differences.spectral(self.positions))
 
-    def _patch(self, start: Start) -> Patch:
+    def _patch(self, start: InitialEstimate) -> Patch:
         chip, subspace = start.chip, self.subspace
         response, down = self.response, chip.resampler.down
         hsi, msi = chip.coarse.data, response.to_hsi_units(chip.fine.data)

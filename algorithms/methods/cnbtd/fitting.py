@@ -11,18 +11,18 @@ import numpy as np
 from ...core.errors import FusionError
 from ...core.grid import Window
 from ...core.image import Image, mix_bands, per_band, pixels_of
-from ...core.pair import Chip
+from ...core.pair import Chip, Pair
 from ...core.progress import Progress, band_list
 from ...estimation.sampling import gathered
 from ...estimation.subspace import Subspace
 from ...measurement.response import Response
-from ..base import Scene
+from ..base import Scene, once_a_scene
 from ..estimator import for_a_cube
 from ..estimator.estimator import Estimator
 from . import endmembers
-from .decomposition import Decomposition, Start
+from .decomposition import Decomposition, InitialEstimate
 from .initialisation import needed_rank
-from .layout import Layout
+from .layout import PatchGrid
 from .product import PatchMaps
 from .settings import MAX_COLUMNS, MAX_RANK, CnbtdSettings
 
@@ -51,6 +51,9 @@ class Refined:
     def bytes_per_pixel(self) -> float:
         return self.regression.bytes_per_pixel
 
+    def on(self, _pair: Pair) -> Refined:
+        return self
+
     def __call__(self, chip: Chip, window: Window, progress: Progress) -> np.ndarray:
         return self.regression(chip, window, progress)
 
@@ -64,7 +67,27 @@ class Refined:
 
 
 @dataclass(frozen=True)
-class Plain:
+class Factors:
+    """The decomposition as published. `abundances` are given if the scene is a single patch."""
+
+    decomposition: Decomposition
+    regression: Estimator
+    abundances: np.ndarray | None
+
+    def on(self, pair: Pair) -> Unrefined:
+        """Their product. Patches are solved as they are asked for, from the pixels of `pair`."""
+
+        def solved(chip: Chip, progress: Progress) -> np.ndarray:
+            if self.abundances is not None and chip.fine.shape == self.abundances.shape[1:]:
+                return self.abundances
+            return self.decomposition.abundances(_start(self.regression, chip), progress)
+
+        maps = PatchMaps(pair, self.decomposition.settings.terms, solved)
+        return Unrefined(self.decomposition, self.regression, maps)
+
+
+@dataclass(frozen=True)
+class Unrefined:
     """The product of the factors. `maps` gives the abundances on any window of the fine image."""
 
     decomposition: Decomposition
@@ -99,7 +122,7 @@ class Plain:
 
 def fit(
     scene: Scene, settings: CnbtdSettings, progress: Progress, library: np.ndarray | None = None
-) -> Refined | Plain:
+) -> Refined | Factors:
     """Finds the spectra, and whatever else the chosen form of the method needs.
 
     Args:
@@ -108,9 +131,12 @@ def fit(
         progress: Receives what was chosen and found.
         library: The user's own spectra, with a row for each of the layer's bands.
     """
-    scene.kept.then("check")(lambda _: _require_ground(scene), progress)
+    _require_ground(scene)
     regression = for_a_cube(scene, settings.seed, progress)
-    pixels, response = scene.kept.then("spectra")(partial(_spectra, scene), progress)
+    pixels, response = _spectra(scene, settings.seed, progress)
+    if (unused := scene.guide_numbers[~response.related]).size:
+        listed = band_list(unused - 1, scene.guide_names)
+        progress.warn(f"MSI bands {listed} follow no part of the HSI, and are not used.")
     if library is None:
         tolerance = (
             endmembers.MATERIAL_TOLERANCE if settings.refine else endmembers.PRODUCT_TOLERANCE
@@ -124,7 +150,7 @@ def fit(
     learner = _Learner(
         scene, regression, response, settings, pixels, pure, library is not None, progress
     )
-    return learner.refined() if settings.refine else learner.plain()
+    return learner.refined() if settings.refine else learner.unrefined()
 
 
 @dataclass(frozen=True)
@@ -146,36 +172,32 @@ class _Learner:
 
     def refined(self) -> Refined:
         # Only the spectra are wanted, and they start near their end: one patch is enough.
-        best = max(self.scene.ground, key=lambda chip: int(chip.trusted.sum()))
+        best = max(self.scene.sample.inliers, key=lambda chip: int(chip.trusted.sum()))
         start = _start(self.regression, best).middle(MAX_RANK)
         return Refined(self._decomposed([start], self.pixels)[0], self.regression, self.pure)
 
-    def plain(self) -> Plain:
+    def unrefined(self) -> Factors:
         pair, regression = self.scene.pair, self.regression
         start_of = partial(_start, regression)
-        is_whole = Layout.over(pair.overlap).counts == (1, 1)
+        is_whole = PatchGrid.over(pair.overlap).counts == (1, 1)
         if is_whole:
             starts = [start_of(pair.chip(pair.overlap)[0])]
         else:
-            chips = sorted(self.scene.ground, key=lambda chip: -round(chip.trusted.mean(), 1))
+            chips = sorted(
+                self.scene.sample.inliers, key=lambda chip: -round(chip.trusted.mean(), 1)
+            )
             starts = [start_of(chip).middle(MAX_RANK) for chip in chips[:_LEARNING_PATCHES]]
         # Fine pixels range wider than coarse ones, and the product must hold them too.
         fine = np.hstack([one.components.reshape(len(one.components), -1) for one in starts])
         fine = self._spectra_of(fine[:, :: fine.shape[1] // self.pixels.shape[1] // 3 + 1])
         decomposition, maps = self._decomposed(starts, np.hstack([self.pixels, fine]))
-
-        def solved(chip: Chip, progress: Progress) -> np.ndarray:
-            if is_whole and chip.fine.shape == maps[0].shape[1:]:
-                return maps[0]
-            return decomposition.abundances(start_of(chip), progress)
-
-        return Plain(decomposition, regression, PatchMaps(pair, len(maps[0]), solved))
+        return Factors(decomposition, regression, maps[0] if is_whole else None)
 
     def _spectra_of(self, components: np.ndarray) -> np.ndarray:
         return np.maximum(self.subspace.decode(components[..., None])[..., 0], 0)
 
     def _decomposed(
-        self, starts: Sequence[Start], enclosed: np.ndarray
+        self, starts: Sequence[InitialEstimate], enclosed: np.ndarray
     ) -> tuple[Decomposition, list[np.ndarray]]:
         """The spectra start out wide enough for the `enclosed` pixels."""
         terms = self.pure.shape[1]
@@ -201,7 +223,7 @@ class _Learner:
         )
         return decomposition, maps
 
-    def _rank(self, starts: Sequence[Start]) -> int:
+    def _rank(self, starts: Sequence[InitialEstimate]) -> int:
         """The share of its side that the sample's most detailed piece needs, of a patch's side."""
         noise = per_band(self.scene.sensor.guide_noise)
         related = self.response.related
@@ -211,11 +233,11 @@ class _Learner:
             needed_rank((start.chip.fine.data / noise)[related]) / min(start.chip.fine.shape)
             for start in starts
         )
-        return max(round(share * Layout.over(self.scene.pair.overlap).side), 1)
+        return max(round(share * PatchGrid.over(self.scene.pair.overlap).side), 1)
 
 
 def _require_ground(scene: Scene) -> None:
-    fine, coarse = zip(*((chip.fine, chip.coarse) for chip in scene.samples))
+    fine, coarse = zip(*((chip.fine, chip.coarse) for chip in scene.sample.chips))
     if not _shows_ground(fine) and _shows_ground(coarse):
         raise FusionError(
             "No band of the sharp layer shows any ground, as each is flat or pure noise; choose "
@@ -233,27 +255,25 @@ def _shows_ground(images: Sequence[Image]) -> bool:
     return bool((unlikeness < (1 - _LEAST_LIKENESS) * variance).any())
 
 
-def _start(regression: Estimator, chip: Chip) -> Start:
-    layers = regression.layers(chip)
-    return Start(
-        replace(layers.chip, coarse=Image(layers.base, chip.coarse.valid)),
-        layers.components(chip.whole),
+def _start(regression: Estimator, chip: Chip) -> InitialEstimate:
+    estimate = regression.estimate(chip)
+    return InitialEstimate(
+        replace(estimate.chip, coarse=Image(estimate.base, chip.coarse.valid)),
+        estimate.components(chip.whole),
     )
 
 
-def _spectra(scene: Scene, progress: Progress) -> tuple[np.ndarray, Response]:
+@once_a_scene
+def _spectra(scene: Scene, _seed: int, _progress: Progress) -> tuple[np.ndarray, Response]:
     """The HSI's (band, count) pixels, denoised and never negative, and the sharp image's response.
 
     Both come from the ground on which the two images agree.
     """
     sensor = scene.sensor
-    chips = [sensor.reconciled(chip, to_learn=True) for chip in scene.ground]
+    chips = [sensor.reconciled(chip, to_learn=True) for chip in scene.sample.inliers]
     masks = [chip.trusted for chip in chips]
     stride = sum(map(np.sum, masks)) // _SEARCHED_PIXELS + 1
     hsi, msi = (gathered(images, masks)[:, ::stride] for images in zip(*(c.level() for c in chips)))
     response = Response.fit(hsi, msi, scene.response)
-    if (unused := scene.guide_numbers[~response.related]).size:
-        listed = band_list(unused - 1, scene.guide_names)
-        progress.warn(f"MSI bands {listed} follow no part of the HSI, and are not used.")
     denoised = sensor.subspace.decode(sensor.subspace.encode(hsi[..., None]))[..., 0]
     return np.maximum(denoised, 0), response

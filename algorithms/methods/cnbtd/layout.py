@@ -17,14 +17,14 @@ _CELL = MAX_RANK - 2 * _OVERLAP  # so that the highest rank can hold all of a pa
 
 
 @dataclass(frozen=True)
-class Layout:
+class PatchGrid:
     """Near-equal cells over an area. A patch is a cell and its overlap with the next."""
 
     area: Window
     counts: Shape
 
     @classmethod
-    def over(cls, area: Window) -> Layout:
+    def over(cls, area: Window) -> PatchGrid:
         rows, cols = (1 if side <= MAX_RANK else math.ceil(side / _CELL) for side in area.shape)
         return cls(area, (rows, cols))
 

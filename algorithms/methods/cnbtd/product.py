@@ -16,7 +16,7 @@ from ...core.grid import Window
 from ...core.image import Image
 from ...core.pair import Chip, Pair
 from ...core.progress import Progress
-from .layout import Cell, Layout
+from .layout import Cell, PatchGrid
 
 Maps = Optional[np.ndarray]  # a patch's abundances, or None if it has no data
 
@@ -39,7 +39,7 @@ class PatchMaps:
         self._pair = pair
         self._terms = terms
         self._solve = solve
-        self._layout = Layout.over(pair.overlap)
+        self._layout = PatchGrid.over(pair.overlap)
         self._lock = threading.Lock()
         self._solved: OrderedDict[Cell, Future[Maps]] = OrderedDict()
         self._capacity = 64 + _CACHED_ROWS * self._layout.counts[1]

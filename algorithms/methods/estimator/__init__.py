@@ -6,12 +6,11 @@ Its preset for a PAN is among the `classical` methods.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING
 
 from ...core.parameters import Settings, declared, tr
 from ...core.settings import SEED
-from ..base import Method, Scene, with_any_bands
+from ..base import Method, Scene, once_a_scene, with_any_bands
 
 if TYPE_CHECKING:
     from ...core.progress import Progress
@@ -28,22 +27,24 @@ def for_a_pan(scene: Scene, sharpness: float, progress: Progress) -> Estimator:
     from .estimator import Estimator
     from .guide import softness, to_taste
 
-    variance = to_taste(softness(scene.ground, scene.sensor, scene.nominal_sigma), sharpness)
-    return Estimator.fit(scene.ground, scene.sensor, progress, softness=variance)
+    variance = to_taste(
+        softness(scene.sample.inliers, scene.sensor, scene.nominal_sigma), sharpness
+    )
+    return Estimator.fit(scene.sample.inliers, scene.sensor, progress, softness=variance)
 
 
 def for_few_bands(scene: Scene, _settings: object, progress: Progress) -> Estimator:
     from .estimator import Estimator
 
-    return Estimator.fit(scene.ground, scene.sensor, progress)
+    return Estimator.fit(scene.sample.inliers, scene.sensor, progress)
 
 
+@once_a_scene
 def for_a_cube(scene: Scene, seed: int, progress: Progress) -> Estimator:
-    """Kernels bend the scene's slopes. A preview keeps this fit until the seed changes."""
+    """Kernels bend the scene's slopes."""
     from .estimator import Estimator
 
-    fit = partial(Estimator.fit, scene.ground, scene.sensor, kernel_seed=seed)
-    return scene.kept.then("estimator", seed)(fit, progress)
+    return Estimator.fit(scene.sample.inliers, scene.sensor, progress, kernel_seed=seed)
 
 
 HYPERSHARPENING = Method(

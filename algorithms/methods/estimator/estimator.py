@@ -46,7 +46,7 @@ _QUIET = Progress().muted()
 
 
 @dataclass(frozen=True)
-class Layers:
+class Estimate:
     """The terms of the estimate for one chip. All but `bent` are on its coarse grid.
 
     Attributes:
@@ -170,12 +170,12 @@ class Estimator:
         return 20 + 8 * components + 5 * bands + 20 * guides
 
     def __call__(self, chip: Chip, window: Window, progress: Progress) -> np.ndarray:
-        layers = self.layers(chip)
+        estimate = self.estimate(chip)
         progress.check()
-        return layers.bands(window)
+        return estimate.bands(window)
 
-    def layers(self, chip: Chip) -> Layers:
-        """The terms for any chip of the scene."""
+    def estimate(self, chip: Chip) -> Estimate:
+        """The estimate for any chip of the scene."""
         chip = self.sensor.reconciled(self.cleaning(chip))
         level, bent = _level(chip, self.sensor, self.prediction)
         base, residual, slopes, error = self._corrected(chip, level)
@@ -184,7 +184,7 @@ class Estimator:
             base -= self.errors(residual, contrast)
         # Filters that vary with the detail leave a mean, which is no error.
         base += smooth(level.components - base, _BROAD)
-        return Layers(
+        return Estimate(
             chip,
             self.sensor.subspace,
             self.prediction,

@@ -27,7 +27,9 @@ from ...estimation.sampling import (
 _DETAIL = 0.65  # sigma, coarse pixels
 _BROAD_SHARE = 0.05  # not 0, so that differences between large fields still count a little
 _MINOR = 0.1  # of one guide band's energy; weaker components are not raised to the others'
-_CALM = 0.3  # of the mean contrast; calmer ground is mostly noise, and gains no more weight
+_LOW_CONTRAST = (
+    0.3  # of the mean contrast; flatter ground is mostly noise, and gains no more weight
+)
 _CLEAR = 3.0  # times its noise; a component with this much detail counts half as much as any
 # What holds between coarse pixels holds only in part between fine ones. On the training cubes,
 # this share of the kernels' fitted weights scores higher than all or none.
@@ -85,7 +87,7 @@ class Prediction:
             smooth(np.square(g * per_band(unit)).mean(axis=0) + np.square(y).sum(axis=0), 1.0) / 2
             for g, y in zip(guides, scaled)
         )
-        weights = (gathered(contrasts, masks).clip(0) + _CALM) ** -0.5
+        weights = (gathered(contrasts, masks).clip(0) + _LOW_CONTRAST) ** -0.5
         first = scales[:, None] * validated_ridge(x * weights, y * weights, folds) @ rotation
         misfits = [y - mix_bands(first, g) for y, g in zip(scaled, guides)]
         weights = gathered(inlier_weights(misfits, masks), masks)

@@ -15,7 +15,7 @@ from ..classical import PansharpeningSettings
 if TYPE_CHECKING:
     from ...core.progress import Progress
     from .checkpoint import Checkpoint
-    from .sharpener import Sharpener
+    from .network import Network
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def _fit(model: str, scene: Scene, settings: NetworkSettings, progress: Progress
     )
 
 
-def _on_trial(fitted: Sharpener, scene: Scene, progress: Progress) -> Fitted:
+def _on_trial(fitted: Network, scene: Scene, progress: Progress) -> Fitted:
     from .fitting import on_trial
 
     return on_trial(fitted, scene, progress)
@@ -72,7 +72,6 @@ METHODS = [
         NetworkSettings,
         check=partial(_load, name),
         on_trial=_on_trial,
-        linear=lambda fitted: fitted.linear,
         bytes_per_thread=10e6,
         tool="dccnp",
         seconds_per_megapixel=seconds,

@@ -17,7 +17,7 @@ _UNITS = 5
 
 
 @dataclass(frozen=True)
-class Layer:
+class Convolution:
     """A convolution of `side` x `side`, 1 or 3. All but a network's last end in a ReLU."""
 
     name: str
@@ -40,7 +40,7 @@ class Architecture:
     """
 
     name: str
-    stages: tuple[tuple[Layer, ...], ...]
+    stages: tuple[tuple[Convolution, ...], ...]
     stride: int = 1
     conditions: int = 0
 
@@ -54,9 +54,9 @@ class Architecture:
     ) -> Architecture | None:
         """The network whose parameters have these `shapes`, or None if they make none."""
 
-        def layer(name: str) -> Layer:
+        def layer(name: str) -> Convolution:
             outputs, inputs, side, *_ = (*shapes.get(f"{name}.weight", ()), 0, 0, 0)
-            return Layer(name, inputs, outputs, side)
+            return Convolution(name, inputs, outputs, side)
 
         conditions = (0, *shapes.get(CONDITION, ()))[-1]
         found = cls(name, tuple(tuple(map(layer, stage)) for stage in stages), stride, conditions)
@@ -81,7 +81,7 @@ class Architecture:
         )
 
     @property
-    def layers(self) -> list[Layer]:
+    def layers(self) -> list[Convolution]:
         return [layer for stage in self.stages for layer in stage]
 
     @property
@@ -143,23 +143,25 @@ def plain(
     names = ["first", *(f"middle{index}" for index in range(len(hidden) - 1)), "last"]
     widths = [inputs * stride**2, *(width for width, _ in hidden), outputs * stride**2]
     sides = [*(side for _, side in hidden), 3]
-    stages = tuple((layer,) for layer in map(Layer, names, widths, widths[1:], sides))
+    stages = tuple((layer,) for layer in map(Convolution, names, widths, widths[1:], sides))
     return Architecture(name, stages, stride, conditions)
 
 
 def _dccnp() -> Architecture:
     """Figure 4 of the paper, with theta = 0.5 in the transition and in both reductions."""
     width = 2 * _GROWTH
-    stages: list[tuple[Layer, ...]] = [(Layer("first", MAX_MIXES + OTHER_INPUTS, width, 3),)]
+    stages: list[tuple[Convolution, ...]] = [
+        (Convolution("first", MAX_MIXES + OTHER_INPUTS, width, 3),)
+    ]
     for block in (1, 2):
         for unit in range(_UNITS):
-            bottleneck = Layer(f"bottleneck{block}_{unit}", width, 4 * _GROWTH, 1)
-            stages.append((bottleneck, Layer(f"grow{block}_{unit}", 4 * _GROWTH, _GROWTH, 3)))
+            bottleneck = Convolution(f"bottleneck{block}_{unit}", width, 4 * _GROWTH, 1)
+            stages.append((bottleneck, Convolution(f"grow{block}_{unit}", 4 * _GROWTH, _GROWTH, 3)))
             width += _GROWTH
-        stages.append((Layer(f"compress{block}", width, width // 2, 1),))
+        stages.append((Convolution(f"compress{block}", width, width // 2, 1),))
         width //= 2
-    stages.append((Layer("compress3", width, width // 2, 1),))
-    stages.append((Layer("last", width // 2, MAX_MIXES, 3),))
+    stages.append((Convolution("compress3", width, width // 2, 1),))
+    stages.append((Convolution("last", width // 2, MAX_MIXES, 3),))
     return Architecture("dccnp", tuple(stages), conditions=CONDITIONS)
 
 

@@ -6,17 +6,18 @@ from ...core.progress import Progress
 from ..base import Scene
 from ..estimator import for_a_pan
 from ..trial import one_scale_down
-from .checking import Trial
+from .channels import pansharpening_network
 from .checkpoint import Checkpoint
-from .inference import choose_inference
-from .sharpener import Sharpener
+from .inference import tell_of_gpu
+from .network import Network
+from .scoring import Trial
 
 _CHANCE_GAIN = 0.01  # of ERGAS; an adaptation that gains less is dropped
 
 
 def fit_network(
     checkpoint: Checkpoint, scene: Scene, progress: Progress, *, sharpness: float, adapt: bool
-) -> Sharpener:
+) -> Network:
     """The network on this scene's linear estimate.
 
     Args:
@@ -26,15 +27,18 @@ def fit_network(
         sharpness: From 0 (natural) to 1 (crisp).
         adapt: Whether to try refitting the last layer to the scene.
     """
-    if adapt and (trial := Trial.of(one_scale_down(scene.ground, scene.sensor, progress))):
+    if adapt and (trial := Trial.of(one_scale_down(scene.sample.inliers, scene.sensor, progress))):
         checkpoint = _adapted(checkpoint, trial, progress)
     linear = for_a_pan(scene, sharpness, progress)
-    return Sharpener.of(checkpoint, linear, scene.ground, lambda c: choose_inference(c, progress))
+    tell_of_gpu(progress)
+    return pansharpening_network(checkpoint, linear, scene.sample.inliers)
 
 
-def on_trial(fitted: Sharpener, scene: Scene, progress: Progress) -> Sharpener:
+def on_trial(fitted: Network, scene: Scene, progress: Progress) -> Network:
     """The same weights on a reduced scene, whose PAN is as sharp as its truth already."""
-    return Sharpener.of(fitted.checkpoint, for_a_pan(scene, 0, progress), scene.ground)
+    return pansharpening_network(
+        fitted.checkpoint, for_a_pan(scene, 0, progress), scene.sample.inliers
+    )
 
 
 def _adapted(checkpoint: Checkpoint, trial: Trial, progress: Progress) -> Checkpoint:

@@ -8,6 +8,7 @@ import platform
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from importlib.util import find_spec
 
 import numpy as np
@@ -16,7 +17,7 @@ from ...core.grid import Window
 from ...core.pair import Chip
 from ...core.progress import Progress
 from .architecture import Architecture
-from .checkpoint import Checkpoint
+from .checkpoint import Checkpoint, bundled
 from .numpy_network import NumpyInference
 
 Inference = Callable[[np.ndarray, Progress], np.ndarray]
@@ -92,19 +93,37 @@ def _may_have_gpu() -> bool:
     return True
 
 
-def choose_inference(checkpoint: Checkpoint, progress: Progress) -> Inference:
-    """On a GPU if torch can use one, and else in NumPy. The network must need no conditions."""
-    if _may_have_gpu() and find_spec("torch"):
-        try:
-            from .torch_network import TorchInference, best_device
+@cache
+def usable_gpu() -> tuple[str | None, str]:
+    """The torch device of a GPU that works, if there is one, and a line for the log."""
+    if not (_may_have_gpu() and find_spec("torch")):
+        return None, ""
+    try:
+        from .torch_network import TorchInference, best_device
 
-            if best_device() != "cpu":
-                inference = TorchInference(checkpoint, best_device())
-                side = 2 * checkpoint.architecture.halo + checkpoint.architecture.stride
-                probe = np.zeros((checkpoint.architecture.inputs, side, side), np.float32)
-                inference(probe, progress)  # an unsupported card fails here
-                progress.log(f"The network runs on the GPU ({best_device()}).")
-                return inference
-        except (ImportError, OSError, RuntimeError) as error:
-            progress.log(f"torch cannot use the GPU ({error}), so the network runs on the CPU.")
+        if best_device() == "cpu":
+            return None, ""
+        checkpoint = bundled("fast")
+        shape = checkpoint.architecture
+        probe = np.zeros((shape.inputs, *[2 * shape.halo + shape.stride] * 2), np.float32)
+        inference = TorchInference(
+            checkpoint.conditioned(np.zeros(shape.conditions)), best_device()
+        )
+        inference(probe, Progress())  # an unsupported card fails here
+    except (ImportError, OSError, RuntimeError) as error:
+        return None, f"torch cannot use the GPU ({error}), so the network runs on the CPU."
+    return best_device(), f"The network runs on the GPU ({best_device()})."
+
+
+def tell_of_gpu(progress: Progress) -> None:
+    if line := usable_gpu()[1]:
+        progress.log(line)
+
+
+def inference_for(checkpoint: Checkpoint) -> Inference:
+    """Runs a network that needs no conditions: on a GPU if torch can use one, and else in NumPy."""
+    if device := usable_gpu()[0]:
+        from .torch_network import TorchInference
+
+        return TorchInference(checkpoint, device)
     return NumpyInference(checkpoint)

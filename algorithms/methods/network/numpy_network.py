@@ -19,7 +19,7 @@ import numpy as np
 
 from ...core.blas import prepared
 from ...core.progress import Progress
-from .architecture import Layer
+from .architecture import Convolution
 from .checkpoint import Checkpoint
 
 _ROWS = 6  # of one step
@@ -83,7 +83,11 @@ class NumpyInference:
         return self._run(self._architecture.stages[:-1], channels, 1, progress)
 
     def _run(
-        self, stages: Sequence[Sequence[Layer]], channels: np.ndarray, side: int, progress: Progress
+        self,
+        stages: Sequence[Sequence[Convolution]],
+        channels: np.ndarray,
+        side: int,
+        progress: Progress,
     ) -> np.ndarray:
         """The stages' result, with each cell unfolded into pixels, `side` to a side."""
         stride = self._architecture.stride
@@ -115,7 +119,7 @@ class _Stream:
 
     def __init__(
         self,
-        stages: Sequence[Sequence[Layer]],
+        stages: Sequence[Sequence[Convolution]],
         weights: Mapping[str, tuple[np.ndarray, np.ndarray]],
         width: int,
     ) -> None:
@@ -145,7 +149,7 @@ class _Stream:
         for old, new in self._carried:
             old[...] = new
 
-    def _maps(self, channels: int, readers: Sequence[Sequence[Layer]]) -> np.ndarray:
+    def _maps(self, channels: int, readers: Sequence[Sequence[Convolution]]) -> np.ndarray:
         """Feature maps under a channel of ones, which carries the 1 x 1 layers' biases.
 
         They have room for what the dense units among their `readers` append and, above the new
@@ -159,7 +163,9 @@ class _Stream:
         self._carried.append((maps[:old], maps[_ROWS:]))
         return maps
 
-    def _add_dense_unit(self, first: Layer, second: Layer, maps: np.ndarray) -> np.ndarray:
+    def _add_dense_unit(
+        self, first: Convolution, second: Convolution, maps: np.ndarray
+    ) -> np.ndarray:
         """Returns the maps as far as the unit has filled them, which is one row short."""
         narrow = self._maps(first.outputs, [[second]])
         self._add(first, maps, narrow[-_ROWS:, 1:])
@@ -167,7 +173,7 @@ class _Stream:
         self._add(second, narrow, filled[-_ROWS:, start : start + second.outputs])
         return filled
 
-    def _add(self, layer: Layer, maps: np.ndarray, out: np.ndarray) -> None:
+    def _add(self, layer: Convolution, maps: np.ndarray, out: np.ndarray) -> None:
         matrix, bias = self._weights[layer.name]
         if layer.side == 1:
             self._work.append(prepared(matrix, maps[-_ROWS:, : 1 + layer.inputs], out))

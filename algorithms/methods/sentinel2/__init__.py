@@ -9,10 +9,6 @@ from ..base import Fitted, Method, Scene, Wavelengths
 from .bands import Layout
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from ...core.degradation import Case
-    from ...core.pair import Chip
     from ...core.progress import Progress
 
 
@@ -26,19 +22,11 @@ def _fit(scene: Scene, _settings: Settings, progress: Progress) -> Fitted:
     return fit_sentinel2(scene, progress)
 
 
-def _trial_cases(fitted: Fitted, chips: Sequence[Chip]) -> list[Case]:
-    from .fitting import trial_cases
-
-    return trial_cases(fitted, chips)
-
-
 METHOD = Method(
     "sentinel2",
     tr("Sentinel-2 network"),
     _fit,
     takes=_takes,
-    trial_cases=_trial_cases,
-    linear=lambda fitted: getattr(fitted, "linear", None),
     bytes_per_thread=28e6,
     tool="sharpen",
     seconds_per_megapixel=1.1,

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from ...core.sensors import SENSORS
 from ..base import Wavelengths
 
+RATIO = 2
 GUIDES = ("B2", "B3", "B4", "B8")
 BANDS = ("B5", "B6", "B7", "B8A", "B11", "B12")
 RED_EDGE = slice(0, 4)  # of BANDS, with the narrow near infrared

@@ -9,13 +9,13 @@ import numpy as np
 
 from ...core.grid import Window
 from ...core.image import Image, per_band
-from ...core.pair import Chip, Pair
+from ...core.pair import Chip, Pair, Sample
 from ...core.resample import high_pass
 from ...measurement.sensor import Sensor
 from ..estimator.estimator import Estimator
 from ..network.training.examples import Example
 from .bands import BANDS, GUIDES, SWIR, Layout
-from .encoding import Encoding
+from .channels import Sentinel2Channels
 from .reduction import OWN_BLURS, REAL_DELIVERY, Reduction, with_measured_blur
 
 _SIDE = 96  # pixels of 20 m
@@ -26,7 +26,7 @@ _NOISE = 0.04  # at most, of a band's deviation; reduction averages the sensor's
 
 
 @dataclass(frozen=True)
-class Examples:
+class Sentinel2Examples:
     """Gives the example of any number, the same each time.
 
     Attributes:
@@ -47,10 +47,10 @@ class Examples:
         cases = [reduction(crop, layout) for crop in crops]
         chips = [_noisy(case.chip, rng) if reduction.delivery else case.chip for case in cases]
         chips = with_measured_blur(chips)
-        sensor = Sensor.measure(chips)
-        encoding, truth = Encoding.of(chips, sensor, layout), cases[0].truth
-        layers = Estimator.fit(chips, sensor).layers(chips[0])
-        linear, channels = encoding.network_input(layers, chips[0].whole)
+        sensor = Sensor.measure(Sample.of(chips))
+        encoding, truth = Sentinel2Channels.of(chips, sensor, layout), cases[0].truth
+        estimate = Estimator.fit(chips, sensor).estimate(chips[0])
+        linear, channels = encoding.network_input(estimate, chips[0].whole)
         wanted = np.zeros((len(BANDS), *truth.shape), np.float32)
         wanted[layout.slots] = (truth.data - linear) / per_band(encoding.output_units)
         typical = np.sqrt(np.square(wanted).sum(axis=0).mean())

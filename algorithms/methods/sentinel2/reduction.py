@@ -14,8 +14,7 @@ from ...core.image import Image
 from ...core.pair import Chip
 from ...core.progress import Progress
 from ...measurement.blur import measure_blur
-from .bands import Layout
-from .encoding import RATIO
+from .bands import RATIO, Layout
 
 # The blur of each of `BANDS` over that of the red edge, from the instrument's MTFs.
 OWN_BLURS = np.array([0.97, 1.02, 1.0, 1.03, 1.21, 1.16])

@@ -11,19 +11,19 @@ from ....core.degradation import Case, at_coarse_scale, reduce_image, simulate
 from ....core.delivery import Delivery
 from ....core.grid import Geometry, Window, sigma_for_gain
 from ....core.image import Image, mix_bands, per_band
-from ....core.pair import Chip
+from ....core.pair import Chip, Sample
 from ....core.resample import Resampler, high_pass, smooth
 from ....core.sensors import TYPICAL_GAIN
 from ....estimation.spectra import frequencies, from_spectrum, to_spectrum
 from ....measurement.sensor import Sensor
 from ...estimator.estimator import Estimator
-from ..encoding import Encoding
+from ..channels import PanChannels
 from .collage import collage
 from .examples import MAX_SIDE, Example
 
 _USUAL_RATIO = 4.0
 _KNEE = 2.5  # errors beyond this many times the linear estimate's typical one count only linearly
-_CALM = 0.1  # of the mean contrast; ground that is calmer still weighs no more
+_LOW_CONTRAST = 0.1  # of the mean contrast; flatter ground weighs no more
 _SMALLEST = 128  # pixels a side that shrinking leaves
 _CLEAN_SHARE = 0.2  # of the cases, in which the MS is exactly a blur of the truth
 
@@ -193,16 +193,16 @@ def _beyond_scene_gains(wanted: np.ndarray, detail: np.ndarray) -> np.ndarray:
 def _visibility(detail: np.ndarray) -> np.ndarray:
     """How much an error shows: most where the PAN is smooth. Its mean is 1."""
     energy = smooth(detail * detail, 1.5)
-    visibility = (energy / (energy.mean() + 1e-30) + np.float32(_CALM)) ** -0.25
+    visibility = (energy / (energy.mean() + 1e-30) + np.float32(_LOW_CONTRAST)) ** -0.25
     return np.asarray(visibility / visibility.mean())
 
 
 def example_of(case: Case, mixes: int) -> Example:
     """A case in the network's terms. Errors count as in ERGAS, relative to the estimator's own."""
     chip, valid = case.chip, case.truth.valid
-    sensor = Sensor.measure([chip])
-    encoding = Encoding.of([chip], sensor, mixes)
-    fused, inputs = encoding.network_input(Estimator.fit([chip], sensor).layers(chip), chip.whole)
+    sensor = Sensor.measure(Sample.of([chip]))
+    encoding = PanChannels.of([chip], sensor, mixes)
+    fused, inputs = encoding.network_input(Estimator.fit([chip], sensor).estimate(chip), chip.whole)
     lacking = encoding.encode(case.truth.data - fused)
     wanted = _beyond_scene_gains(lacking * valid, inputs[-2] * valid)
     to_bands = encoding.error_weights[:, None] * encoding.decoder

@@ -7,21 +7,22 @@ band's scale nor its offset matters, and flat ground stays flat.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ...core.degradation import Case
 from ...core.grid import Window
 from ...core.image import per_band
 from ...core.pair import Chip
 from ...core.resample import Resampler, high_pass
 from ...estimation.sampling import detail_of, first_chips, gathered, safe_divide
 from ...measurement.sensor import Sensor
-from ..estimator.estimator import Layers
-from .bands import BANDS, GUIDES, RED_EDGE, SWIR, Layout
+from ..estimator.estimator import Estimate
+from .bands import BANDS, GUIDES, RATIO, RED_EDGE, SWIR, Layout
+from .reduction import Reduction, with_measured_blur
 
 TASK = "Sentinel-2"
-RATIO = 2
 INPUTS = len(GUIDES) + 3 * len(BANDS)
 CONDITIONS = 6
 
@@ -39,7 +40,7 @@ _CONDITION_LIMIT = 4  # units; the network has seen nothing beyond
 
 
 @dataclass(frozen=True)
-class Encoding:
+class Sentinel2Channels:
     """The way between one scene's bands and the network's channels.
 
     Attributes:
@@ -55,7 +56,7 @@ class Encoding:
     conditions: np.ndarray
 
     @classmethod
-    def of(cls, chips: Sequence[Chip], sensor: Sensor, layout: Layout) -> Encoding:
+    def of(cls, chips: Sequence[Chip], sensor: Sensor, layout: Layout) -> Sentinel2Channels:
         """From a pair's sample. A few clouds sway a mean absolute value less than a deviation."""
         chips = first_chips(chips, 80_000)
         bands, guides = (
@@ -69,11 +70,29 @@ class Encoding:
         """For each coarse band, what 1 in its channel of the network's result stands for."""
         return _OUTPUT_UNIT * self.band_units
 
-    def network_input(self, layers: Layers, window: Window) -> tuple[np.ndarray, np.ndarray]:
+    @property
+    def decoder(self) -> np.ndarray:
+        return np.asarray(self.output_units[:, None] * np.eye(len(BANDS))[self.layout.slots])
+
+    @property
+    def bytes_per_pixel(self) -> float:
+        return 0  # its strips are low
+
+    def trust(self, _estimate: Estimate, _window: Window) -> None:
+        return None
+
+    def reduced(self, chips: Sequence[Chip]) -> list[Case]:
+        """The chips reduced as real products are made, which is what the network must cope with."""
+        cases = [Reduction()(chip, self.layout) for chip in chips]
+        cases = [case for case in cases if case.chip.trusted.any()]
+        measured = with_measured_blur([case.chip for case in cases]) if cases else []
+        return [replace(case, chip=chip) for case, chip in zip(cases, measured)]
+
+    def network_input(self, estimate: Estimate, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """The linear estimate on a window, and the network's channels there."""
-        chip, guides, sources = layers.chip, self.layout.guides, self.layout.sources
+        chip, guides, sources = estimate.chip, self.layout.guides, self.layout.sources
         wide = window.padded(_MARGIN, chip.fine.shape)
-        inner, linear = window.within(wide), layers.bands(wide)
+        inner, linear = window.within(wide), estimate.bands(wide)
         guide_scales = per_band(safe_divide(1, self.guide_units[guides]))
         scales = per_band(safe_divide(1, self.band_units[sources]))
         channels = np.empty((INPUTS, *window.shape), np.float32)
@@ -87,8 +106,8 @@ class Encoding:
                 np.multiply(inner.cut(detail[band]), factor, out=channel)
         coarse = chip.coarse_under(wide)
         resampler = Resampler(chip.geometry.between(wide, coarse), wide.shape, coarse.shape)
-        residual = high_pass(coarse.cut(layers.residual), _DETAIL_SIGMA)
-        residual *= per_band(layers.subspace.noise)
+        residual = high_pass(coarse.cut(estimate.residual), _DETAIL_SIGMA)
+        residual *= per_band(estimate.subspace.noise)
         # A network cannot work the misfit out, as it does not know where the coarse pixels lie. It
         # learns how much of it is error and how much is noise.
         misfit = (coarse.cut(chip.coarse.data) - resampler.down(linear)) * coarse.cut(chip.trusted)

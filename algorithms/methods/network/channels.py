@@ -15,6 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...core.blas import matmul
+from ...core.degradation import Case
 from ...core.grid import Window
 from ...core.image import mix_bands, per_band
 from ...core.pair import Chip
@@ -24,8 +25,10 @@ from ...estimation.spectra import GRID
 from ...estimation.wiener import HighPass
 from ...measurement.sensor import Sensor
 from ..classical.statistics import SceneStatistics
-from ..estimator.estimator import Layers
+from ..estimator.estimator import Estimate, Estimator
 from .architecture import OTHER_INPUTS
+from .checkpoint import Checkpoint
+from .network import Network
 
 # Trained weights depend on every number in this module.
 _UNIT = 0.55  # of the deblurred bands' detail
@@ -37,9 +40,24 @@ _DETAIL_SCALE = 0.5
 _ERROR_SCALE = 1.0
 _MAX_CONDITION = 1.5  # about the range that training covers
 
+# Where the PAN has this share of its mean contrast, half of the correction is used. On flat ground
+# a network only guesses at colour texture; leaving it out costs the training pairs 0.3% ERGAS.
+_LOW_CONTRAST = 0.15
+_STRIP_HALOS = 48  # a strip's height; it bounds the memory, and its halo adds 4% to the work
+
+
+def pansharpening_network(
+    checkpoint: Checkpoint, linear: Estimator, chips: Sequence[Chip]
+) -> Network:
+    """The network on an estimate that was fitted to these chips."""
+    shape = checkpoint.architecture
+    reach = (shape.halo + shape.stride) / min(chips[0].geometry.step)
+    channels = PanChannels.of(chips, linear.sensor, shape.outputs)
+    return Network(checkpoint, linear, channels, reach, _STRIP_HALOS * shape.halo)
+
 
 @dataclass(frozen=True)
-class Encoding:
+class PanChannels:
     """The way between one scene's bands and a network's channels.
 
     Args:
@@ -55,7 +73,7 @@ class Encoding:
     conditions: np.ndarray
 
     @classmethod
-    def of(cls, chips: Sequence[Chip], sensor: Sensor, mixes: int) -> Encoding:
+    def of(cls, chips: Sequence[Chip], sensor: Sensor, mixes: int) -> PanChannels:
         """For a sample of a pair, and a network of so many `mixes`."""
         transfer, ratio, chips = (
             sensor.transfer,
@@ -82,15 +100,15 @@ class Encoding:
         limited = np.clip(conditions, -_MAX_CONDITION, _MAX_CONDITION).astype(np.float32)
         return cls(statistics, *_channels(statistics, mixes), limited)
 
-    def network_input(self, layers: Layers, window: Window) -> tuple[np.ndarray, np.ndarray]:
+    def network_input(self, estimate: Estimate, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """The linear estimate on a window, and the network's channels there."""
-        statistics, resampler = self.statistics, layers.chip.resampler
-        detail = layers.detail(window)
-        fused = layers.bands(window, detail)
+        statistics, resampler = self.statistics, estimate.chip.resampler
+        detail = estimate.detail(window)
+        fused = estimate.bands(window, detail)
         count = len(self.encoder)
         encoder = (_INPUT_SCALES[:count, None] * self.encoder).astype(np.float32)
         shares = _BROAD_SHARES[:count]
-        broad = smooth(mix_bands(encoder, layers.subspace.decode(layers.base)), 1.0) * per_band(
+        broad = smooth(mix_bands(encoder, estimate.subspace.decode(estimate.base)), 1.0) * per_band(
             1 - shares
         )
         broad += per_band(shares * (encoder @ statistics.mean[:-1]))
@@ -99,10 +117,22 @@ class Encoding:
         for channel, level in zip(channels, broad[: len(fused)]):
             channel -= resampler.cubic(level, window)
         scale = safe_divide(1, _UNIT * statistics.detail_spread[-1])
-        error = resampler.up(layers.error, window)
+        error = resampler.up(estimate.error, window)
         np.multiply(detail[0] - error, np.float32(_DETAIL_SCALE * scale), out=channels[-2])
         np.multiply(error, np.float32(_ERROR_SCALE * scale), out=channels[-1])
         return fused, channels
+
+    def trust(self, estimate: Estimate, window: Window) -> np.ndarray:
+        contrast = np.maximum(estimate.contrast, 0)
+        shares = contrast / (contrast + np.float32(_LOW_CONTRAST))
+        return estimate.chip.resampler.cubic(shares, window)
+
+    def reduced(self, _chips: Sequence[Chip]) -> list[Case]:
+        return []
+
+    @property
+    def bytes_per_pixel(self) -> float:
+        return 50 + 3 * len(self.decoder)
 
     def encode(self, correction: np.ndarray) -> np.ndarray:
         """A change to the bands, as the network would give it."""

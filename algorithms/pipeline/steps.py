@@ -1,66 +1,31 @@
-"""From groups of bands to a chain: which are sharpened, by what, and with which guides."""
+"""From groups of bands to a plan: which are sharpened, by what, and with which guides."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
 from ..core.errors import FusionError
-from ..core.grid import Window
-from ..core.parameters import Settings
 from ..core.progress import Progress
 from ..core.sensors import HYPERSPECTRAL_BANDS
-from ..core.settings import (
-    MAX_RATIO,
-    NO_TABLES,
-    FusionOptions,
-    Layer,
-    PathLike,
-    Polygons,
-    SpectralTables,
-)
+from ..core.settings import MAX_RATIO, FusionOptions, Layer, PathLike, Polygons
 from ..files.alignment import lower_label, on_grid_of
 from ..files.bands import Role
 from ..files.masking import Mask
 from ..files.reader import Raster
+from ..files.spectral import known_response
 from ..methods.base import Method
 from ..methods.choosing import CAUTIOUS, automatic
 from ..methods.registry import METHODS
-from .chain import Chain, Step
 from .grouping import Group, naming
-from .inputs import Inputs
-from .road import Plan
+from .plan import Plan, Step
+from .raster_pair import RasterPair
+from .request import Request
 
 NO_IMAGE = "has only quality or ancillary bands; choose an image, or call them spectral in `roles`"
 
 
-@dataclass(frozen=True)
-class Request:
-    """What a tool was asked, apart from its layers.
-
-    Attributes:
-        method: The method for every group that it takes, or None to choose for each.
-        settings: Gives the settings of whichever method is used.
-    """
-
-    method: Method | None
-    settings: Callable[[Method], Settings]
-    options: FusionOptions
-    tables: SpectralTables = NO_TABLES
-
-    @classmethod
-    def of(
-        cls,
-        method: Method,
-        settings: Settings,
-        options: FusionOptions,
-        tables: SpectralTables = NO_TABLES,
-    ) -> Request:
-        """For a tool with one method. Any other, as for thermal bands, keeps its defaults."""
-        return cls(method, lambda m: settings if m is method else m.settings(), options, tables)
-
-
-def chain_of(
+def plan_steps(
     guide: Raster,
     size: float,
     groups: Sequence[Group],
@@ -69,7 +34,7 @@ def chain_of(
     given: Sequence[Raster],
     request: Request,
     progress: Progress,
-) -> Chain:
+) -> Plan:
     """Plans a step for each group that is coarser than the guide.
 
     Args:
@@ -89,24 +54,24 @@ def chain_of(
     coarse = [group for group in images if group.is_coarser_than(size)]
     # With none that is plainly coarser, measuring the pair has the last word.
     coarse = coarse or [group for group in images if group.raster is not guide]
-    kept = []
+    passed = []
     for group in (group for group in images if not any(group is other for other in coarse)):
         if group.raster is not guide:
-            Inputs.align(guide, group.raster, request.options, progress.muted())
+            RasterPair.align(guide, group.raster, request.options, progress.muted())
             group = replace(group, raster=on_grid_of(guide, group.raster, progress))
         progress.log(f"{naming(group)}: as sharp as the guide, and passed through.")
-        kept.append(group)
+        passed.append(group)
     largest = max(coarse, key=lambda group: len(group.places))
     steps: list[Step] = []
     for group in sorted([*coarse, *helpers], key=lambda g: (g.size, g.role is Role.THERMAL)):
         # A method that models spectra, and its settings, are meant for the image with most bands.
         is_minor = request.method and request.method.spectral and group is not largest
-        asked = replace(request, method=None) if is_minor else request
+        asked = replace(request, method_name="auto") if is_minor else request
         steps.append(_step(guide, size, group, steps, asked, progress))
     while len(steps) > 1 and set(steps[-1].group.places).isdisjoint(written):
         steps.pop()
     if request.method and not any(
-        step.plan.method is request.method or step.group.role is Role.THERMAL for step in steps
+        step.method is request.method or step.group.role is Role.THERMAL for step in steps
     ):
         raise FusionError(
             f"`method` cannot be '{request.method.name}', which does not take these bands with "
@@ -117,26 +82,48 @@ def chain_of(
     for group in maps:
         progress.log(f"{naming(group)}: in no fit, and carried along by nearest neighbour.")
         if group.is_coarser_than(size) and group.size <= MAX_RATIO * size:
-            placed.append((group, Inputs.align(guide, group.raster, request.options, progress)))
+            placed.append((group, RasterPair.align(guide, group.raster, request.options, progress)))
         else:
-            kept.append(replace(group, raster=on_grid_of(guide, group.raster, progress)))
+            passed.append(replace(group, raster=on_grid_of(guide, group.raster, progress)))
     options = request.options
     files = [*(file for raster in given for file in raster.files), *vars(request.tables).values()]
     files.append(options.dem.source if isinstance(options.dem, Layer) else options.dem)
     names = list(dict.fromkeys(raster.name for raster in given))
-    chain = Chain(guide, steps, kept, placed, written, files, names)
-    return _masked(chain, options.mask) if options.mask else chain
+    plan = _with_lead(Plan(request, guide, steps, written, passed, placed, files, names))
+    return _masked(plan, options.mask) if options.mask else plan
 
 
-def _masked(chain: Chain, mask: PathLike | Polygons) -> Chain:
-    whole = replace(chain.outline(), area=Window.whole(chain.guide.shape))
-    chain = replace(chain, mask=Mask(mask, whole.georeference, chain.guide.shape))
-    if not chain.outline().area.area:
+def plan_pair(pair: RasterPair, method: Method, options: FusionOptions) -> Plan:
+    """The plan that sharpens all the coarse bands of a pair, by a method at its defaults."""
+    request = Request("any", (), (), method.name, options=options)
+    group = Group(pair.coarse, range(len(pair.coarse.bands)), pair.geometry.ratio)
+    step = Step(group, pair, [], method, method.settings(), options, ratio=group.size)
+    return Plan(request, pair.fine, [_checked(step, None)], group.places)
+
+
+def _with_lead(plan: Plan) -> Plan:
+    """The lead alone settles whose positions the result keeps.
+
+    It also shows that the layers match, which a thermal or cirrus band cannot.
+    """
+    steps = [
+        step
+        if number == plan.lead
+        else replace(step, options=replace(step.options, align_to="fine"), must_match=not number)
+        for number, step in enumerate(plan.steps)
+    ]
+    return replace(plan, steps=steps)
+
+
+def _masked(plan: Plan, mask: PathLike | Polygons) -> Plan:
+    georeference = plan.steps[plan.main].pair.georeference
+    plan = replace(plan, mask=Mask(mask, georeference, plan.guide.shape))
+    if not plan.outline().area.area:
         raise FusionError(
             "The mask's polygons lie outside the area to fuse; choose others, and check their CRS.",
             "mask",
         )
-    return chain
+    return plan
 
 
 def _step(
@@ -147,7 +134,7 @@ def _step(
     request: Request,
     progress: Progress,
 ) -> Step:
-    alone = Inputs.align(guide, group.raster, request.options, progress)
+    alone = RasterPair.align(guide, group.raster, request.options, progress)
     has_fewer_bands = 1 < len(guide.bands) >= len(group.raster.bands)
     if alone.geometry.same_grid and has_fewer_bands and not group.is_coarser_than(size):
         raise group.raster.refusal(
@@ -162,9 +149,7 @@ def _step(
         and len(step.group.places) < HYPERSPECTRAL_BANDS
     ]
     bands = [*guide.bands, *(b for number in guides for b in earlier[number].group.raster.bands)]
-    # A preset describes the guide's own bands, and not those that join it.
-    options = replace(request.options, sensor="auto") if guides else request.options
-    joined = replace(alone, fine=replace(guide, bands=bands), options=options)
+    joined = replace(alone, fine=replace(guide, bands=bands))
     method = request.method
     if group.role is Role.THERMAL:
         method, reason = METHODS[CAUTIOUS], "they are thermal"
@@ -174,7 +159,19 @@ def _step(
         joined, guides, reason = alone, [], ""
     else:
         method, reason = automatic(*joined.wavelengths)
-    table = None if guides else request.tables.response_file
-    plan = Plan.of(joined, method, request.settings(method), table)
-    plan = replace(plan, numbers=[place + 1 for place in group.places])
-    return Step(plan, group, group.size / size, guides, reason)
+    # A preset or a table describes the guide's own bands, and not those that join it.
+    options = replace(request.options, sensor="auto") if guides else request.options
+    step = Step(group, joined, guides, method, request.settings_of(method), options)
+    step = replace(step, ratio=group.size / size, reason=reason)
+    return _checked(step, None if guides else request.tables.response_file)
+
+
+def _checked(step: Step, response_file: PathLike | None) -> Step:
+    """Refuses settings that do not suit the step, and adds its spectral response."""
+    fine, coarse = step.pair.fine, step.pair.coarse
+    step.method.check(step.settings, step.pair.sources)
+    # A few coarse bands are no spectrum to weigh, and may lie anywhere beside the guide's.
+    if step.method.spectral and (response_file or len(coarse.bands) >= HYPERSPECTRAL_BANDS):
+        response = known_response(coarse, fine, response_file, step.options.sensor)
+        return replace(step, response=response)
+    return step

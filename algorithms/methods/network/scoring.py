@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -11,15 +12,17 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ...core.degradation import Case
 from ...core.grid import Window
 from ...core.image import Image
+from ...core.pair import Sample
 from ...core.progress import Progress
 from ...core.tiling import in_parallel
 from ...estimation.sampling import gathered
 from ...measurement.sensor import Sensor
 from ..base import Fitted
 from ..estimator.estimator import Estimator
+from .channels import PanChannels, pansharpening_network
 from .checkpoint import Checkpoint
+from .network import Network
 from .numpy_network import NumpyInference, fold
-from .sharpener import Sharpener
 
 _MIN_SIDE = 4  # pixels of the reduced MS
 _HELD_OUT_CELL = 16  # pixels
@@ -28,7 +31,7 @@ _PRIOR_PIXELS = 500  # small samples lean harder on the layer as it is
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Errors:
     """The ERGAS of the linear estimate and of the network."""
 
     linear: float
@@ -55,14 +58,14 @@ class Trial:
         if not usable:
             return None
         chips = [case.chip for case in usable]
-        return cls(usable, Estimator.fit(chips, Sensor.measure(chips)))
+        return cls(usable, Estimator.fit(chips, Sensor.measure(Sample.of(chips))))
 
-    def sharpener(self, checkpoint: Checkpoint) -> Sharpener:
-        return Sharpener.of(checkpoint, self.linear, [case.chip for case in self.cases])
+    def network(self, checkpoint: Checkpoint) -> Network:
+        return pansharpening_network(checkpoint, self.linear, [case.chip for case in self.cases])
 
-    def judge(self, checkpoint: Checkpoint, progress: Progress) -> Verdict:
+    def judge(self, checkpoint: Checkpoint, progress: Progress) -> Errors:
         """Scores a network against the linear estimate."""
-        network = self.sharpener(checkpoint)
+        network = self.network(checkpoint)
 
         def ergas(fitted: Fitted) -> float:
             def error(case: Case) -> np.ndarray:
@@ -70,11 +73,13 @@ class Trial:
 
             errors = in_parallel(error, self.cases, progress.muted())
             pixels = gathered(errors, (case.truth.valid for case in self.cases))
-            squares = np.square(pixels * network.encoding.error_weights[:, None])
+            squares = np.square(
+                pixels * cast("PanChannels", network.channels).error_weights[:, None]
+            )
             mean = squares.sum() / max(squares.size, 1)
             return float(100 / self.cases[0].chip.geometry.ratio * np.sqrt(mean))
 
-        return Verdict(ergas(self.linear), ergas(network))
+        return Errors(ergas(self.linear), ergas(network))
 
     def split(self) -> tuple[Trial, Trial]:
         """Two thirds of the ground to fit on and one third to hold out, in interleaved windows."""
@@ -93,17 +98,17 @@ class Trial:
     def refit_last_layer(self, checkpoint: Checkpoint, progress: Progress) -> Checkpoint:
         """The ridge regression of the network's remaining error on what its last layer reads."""
         stride = checkpoint.architecture.stride
-        network = self.sharpener(checkpoint)
-        inference = NumpyInference(checkpoint.conditioned(network.encoding.conditions))
+        network = self.network(checkpoint)
+        inference = NumpyInference(checkpoint.conditioned(network.channels.conditions))
         weight, bias = checkpoint.weights["last.weight"], checkpoint.weights["last.bias"]
         current = np.column_stack([weight.reshape(len(weight), -1), bias])
 
         def normal_equations(case: Case) -> np.ndarray:
             height, width = (side - side % stride for side in case.truth.shape)
             window = Window(0, 0, height, width)
-            _, linear, channels = network.view(self.linear.layers(case.chip), window)
+            _, linear, channels = network.view(self.linear.estimate(case.chip), window)
             truth = case.truth.read(window)
-            wanted = fold(network.encoding.encode(truth.data - linear), stride)
+            wanted = fold(cast("PanChannels", network.channels).encode(truth.data - linear), stride)
             valid = fold(truth.valid[None], stride).all(axis=0)
             patches = sliding_window_view(inference.features(channels, progress), (3, 3), (1, 2))
             inputs = patches.transpose(1, 2, 0, 3, 4)[valid].reshape(-1, current.shape[1] - 1)

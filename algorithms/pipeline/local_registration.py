@@ -21,22 +21,22 @@ from ..methods.base import Fitted, Scene
 
 
 @dataclass(frozen=True)
-class Steadying:
+class LocalRegistration:
     """The `stages` that a scene needs, which look `reach` coarse pixels to each side in all."""
 
     stages: Sequence[Callable[[Chip], Chip]] = ()
     reach: float = 0.0
 
     @classmethod
-    def fit(cls, scene: Scene, options: FusionOptions, progress: Progress) -> Steadying:
+    def fit(cls, scene: Scene, options: FusionOptions, progress: Progress) -> LocalRegistration:
         """Logs what it finds."""
         has_pan = len(scene.guide_numbers) == 1 and not scene.pair.geometry.same_grid
         if not (has_pan and options.coregister and len(scene.numbers) < HYPERSPECTRAL_BANDS):
             return cls()
-        lattice = Lattice.fit(scene.ground)
+        lattice = Lattice.fit(scene.sample.inliers)
         if lattice:
             progress.log("The coarse layer was resampled by nearest neighbour, which is undone.")
-        parallax = Parallax.fit(scene.samples) if options.align_to == "fine" else None
+        parallax = Parallax.fit(scene.sample.chips) if options.align_to == "fine" else None
         if parallax:
             progress.log(
                 f"{scene.naming(list(parallax.lags))}: clouds or other high things lie elsewhere, "
@@ -50,31 +50,26 @@ class Steadying:
             chip = stage(chip)
         return chip
 
-    def of_scene(self, scene: Scene) -> Scene:
-        """With its sample mended."""
-        samples, ground = (list(map(self, chips)) for chips in (scene.samples, scene.ground))
-        return replace(scene, samples=samples, ground=ground)
-
     def before(self, fitted: Fitted) -> Fitted:
         """A method that was fitted to the mended sample, for chips that are not mended yet."""
-        return _Steadied(self, fitted) if self.stages else fitted
+        return _Registered(self, fitted) if self.stages else fitted
 
 
 @dataclass(frozen=True)
-class _Steadied:
-    steadying: Steadying
+class _Registered:
+    registration: LocalRegistration
     fitted: Fitted
 
     @property
     def reach(self) -> float:
-        return self.steadying.reach + self.fitted.reach
+        return self.registration.reach + self.fitted.reach
 
     @property
     def bytes_per_pixel(self) -> float:
         return self.fitted.bytes_per_pixel
 
     def __call__(self, chip: Chip, window: Window, progress: Progress) -> np.ndarray:
-        near, inner = self.steadying(chip).near(window, self.fitted.reach)
+        near, inner = self.registration(chip).near(window, self.fitted.reach)
         # A network's cells are anchored on the whole image.
         corner = (chip.corner[0] + near.corner[0], chip.corner[1] + near.corner[1])
         return self.fitted(replace(near, corner=corner), inner, progress)

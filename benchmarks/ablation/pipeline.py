@@ -9,7 +9,7 @@ import numpy as np
 from osgeo import gdal, gdal_array
 
 from bandfusion.algorithms import workflows
-from bandfusion.algorithms.pipeline import grouping, road
+from bandfusion.algorithms.pipeline import fitting, grouping
 from scripts.checkout import data_folder
 
 from .stage import Stage
@@ -62,7 +62,7 @@ def _unsuited(folder: Path) -> float:
 
 STAGES = [
     Stage(
-        "road: undoing an enlargement",
+        "pipeline: undoing an enlargement",
         lambda: patch.object(
             grouping, "find_interpolations", lambda source, _: [None] * source.band_count
         ),
@@ -70,7 +70,7 @@ STAGES = [
         "tests/test_sharpen.py::test_every_way_of_giving_the_bands_agrees[cubic]",
     ),
     Stage(
-        "road: finding class bands",
+        "pipeline: finding class bands",
         lambda: patch.object(
             grouping, "find_class_bands", lambda images: np.zeros(images[0].band_count, bool)
         ),
@@ -78,8 +78,8 @@ STAGES = [
         "tests/test_sharpen.py::test_a_class_band_enters_no_fit",
     ),
     Stage(
-        "road: guard",
-        lambda: patch.object(road, "judge", lambda *_: None),
+        "pipeline: guard",
+        lambda: patch.object(fitting, "judge", lambda *_: None),
         _unsuited,
         "tests/test_sharpen.py::test_a_band_that_loses_to_plain_enlargement_leans_on_it",
     ),

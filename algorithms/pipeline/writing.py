@@ -1,0 +1,106 @@
+"""Writing a result, with the files that go beside it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from ..core.grid import Window
+from ..core.image import Image
+from ..core.progress import Progress
+from ..core.settings import PICTURE, PathLike
+from ..core.tiling import Tiling
+from ..files.staging import Staging
+from ..files.writer import RasterFile
+from ..report.display import colour_bands
+from .diagnostics import Diagnostics
+from .fitting import fit
+from .output import as_written, check_data_type, fused_output, write_tiles
+from .picture import picture_stretch, stretched
+from .plan import Plan
+from .planning import plan
+from .provenance import provenance
+from .request import Request
+from .result import Result
+
+# Fitting takes about as long as fusing this many fine pixels, which sets its share of the progress.
+_FITTING_PIXELS = 200**2
+
+
+def fuse(request: Request, output: PathLike, progress: Progress, tiling: Tiling | None) -> Path:
+    """A whole run, for a tool with no further outputs. The file appears only if all goes well."""
+    progress, warnings = progress.recording()
+    planned = plan(request, progress)
+    fitting, writing = shares_of(planned, progress)
+    with Staging(planned.files, progress) as staging:
+        writer = ResultWriter.reserve(planned, output, staging, progress)
+        writer.write(fit(planned, fitting), warnings, writing, tiling)
+    return staging.saved_as(output)
+
+
+def shares_of(planned: Plan, progress: Progress) -> tuple[Progress, Progress]:
+    """Splits a run's progress between fitting and writing."""
+    share = min(0.8, 0.02 + _FITTING_PIXELS / planned.outline().area.area)
+    return progress.stage(0, share), progress.stage(share, 1)
+
+
+@dataclass(frozen=True)
+class Companion:
+    """A further raster on the output's grid. `derive` makes its tile from the main step's."""
+
+    file: RasterFile
+    derive: Callable[[Image, Window], Image]
+
+
+@dataclass(frozen=True)
+class ResultWriter:
+    """The files of a fusion. They are reserved before the fit, so that a bad path costs no time."""
+
+    file: RasterFile
+    diagnostics: Diagnostics | None
+
+    @classmethod
+    def reserve(
+        cls, planned: Plan, output: PathLike, staging: Staging, progress: Progress
+    ) -> ResultWriter:
+        options = planned.request.options
+        file = fused_output(staging, output, planned.outline(), options)
+        if options.data_type not in ("same", PICTURE) and file.encoding.dtype.kind != "f":
+            for step in planned.steps:
+                if planned.writes(step.group):
+                    check_data_type(step.pair, file.encoding.dtype, progress)
+        main = planned.steps[planned.main].pair
+        return cls(file, Diagnostics.if_asked(staging, options.diagnostics, main))
+
+    def write(
+        self,
+        result: Result,
+        warnings: Sequence[str],
+        progress: Progress,
+        tiling: Tiling | None = None,
+        companions: Sequence[Companion] = (),
+    ) -> None:
+        """The file records the `warnings` that this list holds once its tiles are written."""
+        options, file = result.plan.request.options, self.file
+        bands = as_written(result.outline, options).bands
+        file.encoding = replace(file.encoding, bands=bands)
+        file.shown = colour_bands(bands) if any(band.usable for band in bands) else ()
+        file.metadata = partial(provenance, result, warnings)
+        stretch = picture_stretch(result, progress) if options.data_type == PICTURE else None
+        tiling = tiling or result.tiling()
+        read = result.tile_reader(tiling.side, progress)
+
+        def render(window: Window) -> list[Image]:
+            tile = read(window)
+            derived = [
+                one.derive(result.main_bands(window, tile, progress), window) for one in companions
+            ]
+            return [stretched(tile, stretch) if stretch else tile, *derived]
+
+        if self.diagnostics:
+            self.diagnostics.write(result.main, progress.muted())
+        progress.advance(0)
+        files = [file, *(companion.file for companion in companions)]
+        write_tiles(files, result.outline.area, tiling, render, progress)
