@@ -85,7 +85,7 @@ def test_a_rare_absorption_keeps_its_depth(centre, in_sample):
     fused = Agreeing(method, method.sensor)(rare, rare.whole, QUIET)
     patch = np.s_[depth.argmax(), 15:18, 10:13]
     ours, theirs = (
-        (reduce(TRUTH) - one)[patch].mean() for one in (reduce(fused), rare.coarse.data)
+        (reduce(TRUTH) - one)[patch].mean() for one in (reduce(fused), reduce(truth))
     )
     assert 0.9 * theirs < ours < 1.1 * theirs
 

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import linalg
 
 from ..core.blas import matmul
+from ..core.grid import gain_for_sigma
 from ..core.image import erode
 from ..core.resample import filtered, smooth
 from .sampling import detail_of, gathered, safe_divide
@@ -24,7 +25,7 @@ _ROUGHEST = 0.1  # the most energy that ground has in the first filter, over tha
 
 _RINGS = ((0.3, 0.6), (0.75, 2))  # shares of the Nyquist frequency
 _ROUGH_SLOPE = 1.5  # the power of rough ground, such as tree crowns, falls as the frequency to this
-_MOST_KEPT = 0.8  # under a blur that keeps more of it, ground cannot be told from noise
+_TELLING_LOSS = 0.65  # at the Nyquist frequency
 
 _SUPPORT = 3  # pixels for each band that takes part in one regression
 _JITTER = 1e-9  # of a band's variance; exact copies of a band would make the inverse singular
@@ -113,7 +114,8 @@ def white_power(
     ratios, axes = linalg.eigh(top, middle + np.diag(1e-3 + 1e-6 * middle.diagonal()))
     white = np.square(mixes @ np.linalg.inv(axes).T) @ np.clip((ratios - kept) / (1 - kept), 0, 1)
     most = (mixes @ _ring_covariances(images, masks, sigma)[1] * mixes).sum(axis=1)
-    return np.asarray(np.minimum(white, most))
+    # The less blur there is, the less can ground be told from them.
+    return np.asarray(np.minimum(white, most) * min((1 - gain_for_sigma(sigma)) / _TELLING_LOSS, 1))
 
 
 def _ring_covariances(
@@ -130,7 +132,7 @@ def _ring_covariances(
             products[number] += matmul(spectrum[:, ring], spectrum[:, ring].T)
             sums[number] += mask.mean() * np.array([ring.sum(), ground[ring].sum()])
     middle, top = products / sums[:, :1, None]
-    return middle, top, min(sums[1, 1] / sums[1, 0] * sums[0, 0] / sums[0, 1], _MOST_KEPT)
+    return middle, top, min(sums[1, 1] / sums[1, 0] * sums[0, 0] / sums[0, 1], 0.9)
 
 
 def unexplained(covariance: np.ndarray, count: int) -> np.ndarray:

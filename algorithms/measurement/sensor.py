@@ -16,7 +16,7 @@ from ..core.blas import matmul
 from ..core.image import mix_bands, per_band, pixels_of
 from ..core.pair import Chip, Sample
 from ..core.sensors import HYPERSPECTRAL_BANDS
-from ..estimation.noise import white_noise, white_power
+from ..estimation.noise import grain_of, white_noise, white_power
 from ..estimation.ridge import canonical_pair, ridge
 from ..estimation.sampling import (
     detail_of,
@@ -48,7 +48,7 @@ _LEAST_NOISE = 0.003  # of a band's detail; less makes no difference, and none w
 # Of a band's detail. A cube's guide is another sensor's, and what it alone shows must not take the
 # result further from the cube than plain enlargement lies.
 _MOST_CUBE_ERROR = 0.08
-_EVEN_ERROR = 0.5  # the share of a vendor's errors that lies on flat ground too
+_EVEN_ERROR = 0.1  # the share of a vendor's errors that lies on flat ground too
 _RINGING = 1.0  # sigma, coarse pixels; the regularisation is 1 there, and 0.1 at three quarters
 _LEAST_AGREEING = 0.2  # of a chip; with less, it is the comparison that is in doubt
 
@@ -136,6 +136,8 @@ class Sensor:
         )
         # Undoing a sharpening takes as much off the noise.
         noise = subspace.noise / transfer.sharpening(np.array(0.9))
+        if agreement:
+            noise = noise * _white_share(subspace, chips) ** 0.5
         components = [sensor.evened(subspace.encode(chip.level()[0])) for chip in chips]
         left = _left(components, reduced, clear)
         errors = white_power(subspace.spectra, components, left, masks, geometry.sigma)
@@ -191,6 +193,15 @@ def _left(
     y, x = (gathered((detail_of(one, DETAIL) for one in each), masks) for each in (images, guides))
     slopes = ridge(matmul(x, x.T), matmul(x, y.T), _RIDGE).T
     return [image - mix_bands(slopes, guide) for image, guide in zip(images, guides)]
+
+
+def _white_share(subspace: Subspace, chips: Sequence[Chip]) -> float:
+    """How much of what lies outside a cube's subspace is noise, and not blurred as ground is."""
+    images = [chip.level()[0] for chip in chips[:2]]
+    outside = [(x - subspace.decode(subspace.encode(x))) / per_band(subspace.noise) for x in images]
+    finest, whole = (sum(np.vdot(x, x) for x in each) for each in (map(grain_of, outside), outside))
+    # Resampling halves the finest grain of noise too.
+    return float(np.clip(safe_divide(2 * finest, whole), 0.02, 1))
 
 
 def _floored(noise: np.ndarray, energy: np.ndarray) -> np.ndarray:
