@@ -85,7 +85,7 @@ class Case:
             response=None,
         )
         fitted = METHODS[method].fit(scene, METHODS[method].settings(**settings), _QUIET)
-        return fitted(chip, chip.whole, _QUIET)
+        return METHODS[method].bind(fitted, scene.pair)(chip, chip.whole, _QUIET)
 
     def through_files(self, folder: Path, method: str) -> np.ndarray:
         """The result of the whole pipeline, measuring included."""

@@ -14,11 +14,12 @@ from bandfusion.algorithms.core.delivery import FORMS
 from bandfusion.algorithms.core.image import erode
 from bandfusion.algorithms.core.pair import Chip
 from bandfusion.algorithms.core.resample import smooth
+from bandfusion.algorithms.methods.registry import METHODS
 from bandfusion.algorithms.pipeline.fitting import fit
-from bandfusion.algorithms.pipeline.planning import plan
-from bandfusion.algorithms.pipeline.request import Request
+from bandfusion.algorithms.pipeline.opening import open_pan_and_ms
+from bandfusion.algorithms.pipeline.steps import plan_pair
 from bandfusion.algorithms.quality.artefacts import artefacts
-from bandfusion.algorithms.workflows import Progress
+from bandfusion.algorithms.workflows import FusionOptions, Progress
 from scripts.checkout import data_folder
 
 from . import scenes
@@ -72,7 +73,9 @@ def real_pairs(data: Path) -> dict[str, tuple[Path, list[Path]]]:
 
 def fused_in_memory(method: str, pan: Path, ms: Sequence[Path]) -> tuple[np.ndarray, Chip]:
     """A method's whole result, and the measured pair that it was made from."""
-    result = fit(plan(Request("pansharpening", ms, pan, method), QUIET), QUIET)
+    options = FusionOptions()
+    pair = open_pan_and_ms(pan, ms, options, QUIET)
+    result = fit(plan_pair(pair, METHODS[method], options), QUIET)
     pair, area = result.main.pair, result.outline.area
     return result.read(area).with_bands(pair.coarse.usable).filled(), pair.sources.chip(area)[0]
 

@@ -235,7 +235,7 @@ def test_cnbtd_presets_plots_and_result(gui, tmp_path):
     wait_until(lambda: dialog.preview is not automatic)
     files = {"ENDMEMBERS": "e.csv", "ABUNDANCES": "a.tif", "REPORT": "r.html"}
     change(dialog, R=4, **{name: str(tmp_path / file) for name, file in files.items()})
-    objective = dialog.preview.fusion.fitted.decomposition.convergence.objective
+    objective = dialog.preview.step.method.decomposition.convergence.objective
     assert [value for _, value in dialog.convergence.curves[0][1:]] == objective
 
     before, spot = dialog.spectrum.curves, QPointF(dialog.swipe.rect().center() + QPoint(-60, 40))

@@ -66,7 +66,7 @@ def test_an_island_that_the_sample_misses_is_still_sharpened(pair, tool):
     pan, ms = random.normal(200, 2, (3072, 3072)), random.normal(200, 2, (4, 768, 768))
     pan[384:576, 384:576], ms[:, 96:144, 96:144] = pair.pan_values, pair.ms_values
     files = pair.other_pan(pan.astype("f")), pair.other_ms(ms.astype("f"))
-    sample = open_pan_and_ms(*files, FusionOptions(), Progress()).pair.sample(Progress())
+    sample = open_pan_and_ms(*files, FusionOptions(), Progress()).sources.sample(Progress())
     assert max(chip.coarse.data.max() for chip in sample) < 220
     island = FusionOptions(extent=Window(400, 400, 160, 160))
     fused = read(tool(*files, pair.out, options=island))

@@ -49,7 +49,8 @@ def fitted(chip, method="regression", progress=QUIET, **settings):
         guide_positions=guides.astype(float),
         response=None,
     )
-    return METHODS[method].fit(scene, METHODS[method].settings(**settings), progress)
+    entry = METHODS[method]
+    return entry.bind(entry.fit(scene, entry.settings(**settings), progress), scene.pair)
 
 
 def fuse(chip, *arguments, **keywords):
@@ -84,9 +85,7 @@ def test_a_rare_absorption_keeps_its_depth(centre, in_sample):
     method = fitted(rare if in_sample else usual)
     fused = Agreeing(method, method.sensor)(rare, rare.whole, QUIET)
     patch = np.s_[depth.argmax(), 15:18, 10:13]
-    ours, theirs = (
-        (reduce(TRUTH) - one)[patch].mean() for one in (reduce(fused), reduce(truth))
-    )
+    ours, theirs = ((reduce(TRUTH) - one)[patch].mean() for one in (reduce(fused), reduce(truth)))
     assert 0.9 * theirs < ours < 1.1 * theirs
 
 

@@ -54,10 +54,10 @@ def test_consensus_marks_the_edge_of_a_cloud_in_one_image_and_nothing_else():
     assert not marks.any()
 
 
-def test_a_measurement_leaves_the_cloud_out_of_its_ground_and_its_blur():
+def test_a_measurement_leaves_the_cloud_out_of_its_inliers_and_its_blur():
     chip = chip_of(with_cloud(PAN), reduce(TRUTH, sigma=0.6))
-    _, found = measure_pair(Pair(chip.fine, chip.coarse, chip.geometry), Progress())
+    found, sample = measure_pair(Pair(chip.fine, chip.coarse, chip.geometry), Progress())
     assert found.blur.sigma == pytest.approx(0.6, abs=0.02)
-    assert 0.02 < found.disagreement < 0.12
-    assert found.chips[0].trusted.all()
-    assert found.inliers[0].trusted.mean() == pytest.approx(1 - found.disagreement)
+    assert 0.02 < sample.disagreement < 0.12
+    assert sample.chips[0].trusted.all()
+    assert sample.inliers[0].trusted.mean() == pytest.approx(1 - sample.disagreement)

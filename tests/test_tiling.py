@@ -21,11 +21,11 @@ SCENE = Window(0, 0, 16384, 16384)
 
 
 @pytest.mark.parametrize("cores", [1, 2, 8, 16, 128])
-@pytest.mark.parametrize(("bytes_per_pixel", "held"), [(56, 15e6), (154, 15e6), (124, 120e6)])
-def test_memory_does_not_grow_with_the_cores(monkeypatch, cores, bytes_per_pixel, held):
+@pytest.mark.parametrize(("bytes_per_pixel", "buffers"), [(56, 0), (154, 10e6), (124, 28e6)])
+def test_memory_does_not_grow_with_the_cores(monkeypatch, cores, bytes_per_pixel, buffers):
     monkeypatch.setattr(tiling, "core_count", lambda: cores)
-    plan = Tiling.plan(SCENE, bytes_per_pixel, 40, 256, held)
-    assert held + plan.threads * bytes_per_pixel * (plan.side + 80) ** 2 < 500e6
+    plan = Tiling.plan(SCENE, bytes_per_pixel, 40, 256, buffers)
+    assert plan.threads * (buffers + bytes_per_pixel * (plan.side + 80) ** 2) < 500e6
     assert plan.threads >= min(cores, 16) / 2
     assert plan.side == 1024 or cores > 2
 

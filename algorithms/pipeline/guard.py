@@ -25,8 +25,11 @@ from ..methods.network.network import Network
 from ..methods.trial import one_scale_down
 
 BREAK_EVEN = 0.5
-# A prior for the method, as a share of e.e: the first, plus the second over the trial's pixels.
-_BENEFIT_OF_DOUBT = (0.01, 30)
+# The benefit of the doubt is a prior, as a share of e.e. A network gets more, since it was trained
+# for finer ground than the trial has; and so does a trial of few coarse pixels.
+_DOUBT = 0.01
+_NETWORK_DOUBT = 0.2
+_FEW_PIXELS = 30
 _TRUSTED = 0.7  # from this best share up, all is kept; good methods give 0.9 to 1.1
 
 
@@ -100,9 +103,9 @@ def judge(
     network = np.ones(len(truth))
     if isinstance(tried, Network):
         simpler = _results(tried.linear, cases, progress)
-        network = _shares(truth - simpler, result - simpler, cases)
+        network = _shares(truth - simpler, result - simpler, cases, _NETWORK_DOUBT)
         result = simpler + network[:, None] * (result - simpler)
-    detail = _shares(truth - plain, result - plain, cases)
+    detail = _shares(truth - plain, result - plain, cases, _DOUBT)
     result = plain + detail[:, None] * (result - plain)
     ours, theirs = (np.square(truth - one).sum(axis=1) + 1e-30 for one in (result, plain))
     return Verdict(network, detail, float(np.sqrt(np.mean(ours / theirs))))
@@ -113,12 +116,13 @@ def _results(fitted: Fitted, cases: Sequence[Case], progress: Progress) -> np.nd
     return gathered(images, (case.truth.valid for case in cases))
 
 
-def _shares(wanted: np.ndarray, offered: np.ndarray, cases: Sequence[Case]) -> np.ndarray:
-    """A small trial says little, so the method then has the benefit of the doubt."""
+def _shares(
+    wanted: np.ndarray, offered: np.ndarray, cases: Sequence[Case], doubt: float
+) -> np.ndarray:
     lacking, agreement, energy = (
         np.einsum("bp,bp->b", *pair) for pair in ((wanted,) * 2, (wanted, offered), (offered,) * 2)
     )
     coarse_pixels = wanted.shape[1] / cases[0].chip.geometry.ratio ** 2
-    doubt = _BENEFIT_OF_DOUBT[0] + _BENEFIT_OF_DOUBT[1] / coarse_pixels
+    doubt += _FEW_PIXELS / coarse_pixels
     best = best_share(agreement, energy, doubt * lacking, 1)
     return np.asarray(np.interp(best, [0, BREAK_EVEN, _TRUSTED], [0, BREAK_EVEN, 1]))
