@@ -26,7 +26,7 @@ _SIGMA = 1.8
 _CELL = 16
 _SIDE_BY_SIDE = ndimage.generate_binary_structure(2, 1)
 _PIXELS = 20_000
-_MOST_LOWERED = 0.25  # of the darkest coarse pixels' level; the air's light allows no more
+_MOST_LOWERED = (0.25, 0.85)  # of the darkest coarse pixels' level, without trust and with it
 _DEPTH = 0.15  # of the way from the haze up to the mean; 0.1 to 0.5 score alike in training
 _MAX_DEPTH = 0.2  # of the haze itself, so that band ratios stay meaningful
 _SLACK = 0.1  # a coarse pixel that is darker by less than this share needs no room of its own
@@ -56,10 +56,11 @@ class Floors:
         """They only keep the bands from going negative."""
         return cls(offsets, np.full(len(offsets), -np.inf), np.zeros(len(offsets)))
 
-    def with_haze(self, bands: list[int], chips: Sequence[Chip]) -> Floors:
+    def with_haze(self, bands: list[int], chips: Sequence[Chip], trust: float = 0) -> Floors:
         """With a tail for these `bands`, which are the coarse ones of a sample.
 
-        Fine pixels reach lower than coarse ones, and the guide shows by how much.
+        Fine pixels reach lower than coarse ones, and the guide shows by how much. `trust`, from
+        0 to 1, is how far the guide sees these very bands, and not only their brightness.
         """
         pixels = pixels_of([chip.coarse for chip in chips])
         chips = first_chips(chips, _PIXELS)
@@ -70,7 +71,8 @@ class Floors:
         haze, depth = self.haze.copy(), self.depth.copy()
         haze[bands] = darkest(pixels)
         span = np.maximum(pixels.mean(axis=1, dtype=float) - haze[bands], 0)
-        haze[bands] -= np.minimum(lower * span, _MOST_LOWERED * np.abs(haze[bands]))
+        most = float(np.interp(trust, (0, 1), _MOST_LOWERED))
+        haze[bands] -= np.minimum(lower * span, most * np.abs(haze[bands]))
         depth[bands] = _DEPTH * span
         return Floors(self.offsets, haze, depth)
 

@@ -200,6 +200,8 @@ class Estimator:
         """The components less their shared error, what the slopes leave of them, those slopes, and
         that error."""
         sensor, slopes = self.sensor, self.local(level)
+        if self.prediction.free is not None:
+            slopes = np.stack([mix_bands(self.prediction.free, one) for one in slopes])
         weights = sensor.transfer.weights @ sensor.subspace.spectra
         difference = mix_bands(weights[None], level.components)
         difference -= mix_bands(

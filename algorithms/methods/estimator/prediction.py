@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -47,6 +47,7 @@ class Prediction:
         scales: Makes each coarse component's detail count alike, unless it is mostly noise.
         kernels: Of the guide's colours.
         bends: (coarse component, kernel).
+        free: For a cube, takes out of any further detail what the guide would have shown of it.
     """
 
     mean: np.ndarray
@@ -55,6 +56,7 @@ class Prediction:
     scales: np.ndarray
     kernels: Kernels | None = None
     bends: np.ndarray | None = None
+    free: np.ndarray | None = None
 
     @classmethod
     def fit(cls, chips: Sequence[Chip], kernels: Kernels | None, progress: Progress) -> Prediction:
@@ -94,18 +96,22 @@ class Prediction:
         x, y = x * weights, y * weights
         slopes = validated_ridge(x, y, folds)
         mean = gathered((chip.reduced for chip in chips), masks).mean(axis=1)
-        linear = cls(mean, rotation, slopes, scales)
         if kernels is None:
-            return linear
+            return cls(mean, rotation, slopes, scales)
         reduced = each(lambda chip: chip.resampler.down(kernels(chip.fine.data)), chips, progress)
         features = gathered(_emphasised(reduced, masks), masks) * weights
         along = ridge(matmul(x, x.T), matmul(x, features.T), 1e-5).T
         left = y - matmul(slopes, x)
         whitening, directions = kernels.whitening, principal_directions(left)[1]
-        features = matmul(whitening, features - matmul(along, x))
-        bends = directions.T @ validated_ridge(features, matmul(directions, left), folds)
+        features -= matmul(along, x)
+        whitened = matmul(whitening, features)
+        bends = directions.T @ validated_ridge(whitened, matmul(directions, left), folds)
         bends = _TRANSFER * bends @ whitening
-        return replace(linear, slopes=slopes - bends @ along, kernels=kernels, bends=bends)
+        response = validated_ridge(y, x, folds)
+        gain = _feedback(response, left - matmul(bends, features), x - matmul(response, y))
+        free = np.eye(len(y)) - gain @ response
+        slopes = free @ (slopes - bends @ along) + gain
+        return cls(mean, rotation, slopes, scales, kernels, free @ bends, free)
 
     def guides(self, bands: np.ndarray) -> np.ndarray:
         """The principal components of the guide's bands, on either grid."""
@@ -123,3 +129,15 @@ def _emphasised(images: Sequence[np.ndarray], masks: Sequence[np.ndarray]) -> li
     return [
         broad * x + (1 - broad) * masked_detail(x, mask, _DETAIL) for x, mask in zip(centred, masks)
     ]
+
+
+def _feedback(response: np.ndarray, missed: np.ndarray, unseen: np.ndarray) -> np.ndarray:
+    """The Kalman gain that makes a cube's detail agree with the guide's, where the cube covers it.
+
+    Args:
+        response: (guide component, coarse component).
+        missed: (coarse component, pixel): what the prediction misses of the cube.
+        unseen: (guide component, pixel): what the cube cannot reproduce of the guide.
+    """
+    shared = matmul(missed, missed.T) @ response.T
+    return np.asarray(shared @ np.linalg.pinv(response @ shared + matmul(unseen, unseen.T), 1e-9))
