@@ -60,5 +60,7 @@ def are_alike(chips: Sequence[Chip]) -> bool:
         return float(safe_divide((y @ x) ** 2, (y @ y) * (x @ x)))
 
     # A mirror image has the same kind of ground, in other places.
-    chance = max(likeness(*flip) for flip in ((1, -1), (-1, 1), (-1, -1)))
+    mirrors = [likeness(*flip) for flip in ((1, -1), (-1, 1), (-1, -1))]
+    # One of them is no chance match if the ground is symmetrical, as strips are.
+    chance = min(max(mirrors), 2 * np.median(mirrors))
     return bool(likeness(1, 1) > _ALIKE + chance)

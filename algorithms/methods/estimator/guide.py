@@ -23,6 +23,7 @@ _BINOMIAL = (0.5, 0.25)  # taps from the centre on, which pass nothing at the Ny
 # How many times finer grained than its brightness a guide's colours may be, and how much more so
 # if the bands match it.
 _TOLERANCE = (1.5, 30.0)
+_RIDGE = 1e-4
 # Variances of a blur, in squared PAN pixels.
 _TYPICAL_SOFTNESS = 0.09  # the mean of the training pairs' best values, taken as 0 where negative
 # What a PAN lacks of the nominal blur, and what is then taken out of it. More would ring at edges,
@@ -106,8 +107,9 @@ def _zips(chips: Sequence[Chip], sensor: Sensor) -> np.ndarray | None:
     """
     fine = gathered((_finest(chip.sharp) for chip in chips), (c.fine.valid for c in chips))
     coarse = gathered((detail_of(chip.reduced) for chip in chips), (c.trusted for c in chips))
-    floor = np.diag(1e-3 * sensor.guide_noise**2)
-    fine, coarse = (matmul(x, x.T) / x.shape[1] + floor for x in (fine, coarse))
+    fine, coarse = (matmul(x, x.T) / x.shape[1] for x in (fine, coarse))
+    # Without a ridge, a colour that the coarse grid lacks could be blamed on any of the bands.
+    fine, coarse = (x + np.diag(_RIDGE * x.diagonal() + 1e-30) for x in (fine, coarse))
     grain, axes = linalg.eigh(fine, coarse)
     brightness = coarse.diagonal() ** -0.5
     usual = brightness @ fine @ brightness / (brightness @ coarse @ brightness)
