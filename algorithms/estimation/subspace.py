@@ -74,6 +74,9 @@ class Subspace:
         return mix_bands(self.basis.T / self.noise, data - per_band(self.mean))
 
     def decode(self, components: np.ndarray, bands: slice = slice(None)) -> np.ndarray:
-        data = mix_bands(self.spectra[bands], components)
+        if self.size == len(self.noise):  # a few bands are their own components
+            data = components[bands] * per_band(self.noise[bands])
+        else:
+            data = mix_bands(self.spectra[bands], components)
         data += per_band(self.mean[bands])
         return data

@@ -151,7 +151,7 @@ class Sensor:
     def evened(self, coarse: np.ndarray) -> np.ndarray:
         """The bands, or their components, as one Gaussian blur would have recorded them all."""
         matched = self.matching(coarse) if self.matching else coarse
-        return np.asarray(matched - self.sharpening(matched))
+        return matched - self.sharpening(matched) if self.sharpening.weights.any() else matched
 
     def contrast(self, chip: Chip) -> np.ndarray:
         """The energy of the reduced brightness's detail around each pixel, over its mean."""

@@ -17,7 +17,7 @@ from ...estimation.sampling import detail_of, gathered, safe_divide
 from ...measurement.sensor import Sensor
 
 _CHIPS = 4
-_NOTABLE_NOISE = 0.01  # of the energy of a band's finest detail; less is not worth the time
+_NOTABLE_NOISE = 0.03  # of the energy of the bands' finest detail; less is not worth the time
 _TOLERABLE_NOISE = 0.08  # the same; a PAN that has this much is restored by half
 _BINOMIAL = (0.5, 0.25)  # taps from the centre on, which pass nothing at the Nyquist frequency
 # How many times finer grained than its brightness a guide's colours may be, and how much more so
@@ -74,7 +74,7 @@ class Cleaning:
     @classmethod
     def fit(cls, chips: Sequence[Chip], sensor: Sensor, softness: float) -> Cleaning:
         denoiser = None
-        if noise_shares(chips, sensor).max() >= _NOTABLE_NOISE:
+        if noise_shares(chips, sensor).mean() >= _NOTABLE_NOISE:
             denoiser = Denoiser.fit([chip.fine for chip in chips], sensor.guide_noise)
         if len(sensor.guide_noise) == 1:
             return cls(denoiser, None, softness)
