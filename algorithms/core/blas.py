@@ -29,11 +29,11 @@ NUMPY_HAS_BLAS = _numpy_has_blas()
 
 
 def matmul(a: np.ndarray, b: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-    """`np.matmul`, at the speed of BLAS on every NumPy.
+    """Multiplies as `np.matmul` does, at the speed of BLAS on every NumPy.
 
     Args:
         a: A vector, a matrix or a stack of matrices, with any strides.
-        b: Likewise.
+        b: The right factor, of the same kinds.
         out: Takes the product. It must not overlap `a` or `b`.
     """
     if NUMPY_HAS_BLAS or not _is_heavy(a, b):
@@ -54,7 +54,7 @@ def matmul(a: np.ndarray, b: np.ndarray, out: np.ndarray | None = None) -> np.nd
 
 
 def prepared(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> Callable[[], object]:
-    """`matmul` on buffers that are refilled many times, with its checks made only once."""
+    """Prepares `matmul` for buffers that are refilled many times, checking them only once."""
     if NUMPY_HAS_BLAS or not _is_heavy(a, b):
         return partial(np.matmul, a, b, out)
     return _through_scipy(a, b, out) or partial(matmul, a, b, out)
@@ -94,7 +94,7 @@ class _Strides(NamedTuple):
         return None
 
     def offsets(self, stack: tuple[int, ...]) -> list[int]:
-        """The byte at which each matrix starts, broadcast over `stack`."""
+        """Gives the byte at which each matrix starts, broadcast over `stack`."""
         offsets = [0]
         for axis, count in enumerate(stack, len(self.shape) - 2 - len(stack)):
             stride = self.strides[axis] if axis >= 0 and self.shape[axis] > 1 else 0
@@ -103,12 +103,12 @@ class _Strides(NamedTuple):
 
 
 def _layout(array: np.ndarray) -> tuple[Any, ...]:
-    """The fields of a `_Strides`, which takes longer to make."""
+    """Gives the fields of a `_Strides` as a tuple, which is quicker to make."""
     return array.shape, array.strides, array.dtype, array.flags.aligned
 
 
 def _through_scipy(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> Callable[[], None] | None:
-    """The product, ready to run; None if BLAS cannot take the arrays as they lie."""
+    """Prepares the product, or gives None if BLAS cannot read the arrays as they lie."""
     if not out.flags.writeable:
         raise ValueError("matmul: the output is read-only")
     multiply = _product_for(_layout(a), _layout(b), _layout(out))
@@ -119,7 +119,7 @@ def _through_scipy(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> Callable[[]
 
 @lru_cache(maxsize=2048)
 def _product_for(*layouts: tuple[Any, ...]) -> Callable[..., None] | None:
-    """A function of three addresses. Working it out takes longer than many a product."""
+    """Builds the product as a function of three addresses. That is slow, and so is cached."""
     a, b, out = (_Strides(*fields) for fields in layouts)
     if a.shape[-1] != b.shape[-2] or out.shape != _product_shape(a.shape, b.shape):
         raise ValueError(f"matmul: mismatch of {a.shape} @ {b.shape} and its output {out.shape}")
@@ -143,7 +143,7 @@ def _product_for(*layouts: tuple[Any, ...]) -> Callable[..., None] | None:
 
 @cache
 def _routine(code: str) -> tuple[Callable[..., None], Any, Any]:
-    """SciPy's gemm for a type, which releases the GIL, and pointers to one and zero."""
+    """Gives SciPy's gemm for a type, which releases the GIL, and pointers to one and zero."""
     from scipy.linalg import cython_blas
 
     name, real = _ROUTINES[code]

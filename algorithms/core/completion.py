@@ -80,7 +80,7 @@ class Completed:
         return self._complete(image, window.within(around))
 
     def _read_parts(self, window: Window) -> Image:
-        """Its `band_gaps` lie within `valid`, and list a usable band only if it has any."""
+        """Stacks the parts. `band_gaps` lie within `valid`, and omit usable bands without gaps."""
         images = [part.read(window) for part in self._parts]
         image = images[0] if len(images) == 1 else Image.stacked(images)
         if not image.band_gaps:
@@ -139,7 +139,7 @@ class Completed:
             return self._model
 
     def _sample(self) -> tuple[np.ndarray, np.ndarray]:
-        """The most complete spectra of a bounded search, and what they lack, as (band, pixel)."""
+        """Samples the most complete spectra, and what they lack, as (band, pixel)."""
         values = np.zeros((len(self._usable), 0), np.float32)
         missing = np.zeros(values.shape, bool)
         for window in islice(scattered_windows(Window.whole(self.shape), 32), _SAMPLE_WINDOWS):
@@ -193,7 +193,7 @@ class _SpectralModel:
         support: np.ndarray,
         wanted: np.ndarray,
     ) -> np.ndarray:
-        """`data`, changed in place, with the `missing` values of the `wanted` pixels estimated.
+        """Estimates the `missing` values of the `wanted` pixels of `data`, in place.
 
         An estimate starts from the `whole` spectra nearby, whose blurred mask is `support`, and
         follows the pixel's own bands from there. So it joins the data without a step.
@@ -212,7 +212,7 @@ class _SpectralModel:
         return data
 
     def _expected(self, known: np.ndarray, gaps: np.ndarray) -> np.ndarray:
-        """The mean of all bands given the `known` ones, which are zero in the `gaps`."""
+        """Gives the mean of all bands given the `known` ones, which are zero in the `gaps`."""
         bands, size = self.loadings.shape
         packed = np.ascontiguousarray(np.packbits(gaps, axis=0).T)
         _, examples, pattern = np.unique(

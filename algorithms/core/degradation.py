@@ -23,7 +23,7 @@ class Case:
 
 
 def reduce_image(image: Image, resampler: Resampler) -> Image:
-    """Blur and decimate. Gaps are left out of each mean; a pixel that is mostly gap is one too."""
+    """Blurs and decimates, leaving gaps out of each mean. A pixel that is mostly gap is one too."""
     if image.valid.all():
         source, cover = image.data, np.ones(resampler.coarse_shape, np.float32)
     else:
@@ -37,7 +37,7 @@ def reduce_image(image: Image, resampler: Resampler) -> Image:
 
 
 def at_coarse_scale(chip: Chip, gain: float = TYPICAL_PAN_GAIN) -> tuple[Image, Image]:
-    """The fine image reduced to the coarse grid with MTF `gain`, and the coarse image."""
+    """Gives the fine image reduced to the coarse grid with MTF `gain`, and the coarse image."""
     # Images of one resolution need only be moved onto one another.
     sigma = 0.0 if chip.geometry.same_grid else sigma_for_gain(gain)
     resampler = Resampler(replace(chip.geometry, sigma=sigma), chip.fine.shape, chip.coarse.shape)
@@ -47,7 +47,7 @@ def at_coarse_scale(chip: Chip, gain: float = TYPICAL_PAN_GAIN) -> tuple[Image, 
 def simulate(
     fine: Image, truth: Image, geometry: Geometry, delivery: Delivery | None = None
 ) -> Case:
-    """The case in which `truth`, on the grid of `fine`, is seen only as a coarser image.
+    """Makes a case in which `truth`, on the grid of `fine`, is seen only as a coarser image.
 
     Args:
         fine: The guide.

@@ -60,7 +60,7 @@ class Delivery:
 
     @classmethod
     def random(cls, rng: np.random.Generator) -> Delivery:
-        """Some other sensor and vendor, from flawless to rough."""
+        """Draws a sensor and a vendor at random, from flawless to rough."""
         is_sharpened = rng.random() < 0.35
         return cls(
             turn=rng.uniform(-45, 45) if rng.random() < 0.4 else rng.uniform(-14, 14),
@@ -77,7 +77,7 @@ class Delivery:
         )
 
     def blur(self, sigma: float) -> float:
-        """The Gaussian that passes half the Nyquist frequency as a sensor of `sigma` then does."""
+        """Gives the Gaussian that matches a delivered sensor of `sigma` at half Nyquist."""
         variance = (sigma**2 + _RESAMPLING_VARIANCES[self.order]) * self.pitch**2 + self.jitter**2
         scale = (math.pi / 2) ** 2 / 2
         kept = math.exp(-scale * (self.sharpening_sigma * self.pitch) ** 2)
@@ -94,7 +94,7 @@ class Delivery:
         levels: np.ndarray | None = None,
         corner: tuple[int, int] = (0, 0),
     ) -> np.ndarray:
-        """The delivered image.
+        """Simulates the image that the vendor delivers.
 
         Args:
             truth: The ground, as (band, row, column) without gaps.
@@ -147,7 +147,7 @@ class Delivery:
         return np.tensordot(self._rotation.T * self.pitch, positions, 1)
 
     def _jitter_at(self, positions: np.ndarray) -> np.ndarray:
-        """A sum of plane waves, which any piece of a scene can work out alone."""
+        """Gives the platform's shake as plane waves, which any piece of a scene can compute."""
         rng = np.random.default_rng([self.seed, 2])
         size = (2, _JITTER_WAVES)
         shortest, longest = np.log(_JITTER_WAVELENGTHS)
@@ -160,7 +160,7 @@ class Delivery:
 
 
 def _record(band: np.ndarray, geometry: Geometry, places: np.ndarray, blur: float) -> np.ndarray:
-    """One band as detectors see it, whose centres are at `places` (coarse pixel indices)."""
+    """Samples one band by detectors whose centres are at `places` (coarse pixel indices)."""
     step, origin = (np.reshape(pair, (2, 1, 1)) for pair in (geometry.step, geometry.origin))
     # Interpolating with an unfiltered B-spline is fast, and supplies a part of the blur.
     variance = (blur * geometry.ratio) ** 2 - _SPLINE_VARIANCE
@@ -179,7 +179,7 @@ FORMS = {
 
 
 def named(name: str, seed: int) -> Delivery | None:
-    """One of `settings.DELIVERIES`; None for the clean one."""
+    """Gives the delivery that one of `settings.DELIVERIES` names; None for the clean one."""
     if name == "random":
         return Delivery.random(np.random.default_rng(seed))
     return replace(FORMS[name], seed=seed) if name in FORMS else None

@@ -14,7 +14,7 @@ _PIP_ARGUMENTS = {"torch": "torch --index-url https://download.pytorch.org/whl/c
 
 
 def require(package: str) -> ModuleType:
-    """Import a package. The ZIP's own copies come last, so they never shadow the user's."""
+    """Imports a package. The ZIP's own copies come last, so they never shadow the user's."""
     if _VENDOR.is_dir() and str(_VENDOR) not in sys.path:
         sys.path.append(str(_VENDOR))
     try:

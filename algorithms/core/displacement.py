@@ -60,19 +60,19 @@ class Displacement:
         return replace(self, field=replace(self.field, coefficients=scaled))
 
     def at(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
-        """The shift and the field, as (2, ...), at positions of any one shape."""
+        """Evaluates the shift plus the field, as (2, ...), at positions of any one shape."""
         varying = self.field.at(rows, cols) if self.field else np.zeros((2, *rows.shape), "f")
         return np.asarray((varying.T + np.array(self.shift, np.float32)).T)
 
     def on_grid(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
-        """The same, as (2, row, column), at each crossing of the given rows and columns."""
+        """Evaluates it as (2, row, column), at each crossing of the given rows and columns."""
         shape = (2, len(rows), len(cols))
         varying = self.field.on_grid(rows, cols) if self.field else np.zeros(shape, np.float32)
         return np.asarray(varying + np.array(self.shift, np.float32)[:, None, None])
 
 
 def inverse(field: Spline) -> Spline:
-    """The field that leads back: from p + field(p) to p."""
+    """Gives the field that leads back: from p + field(p) to p."""
     nodes = np.array(np.meshgrid(*field.node_positions(), indexing="ij"))
     forward = field.at(*nodes)
     back = -forward

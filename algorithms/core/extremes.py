@@ -6,7 +6,7 @@ import numpy as np
 
 
 def nearby(extreme: np.ufunc, data: np.ndarray, reach: int) -> np.ndarray:
-    """The extreme value within `reach` pixels, along the last two axes.
+    """Gives the extreme value within `reach` pixels, along the last two axes.
 
     Args:
         extreme: `np.minimum` or `np.maximum`; for a mask, `np.logical_or` is quicker.

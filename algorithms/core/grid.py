@@ -15,7 +15,7 @@ SAME_GRID_RATIO = 1.2  # below this, two images count as having one pixel size
 
 
 def sigma_for_gain(gain: float) -> float:
-    """Width, in coarse pixels, of the Gaussian that passes `gain` at their Nyquist frequency."""
+    """Gives the width, in coarse pixels, of the Gaussian that passes `gain` at Nyquist."""
     return math.sqrt(-2 * math.log(gain)) / math.pi
 
 
@@ -59,7 +59,7 @@ class Window:
         return slice(self.row, self.bottom), slice(self.col, self.right)
 
     def cut(self, array: np.ndarray) -> np.ndarray:
-        """A view of this window in the array's last two axes."""
+        """Gives a view of this window in the array's last two axes."""
         return array[..., self.row : self.bottom, self.col : self.right]
 
     def intersect(self, other: Window) -> Window:
@@ -71,14 +71,14 @@ class Window:
         )
 
     def padded(self, halo: int, limit: Shape) -> Window:
-        """Grown by `halo` on each side, but kept inside an image of shape `limit`."""
+        """Grows the window by `halo` on each side, within an image of shape `limit`."""
         grown = Window.between(
             self.row - halo, self.col - halo, self.bottom + halo, self.right + halo
         )
         return grown.intersect(Window.whole(limit))
 
     def within(self, outer: Window) -> Window:
-        """The same pixels, counted from `outer`'s corner."""
+        """Gives the same pixels, counted from `outer`'s corner."""
         return Window(self.row - outer.row, self.col - outer.col, self.height, self.width)
 
     def tiles(self, size: int) -> list[Window]:
@@ -89,13 +89,13 @@ class Window:
         ]
 
     def strips(self, most: int) -> list[Window]:
-        """Of its whole width, and of near-equal heights up to `most`."""
+        """Cuts the window into full-width strips of near-equal heights, up to `most` rows."""
         count = -(-self.height // most)
         edges = [self.row + self.height * number // count for number in range(count + 1)]
         return [Window.between(a, self.col, b, self.right) for a, b in zip(edges, edges[1:])]
 
     def grid_cells(self, size: int, limit: Shape) -> list[Window]:
-        """The tiles of the whole image that this window touches."""
+        """Gives the tiles of the whole image that this window touches."""
         snapped = Window.between(
             self.row // size * size,
             self.col // size * size,
@@ -132,22 +132,22 @@ class Geometry:
         return replace(self, origin=(self.origin[0] + rows, self.origin[1] + cols))
 
     def between(self, fine: Window, coarse: Window) -> Geometry:
-        """The geometry of two cut-outs."""
+        """Gives the geometry that relates a window of the fine image to one of the coarse."""
         return self.shifted(
             coarse.row * self.step[0] - fine.row, coarse.col * self.step[1] - fine.col
         )
 
     def fine_window(self, coarse: Window, fine_shape: Shape) -> Window:
-        """The fine pixels whose centres lie in `coarse`."""
+        """Gives the fine pixels whose centres lie in `coarse`."""
         return _centres_within(coarse, self.step, self.origin, fine_shape)
 
     def reached(self, coarse_shape: Shape, rim: int, fine_shape: Shape) -> Window:
-        """The fine pixels on a coarse image, or within `rim` of its pixels from its edge."""
+        """Gives the fine pixels on a coarse image, or within `rim` of its pixels from its edge."""
         height, width = coarse_shape
         return self.fine_window(Window.between(-rim, -rim, height + rim, width + rim), fine_shape)
 
     def coarse_window(self, fine: Window, coarse_shape: Shape) -> Window:
-        """The coarse pixels whose centres lie in `fine`."""
+        """Gives the coarse pixels whose centres lie in `fine`."""
         scale = (1 / self.step[0], 1 / self.step[1])
         offset = (-self.origin[0] * scale[0], -self.origin[1] * scale[1])
         return _centres_within(fine, scale, offset, coarse_shape)

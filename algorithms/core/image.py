@@ -27,7 +27,7 @@ class Source(Protocol):
 
 @dataclass(frozen=True)
 class Image:
-    """`data` is (band, row, column) float32 and finite everywhere; `valid` is (row, column).
+    """Pixels in memory: finite float32 `data` (band, row, column), and `valid` (row, column).
 
     `band_gaps` gives, for some bands, the valid pixels at which that band was not measured and
     `data` is an estimate. Methods can ignore it; those values are written as nodata.
@@ -39,7 +39,7 @@ class Image:
 
     @classmethod
     def stacked(cls, images: Sequence[Image], order: Sequence[int] | None = None) -> Image:
-        """The images' bands side by side, valid where any is. `Completed` fills what they lack.
+        """Stacks the images' bands, valid where any image is. `Completed` fills what they lack.
 
         With `order`, it is `with_bands(order)` of that, for one copy less.
         """
@@ -59,7 +59,7 @@ class Image:
 
     @classmethod
     def pasted(cls, window: Window, bands: int, parts: Sequence[tuple[Window, Image]]) -> Image:
-        """A copy of what `parts`, each with its place, show of `window`. The rest is invalid."""
+        """Pastes `parts`, each at its place, into a new image of `window`. The rest is invalid."""
         data, valid = np.zeros((bands, *window.shape), np.float32), np.zeros(window.shape, bool)
         gaps: dict[int, np.ndarray] = {}
         for place, image in parts:
@@ -73,7 +73,7 @@ class Image:
 
     @classmethod
     def of(cls, array: np.ndarray) -> Image:
-        """From a 2-D or 3-D array, in which NaN marks missing pixels."""
+        """Wraps a 2-D or 3-D array, in which NaN marks missing pixels."""
         data = np.asarray(array, np.float32).reshape(-1, *array.shape[-2:])
         valid = np.asarray(np.isfinite(data).all(axis=0))
         return cls(np.where(valid, data, np.float32(0)), valid)
@@ -104,13 +104,13 @@ class Image:
         return np.asarray(self.valid & ~np.logical_or.reduce(list(self.band_gaps.values())))
 
     def pixels(self) -> np.ndarray:
-        """The valid pixels, as (band, count)."""
+        """Gives the valid pixels, as (band, count)."""
         if self.valid.all():
             return self.data.reshape(self.band_count, -1)
         return self.data[:, self.valid]
 
     def filled(self) -> np.ndarray:
-        """The data with each gap taking its nearest valid pixel, so that filters see no edge."""
+        """Gives the data with each gap taking its nearest valid pixel, so filters see no edge."""
         if self.valid.all() or not self.valid.any():
             return self.data
         rows, cols = ndimage.distance_transform_edt(
@@ -120,30 +120,30 @@ class Image:
 
 
 def pixels_of(images: Sequence[Image]) -> np.ndarray:
-    """The valid pixels of all, as (band, count)."""
+    """Gives the valid pixels of all the images, as (band, count)."""
     return np.concatenate([image.pixels() for image in images], axis=1)
 
 
 def mix_bands(matrix: np.ndarray, data: np.ndarray) -> np.ndarray:
-    """`matrix` (out, band) applied to each pixel of `data` (band, ...)."""
+    """Multiplies each pixel of `data` (band, ...) by `matrix` (out, band)."""
     mixed = matmul(matrix.astype(data.dtype, copy=False), data.reshape(len(data), -1))
     return mixed.reshape(len(matrix), *data.shape[1:])
 
 
 def per_band(values: np.ndarray) -> np.ndarray:
-    """One value a band, shaped to broadcast over pixels."""
+    """Shapes one value for each band so that it broadcasts over pixels."""
     return np.asarray(values, np.float32)[:, None, None]
 
 
 def erode(valid: np.ndarray, reach: int) -> np.ndarray:
-    """The pixels whose neighbours within `reach` are all valid; the image's edge is no gap."""
+    """Keeps the pixels with only valid neighbours within `reach`. The image's edge is no gap."""
     if valid.all():
         return valid
     return np.asarray(ndimage.minimum_filter(valid, 2 * reach + 1, mode="nearest"))
 
 
 def scattered_windows(area: Window, size: int) -> Iterator[Window]:
-    """Near-equal windows that tile `area`, ordered so that any first few are spread over it."""
+    """Tiles `area` with near-equal windows, ordered so that any first few are spread over it."""
     down, across = (max(1, round(side / size)) for side in area.shape)
     count = down * across
     stride = round(count * 0.618) or 1  # the golden ratio spreads every prefix most evenly

@@ -7,6 +7,6 @@ import sys
 
 
 def release_freed_memory() -> None:
-    """glibc keeps what each thread has freed, so a run's steps would add up their peaks."""
+    """Trims the heap. glibc keeps what each thread has freed, so steps would add up their peaks."""
     if sys.platform == "linux" and hasattr(library := ctypes.CDLL(None), "malloc_trim"):
         library.malloc_trim(0)

@@ -48,18 +48,18 @@ class Pair:
         return self.geometry.coarse_window(Window.whole(self.fine.shape), self.coarse.shape)
 
     def chip(self, window: Window, reach: float = 0) -> tuple[Chip, Window]:
-        """Both images around a fine `window`, `reach` coarse pixels wider, and its place there."""
+        """Reads `reach` coarse pixels around a fine `window`, and gives its place in that chip."""
         fine = window.padded(math.ceil(reach * max(self.geometry.step)), self.fine.shape)
         return self.cut(fine, self.coarse_under(fine)), window.within(fine)
 
     def coarse_under(self, fine: Window) -> Window:
-        """The coarse pixels centred in a fine window; or, if there are none, the nearest ones."""
+        """Gives the coarse pixels centred in a fine window, or else the nearest ones."""
         coarse = self.geometry.coarse_window(fine, self.coarse.shape)
         top, left = np.minimum((coarse.row, coarse.col), np.subtract(self.coarse.shape, 1)).tolist()
         return Window(top, left, max(coarse.height, 1), max(coarse.width, 1))
 
     def cut(self, fine: Window, coarse: Window, pixels: Image | None = None) -> Chip:
-        """The chip of a window of each image. `pixels` are the coarse ones, if already read."""
+        """Reads a window of each image. `pixels` are the coarse ones, if already read."""
         return Chip(
             self.fine.read(fine),
             pixels or self.coarse.read(coarse),
@@ -69,7 +69,7 @@ class Pair:
         )
 
     def sample(self, progress: Progress, *, search: bool = False) -> list[Chip]:
-        """A bounded set of chips spread over the valid overlap; all of it, if that is small.
+        """Reads a bounded set of chips spread over the valid overlap; all of it, if that is small.
 
         With `search`, they are the most textured of a far larger set.
         """
@@ -99,7 +99,7 @@ class Pair:
     def _chips(
         self, windows: Iterator[Window], wanted: float, side: int, progress: Progress
     ) -> list[Chip]:
-        """The first chips that hold `wanted` trusted pixels. Windows are about `side` wide."""
+        """Reads chips until they hold `wanted` trusted pixels. Windows are about `side` wide."""
 
         def read(window: Window) -> Chip | None:
             progress.check()
@@ -156,7 +156,7 @@ class Chip:
 
     @cached_property
     def trusted(self) -> np.ndarray:
-        """The valid coarse pixels of whose ground the fine image shows enough."""
+        """The valid coarse pixels that the fine image covers well enough to fit on."""
         if self.fine.valid.all():
             return self.coarse.valid
         cover = self.resampler.down(self.fine.valid.astype(np.float32))
@@ -168,7 +168,7 @@ class Chip:
         return self.resampler.down(self.sharp)
 
     def level(self, slopes: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """The coarse image without gaps, and the fine one reduced to its grid.
+        """Gives the coarse image without gaps, and the fine one reduced to its grid.
 
         Gaps take the nearest trusted pixel, and follow the fine image from there by `slopes`
         (coarse band, fine band). Both images then tell one story, and no halo forms at a gap.
@@ -180,7 +180,7 @@ class Chip:
         return Image(self.coarse.data - trend, known).filled() + trend, self.reduced
 
     def valid(self, window: Window) -> np.ndarray:
-        """The fine pixels of `window` for which both images have data."""
+        """Gives the fine pixels of `window` for which both images have data."""
         valid = window.cut(self.fine.valid)
         reached = self.geometry.reached(self.coarse.shape, RIM, self.fine.shape).intersect(window)
         if reached != window:
@@ -195,13 +195,13 @@ class Chip:
         return Pair(self.fine, self.coarse, self.geometry).coarse_under(window)
 
     def near(self, window: Window, reach: float = 0) -> tuple[Chip, Window]:
-        """`Pair.chip` within this chip, from whose corner the result's is then counted."""
+        """Cuts as `Pair.chip` does. The new chip's corner is counted from this chip's."""
         return Pair(self.fine, self.coarse, self.geometry).chip(window, reach)
 
     def pieces(
         self, window: Window, reach: float, side: int
     ) -> Iterator[tuple[Window, Chip, Window]]:
-        """Near-equal parts of a window, at most `side` long, for work that outgrows the cache.
+        """Cuts a window into parts at most `side` long, for work that outgrows the CPU's cache.
 
         Each is given as its place in the window, the chip within `reach` coarse pixels of it, and
         its place in that chip.
@@ -211,15 +211,15 @@ class Chip:
             yield piece.within(window), *self.near(piece, reach)
 
     def with_bands(self, indices: list[int]) -> Chip:
-        """With only some of the coarse bands."""
+        """Keeps only the coarse bands at `indices`."""
         return replace(self, coarse=self.coarse.with_bands(indices))
 
     def with_blur(self, sigma: float) -> Chip:
-        """The same pixels, for a coarse sensor whose blur is `sigma` of its pixels."""
+        """Gives the same pixels, for a coarse sensor whose blur is `sigma` of its pixels."""
         return replace(self, geometry=replace(self.geometry, sigma=float(sigma)))
 
     def with_gaps(self, gaps: np.ndarray) -> Chip:
-        """With the coarse pixels marked in `gaps`, and the fine ones under them, made invalid."""
+        """Makes the coarse pixels marked in `gaps` invalid, and the fine ones under them."""
         if not gaps.any():
             return self
         fine = Image(self.fine.data, self.fine.valid & ~self.resampler.nearest(gaps, self.whole))
@@ -228,7 +228,7 @@ class Chip:
         )
 
     def adjusted(self, shift: tuple[float, float], sigma: float) -> Chip:
-        """With the coarse image moved by `shift` fine pixels, and with another blur."""
+        """Moves the coarse image by `shift` fine pixels, and sets its blur to `sigma`."""
         geometry = replace(self.geometry.shifted(*shift), sigma=sigma)
         inside = geometry.coarse_window(self.whole, self.coarse.shape)
         if not inside.area:
@@ -247,7 +247,7 @@ class Sample:
 
     Attributes:
         chips: Spread over the overlap.
-        inliers: The same chips, with gaps where the two images disagree, as under a cloud.
+        inliers: The chips again, with gaps where the two images disagree, as under a cloud.
         searched: Whether they are the most textured ones, as an even sample showed too little.
     """
 
@@ -257,12 +257,12 @@ class Sample:
 
     @classmethod
     def of(cls, chips: Sequence[Chip]) -> Sample:
-        """The sample in which these chips are all inliers."""
+        """Makes a sample in which every pixel of the chips is an inlier."""
         return cls(chips, chips)
 
     @property
     def disagreement(self) -> float:
-        """The share of the chips that is no inlier."""
+        """The share of the chips' trusted pixels that are not inliers."""
         return 1 - trusted_count(self.inliers) / trusted_count(self.chips)
 
     def mapped(self, change: Callable[[Chip], Chip]) -> Sample:
@@ -270,5 +270,5 @@ class Sample:
 
 
 def trusted_count(chips: Sequence[Chip]) -> int:
-    """How many coarse pixels of the chips can enter a fit."""
+    """Counts the coarse pixels of the chips that can enter a fit."""
     return sum(int(chip.trusted.sum()) for chip in chips)

@@ -53,7 +53,7 @@ def encoded(value: object, arrays: list[np.ndarray]) -> Any:
 
 
 def decoded(tree: Any, arrays: list[np.ndarray]) -> Any:
-    """The inverse of `encoded`."""
+    """Rebuilds the value that `encoded` took apart."""
     if isinstance(tree, list):
         return [decoded(item, arrays) for item in tree]
     if not isinstance(tree, dict):

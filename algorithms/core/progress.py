@@ -37,6 +37,13 @@ class Progress:
             would assume.
         replace_file: Moves a finished hidden file to an output's path. An interface that holds
             files open can release them here. If it raises `OSError`, another name is tried.
+
+    Example:
+        >>> progress = Progress(report=print, warn=print)
+        >>> progress.stage(0.5, 1).advance(0.5)
+        0.75
+        >>> progress.warn("https://example.org/ms.tif?sig=secret has gaps.")
+        https://example.org/ms.tif has gaps.
     """
 
     report: Callable[[float], object] = lambda share: None
@@ -59,17 +66,17 @@ class Progress:
         self.report(share)
 
     def stage(self, start: float, end: float) -> Progress:
-        """The same channel for a step that spans `start` to `end` of this one."""
+        """Gives the progress of a step that spans `start` to `end` of this one."""
         return replace(self, report=lambda share: self.report(start + share * (end - start)))
 
     def muted(self) -> Progress:
-        """A channel that says nothing, for inner runs."""
+        """Gives a progress that only checks for cancelling, for inner runs."""
         return replace(
             self, report=lambda share: None, log=lambda line: None, warn=lambda line: None
         )
 
     def recording(self) -> tuple[Progress, list[str]]:
-        """The same channel, and a list that gathers its warnings. Each is passed on only once."""
+        """Gives a progress that passes each warning on once, and a list that gathers them."""
         warnings: list[str] = []
 
         def warn(line: str) -> None:
@@ -96,7 +103,7 @@ def reading(progress: Progress) -> Iterator[None]:
 
 
 def reader_progress(otherwise: Progress = DEFAULT_PROGRESS) -> Progress:
-    """The progress of whoever is `reading` on this thread."""
+    """Gives the progress of whoever is `reading` on this thread."""
     return _READER.get(otherwise)
 
 
@@ -110,8 +117,8 @@ _NAMES_LISTED = 12
 
 
 def band_list(indices: Iterable[int], names: Mapping[int, str] | None = None) -> str:
-    """Bands counted from 0, as a message names them: "B6, B9", or "3, 105-198" if they are many
-    or `names` lacks one."""
+    """Names bands, given from 0, for a message: "B6, B9", or "3, 105-198" if they are many or
+    `names` lacks one."""
     indices = sorted(indices)
     if names and len(indices) <= _NAMES_LISTED and all(map(names.get, indices)):
         return ", ".join(names[index] for index in indices)

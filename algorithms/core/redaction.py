@@ -35,7 +35,7 @@ _SETTINGS = re.compile(
 
 
 def redacted(text: str) -> str:
-    """A source, or a sentence that quotes some, without their secrets.
+    """Removes the secrets from a source, or from a sentence that quotes sources.
 
     >>> redacted("Cannot open 'https://me:pass@example.org/ms.tif?sig=abc'.")
     "Cannot open 'https://example.org/ms.tif'."
@@ -45,7 +45,7 @@ def redacted(text: str) -> str:
 
 
 def _without_query(match: re.Match[str]) -> str:
-    """GDAL's form `/vsicurl?option=value&url=...` has the address itself in its query."""
+    """Drops a query, but keeps the address in GDAL's form `/vsicurl?option=value&url=...`."""
     prefix, query = match.groups("")
     wrapped = _WRAPPED.search(query) if prefix else None
     if not wrapped:
@@ -54,12 +54,12 @@ def _without_query(match: re.Match[str]) -> str:
 
 
 def display_name(source: str | os.PathLike[str]) -> str:
-    """The file name of a path or URL. A query can hold slashes, so it is removed first."""
+    """Gives the file name of a path or URL. A query can hold slashes, so it is removed first."""
     return Path(redacted(os.fspath(source)).rstrip('"')).name
 
 
 def layer_name(name: str, source: str) -> str:
-    """The name by which to call a project's layer.
+    """Gives the name by which to call a project's layer.
 
     QGIS names a new layer after all that follows the last slash of its source, which can be a
     piece of a signature. So a layer whose source has secrets goes by its file's name.

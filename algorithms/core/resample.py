@@ -54,7 +54,7 @@ class Banded:
         return matrix
 
     def runs(self, keep: slice) -> list[_Run]:
-        """The rows in `keep`, counted from its start."""
+        """Groups the rows in `keep` into runs, counted from its start."""
         groups: list[tuple[int, list[int], list[np.ndarray]]] = []
         for start, first, whole in self._blocks:
             rows = whole[max(keep.start - start, 0) : max(keep.stop - start, 0)]
@@ -84,7 +84,7 @@ class _Pass(NamedTuple):
     runs: list[_Run]
 
     def downward(self, data: np.ndarray) -> np.ndarray:
-        """Along the second last axis of contiguous data."""
+        """Applies the rows along the second last axis of contiguous data."""
         (height, width), dtype, item = data.shape[-2:], data.dtype, data.itemsize
         count, line = data.size // (height * width), width * item
         out = np.empty((*data.shape[:-2], self.size, width), dtype)
@@ -98,7 +98,7 @@ class _Pass(NamedTuple):
         return out
 
     def across(self, data: np.ndarray) -> np.ndarray:
-        """Along the last axis of contiguous data."""
+        """Applies the rows along the last axis of contiguous data."""
         width, dtype, item = data.shape[-1], data.dtype, data.itemsize
         lines = data.size // width
         out = np.empty((*data.shape[:-1], self.size), dtype)
@@ -132,7 +132,7 @@ class Separable:
     cols: Banded
 
     def __call__(self, data: np.ndarray, window: Window | None = None) -> np.ndarray:
-        """The map of `data` (..., row, column); only `window` of it, if one is given."""
+        """Maps `data` (..., row, column), computing only `window` of the result if one is given."""
         (height, old_height), (width, old_width) = self.rows.shape, self.cols.shape
         if data.shape[-2:] != (old_height, old_width):
             raise ValueError(f"an image of {data.shape} is not {old_height} x {old_width}")
@@ -149,7 +149,7 @@ class Separable:
 
 
 def cubic_kernel(distance: np.ndarray) -> np.ndarray:
-    """Keys' kernel with a = -0.5."""
+    """Evaluates Keys' cubic kernel with a = -0.5."""
     x = np.abs(distance)
     near = (1.5 * x - 2.5) * x * x + 1
     far = ((-0.5 * x + 2.5) * x - 4) * x + 2
@@ -157,14 +157,14 @@ def cubic_kernel(distance: np.ndarray) -> np.ndarray:
 
 
 def _taps(centres: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
-    """For each centre, the pixel indices around it and their distances from it."""
+    """Gives the pixel indices around each centre, and their distances from it."""
     half = int(np.ceil(reach))
     index = np.floor(centres).astype(int)[:, None] + np.arange(-half, half + 2)
     return index, index - centres[:, None]
 
 
 def _assemble(index: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
-    """Rows of unit sum. Taps past the edge fall on the edge pixel."""
+    """Builds a matrix whose rows sum to 1. Taps past the edge fall on the edge pixel."""
     matrix = np.zeros((len(index), size))
     shares = weights / weights.sum(axis=1, keepdims=True)
     np.add.at(matrix, (np.arange(len(index))[:, None], np.clip(index, 0, size - 1)), shares)
@@ -172,7 +172,7 @@ def _assemble(index: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
 
 
 def blur_matrix(centres: np.ndarray, size: int, sigma: float) -> np.ndarray:
-    """Gaussians of `sigma` pixels at `centres` (pixel indices), renormalised at the borders."""
+    """Builds Gaussians of `sigma` pixels at `centres` (indices), renormalised at the borders."""
     centres = np.clip(centres, -0.5, size - 0.5)
     if sigma < 0.6:
         # A sampled Gaussian this narrow is off centre, so blur the cubic interpolant instead.
@@ -185,14 +185,14 @@ def blur_matrix(centres: np.ndarray, size: int, sigma: float) -> np.ndarray:
 
 
 def cubic_matrix(centres: np.ndarray, size: int, stretch: float = 1.0) -> np.ndarray:
-    """Cubic interpolation with mirrored edges; `stretch` above 1 antialiases a reduction."""
+    """Builds a cubic interpolation with mirrored edges. `stretch` above 1 antialiases it."""
     index, distance = _taps(centres, 2 * stretch)
     mirrored = np.where(index < 0, -1 - index, np.minimum(index, 2 * size - 1 - index))
     return _assemble(mirrored, cubic_kernel(distance / stretch), size)
 
 
 def lanczos_matrix(centres: np.ndarray, size: int, lobes: int = 3) -> np.ndarray:
-    """Lanczos interpolation at `centres` (pixel indices), with the edge pixels repeated."""
+    """Builds a Lanczos interpolation at `centres` (indices), with the edge pixels repeated."""
     index, distance = _taps(np.clip(centres, -0.5, size - 0.5), lobes)
     weights = np.sinc(distance) * np.sinc(distance / lobes) * (np.abs(distance) < lobes)
     return _assemble(index, weights, size)
@@ -211,12 +211,12 @@ class Axis:
 
     @property
     def coarse_centres(self) -> np.ndarray:
-        """As fine pixel indices."""
+        """The coarse pixels' centres, as fine pixel indices."""
         return self.origin + (np.arange(self.coarse) + 0.5) * self.step - 0.5
 
     @property
     def fine_centres(self) -> np.ndarray:
-        """As coarse pixel indices."""
+        """The fine pixels' centres, as coarse pixel indices."""
         return (np.arange(self.fine) + 0.5 - self.origin) / self.step - 0.5
 
     def down(self) -> np.ndarray:
@@ -232,7 +232,7 @@ class Axis:
         return cubic_matrix(self.coarse_centres, self.fine, self.step)
 
     def up(self) -> np.ndarray:
-        """Interpolation after a short filter that makes reducing the result give the input back.
+        """Builds an interpolation, prefiltered so that reducing its result gives the input back.
 
         At frequencies where regularisation prevails, the filter's gain tends to 1.
         """
@@ -300,7 +300,7 @@ class Resampler:
         return self._map("cubic_down")
 
     def nearest(self, coarse: np.ndarray, window: Window) -> np.ndarray:
-        """For each fine pixel of `window`, the coarse pixel that holds it."""
+        """Enlarges `coarse` onto a fine `window` by nearest neighbour."""
         rows, cols = (
             np.clip(np.floor(axis.fine_centres[keep] + 0.5), 0, axis.coarse - 1).astype(int)
             for axis, keep in zip(self.axes, window.slices)
@@ -314,7 +314,7 @@ def _smoothing(size: int, sigma: float) -> Banded:
 
 
 def smooth(data: np.ndarray, sigma: float) -> np.ndarray:
-    """Gaussian blur of the last two axes; several times faster than scipy.ndimage's."""
+    """Blurs the last two axes by a Gaussian, several times faster than scipy.ndimage."""
     return Separable(_smoothing(data.shape[-2], sigma), _smoothing(data.shape[-1], sigma))(data)
 
 
@@ -328,18 +328,18 @@ def _filtering(size: int, taps: tuple[float, ...]) -> Banded:
 
 
 def filtered(data: np.ndarray, down: Sequence[float], across: Sequence[float]) -> np.ndarray:
-    """The last two axes through a symmetric separable filter, with mirrored edges.
+    """Applies a symmetric separable filter to the last two axes, with mirrored edges.
 
     Args:
         data: (..., row, column).
         down: The taps along the rows' axis, from the centre on.
-        across: Those along the columns' axis.
+        across: The taps along the columns' axis.
     """
     rows, cols = (_filtering(n, tuple(taps)) for n, taps in zip(data.shape[-2:], (down, across)))
     return Separable(rows, cols)(data)
 
 
 def high_pass(data: np.ndarray, sigma: float = 0.7) -> np.ndarray:
-    """The finest octave or so of an image."""
+    """Subtracts a Gaussian blur, which leaves the finest octave or so of an image."""
     blurred = smooth(data, sigma)
     return np.subtract(data, blurred, out=blurred)

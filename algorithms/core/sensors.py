@@ -59,7 +59,7 @@ _CENTRE_TOLERANCE = 20
 
 @dataclass(frozen=True)
 class SensorBand:
-    """`centre` and `width` (at half maximum) are in nm; `gain` is the MTF at Nyquist."""
+    """A preset's band. `centre` and `width` (FWHM) are in nm; `gain` is the MTF at Nyquist."""
 
     name: str
     centre: float
@@ -81,7 +81,7 @@ class Clue:
 
 @dataclass(frozen=True)
 class SensorPreset:
-    """A preset.
+    """A known sensor's bands, and how its products name and order them.
 
     Attributes:
         title: Its name for users.
@@ -107,7 +107,7 @@ class SensorPreset:
         return sum(gains) / len(gains)
 
     def named(self, name: str) -> SensorBand | None:
-        """The band that `name` means: 'B04', 'SR_B4', 'Red' and 'R' all do."""
+        """Finds the band that `name` means. 'B04', 'SR_B4', 'Red' and 'R' all mean the red one."""
         known = {band.name.casefold(): band for band in self._all_bands}
         known.update({alias.casefold(): self.bands[own] for alias, own in self.aliases.items()})
         key = short_name(name)
@@ -118,7 +118,7 @@ class SensorPreset:
         return None if index is None else reflective[index]
 
     def match(self, clues: Sequence[Clue], *, by_count: bool) -> list[SensorBand] | None:
-        """This sensor's band for each clue, or None if they do not fit it.
+        """Finds this sensor's band for each clue, or None if the clues do not fit it.
 
         Wavelengths count first, then names, then colour tags.
 
@@ -164,8 +164,7 @@ def _is_telling(clue: Clue) -> bool:
 
 
 def short_name(name: str) -> str:
-    """'B04', 'LC08_..._B4' and 'B4, central wavelength...' give 'b4'; 'Red Edge' gives
-    'rededge'."""
+    """Normalises a band's name: 'B04' and 'LC08_..._B4' give 'b4', and 'Red Edge' 'rededge'."""
     numbered = re.findall(r"(?<![^\W_])b0*(\d{1,3}[ap]?)(?![^\W_])", name.casefold())
     if numbered:
         return "b" + numbered[-1]
@@ -178,26 +177,26 @@ def is_numbered(name: str) -> bool:
 
 
 def is_common_name(name: str) -> bool:
-    """Whether it names a part of the spectrum, as 'NIR' and 'swir16' do."""
+    """Tells whether it names a part of the spectrum, as 'NIR' and 'swir16' do."""
     return short_name(name) in (*_COMMON, "rededge", "yellow", "swir")
 
 
 def is_mere_numbering(names: Sequence[str]) -> bool:
-    """Whether the names are B1, B2, B3 and so on, as programs call the bands of any image."""
+    """Tells whether the names are B1, B2, B3 and so on, as programs call the bands of any image."""
     return len(names) > 1 and all(
         re.fullmatch(f"b0*{number}", name, re.I) for number, name in enumerate(names, 1)
     )
 
 
 def common_band(name: str, wavelengths: Sequence[float]) -> int | None:
-    """Which of the wavelengths, in nm, best suits a common name such as 'red', if any does."""
+    """Finds the index of the wavelength (nm) that best suits a name such as 'red', if any does."""
     centre, reach = _COMMON[name]
     near = [index for index, value in enumerate(wavelengths) if abs(value - centre) <= reach]
     return min(near, key=lambda index: abs(wavelengths[index] - centre), default=None)
 
 
 def marked_sensor(text: str) -> SensorPreset | None:
-    """The one sensor that a file's or a platform's name speaks of."""
+    """Finds the one sensor that a file's or a platform's name speaks of."""
     marked = [
         sensor
         for sensor in SENSORS.values()
@@ -234,5 +233,5 @@ SENSOR_CHOICES = ("auto", *SENSORS)
 
 
 def nominal_gain(sensor: str) -> float:
-    """The MTF gain of a sensor's multispectral bands, on average."""
+    """Gives the MTF gain of a sensor's multispectral bands, on average."""
     return SENSORS[sensor].typical_gain if sensor in SENSORS else TYPICAL_GAIN

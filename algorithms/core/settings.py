@@ -50,6 +50,14 @@ class Layer:
 
     `nodata` holds extra (band from 0, lowest, highest) ranges.
     `crs` is WKT that overrides the file's. `open_options` are GDAL's, as "KEY=VALUE".
+
+    Example:
+        >>> from bandfusion.algorithms.pipeline.opening import open_layers
+        >>> from bandfusion.algorithms.core.progress import Progress
+        >>> layer = Layer("pan.tif", name="My PAN", nodata=((0, 0, 500),))
+        >>> pan = open_layers(layer, "pan", Progress())
+        >>> pan.name, bool(pan.source.read(Window.whole(pan.shape)).pixels().min() > 500)
+        ('My PAN', True)
     """
 
     source: str
@@ -81,9 +89,14 @@ SEED = Number(
 
 @dataclass(frozen=True)
 class FusionOptions(Settings):
-    """What all fusion tools share.
+    """The options that all fusion tools share.
 
     `extent` is (xmin, ymin, xmax, ymax) in the fine image's CRS, or a window of its pixels.
+
+    Example:
+        >>> options = FusionOptions(data_type="uint16", bands="1-3", mtf=0.3)
+        >>> options.mtf, options.coregister
+        (0.3, True)
     """
 
     sensor: str = declared(

@@ -21,7 +21,7 @@ _PIECE = 1024  # pixels a side that `Rescaled` reads at once
 
 
 def mostly_valid(source: Source, windows: Iterable[Window], progress: Progress) -> Iterator[Image]:
-    """The windows of `source` that have data on most of their pixels, read as they are taken."""
+    """Yields the windows of `source` that have data on most of their pixels, reading lazily."""
     for window in windows:
         progress.check()
         image = source.read(window)
@@ -32,7 +32,7 @@ def mostly_valid(source: Source, windows: Iterable[Window], progress: Progress) 
 def sampled_pixels(
     read: Callable[[Window], Image], area: Window, progress: Progress, values: int = 1_500_000
 ) -> np.ndarray:
-    """About so many measured `values` from all over an area, as (band, pixel)."""
+    """Reads about so many measured `values` from all over an area, as (band, pixel)."""
     pixels = []
     for window in islice(scattered_windows(area, _SAMPLE_SIDE), _SAMPLE_WINDOWS):
         progress.check()
@@ -89,7 +89,7 @@ class Crop(Derived):
 
 @dataclass(frozen=True)
 class Reduced:
-    """`source` as a coarser sensor would see it."""
+    """A source as a coarser sensor would see it."""
 
     source: Source
     geometry: Geometry
@@ -100,7 +100,7 @@ class Reduced:
         return self.source.band_count
 
     def footprint(self, window: Window) -> tuple[Image, Resampler]:
-        """The source's pixels that `window` depends on, and the map from them to it."""
+        """Gives the source's pixels that `window` depends on, and the map from them to it."""
         reach = math.ceil(3.5 * self.geometry.sigma * max(self.geometry.step)) + 3
         reach += math.ceil(4 * self.geometry.ratio) * any(
             self.geometry.origin
@@ -181,7 +181,7 @@ class Rescaled:
         return self.averages and self.step[axis] > 1
 
     def _starts(self, axis: int, span: slice) -> tuple[np.ndarray, int]:
-        """Each new pixel's first source pixel along an axis, and the end of the last one's."""
+        """Gives each new pixel's first source pixel on an axis, and the last one's end."""
         edges = self.origin[axis] + self.step[axis] * np.arange(span.start, span.stop + 1)
         if self._sums(axis):
             starts = np.ceil(edges - 0.5).astype(int)

@@ -37,18 +37,18 @@ class Spline:
 
     @classmethod
     def through(cls, values: np.ndarray, origin: tuple[float, float], spacing: float) -> Spline:
-        """The spline that takes `values` (band, row, column) at its nodes."""
+        """Fits the spline that takes `values` (band, row, column) at its nodes."""
         prefilter = Separable(*(_prefilter(side) for side in values.shape[1:]))
         return cls(prefilter(values.astype(np.float32, copy=False)), origin, spacing)
 
     @classmethod
     def of_image(cls, data: np.ndarray) -> Spline:
-        """An image by pixel index, with nearly all its detail up to the Nyquist frequency."""
+        """Interpolates an image by pixel index, keeping nearly all its detail up to Nyquist."""
         return cls(Separable(*(_doubling(side) for side in data.shape[1:]))(data), (-1, -1), 0.5)
 
     @classmethod
     def as_seen(cls, fine: np.ndarray, geometry: Geometry) -> Spline:
-        """What a coarse pixel would record of `fine`, by coarse pixel index."""
+        """Gives what a coarse pixel would record of `fine`, by coarse pixel index."""
         step, origin = np.array(geometry.step), np.array(geometry.origin)
         # Nodes lie on the coarse pixels' centres and halfway, and pass the fine image's edges.
         first = np.floor(-2 * origin / step) / 2 - 1
@@ -60,11 +60,11 @@ class Spline:
         )
 
     def moved(self, rows: float, cols: float) -> Spline:
-        """The same function, that much further down and right."""
+        """Moves the function that much further down and right."""
         return replace(self, origin=(self.origin[0] + rows, self.origin[1] + cols))
 
     def node_positions(self) -> tuple[np.ndarray, np.ndarray]:
-        """Of its rows and of its columns."""
+        """Gives the positions of the rows of nodes, and of the columns of nodes."""
         rows, cols = (
             start + self.spacing * np.arange(count)
             for start, count in zip(self.origin, self.coefficients.shape[1:])
@@ -72,15 +72,15 @@ class Spline:
         return rows, cols
 
     def at(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
-        """(band, ...) at positions of any one shape."""
+        """Evaluates the spline as (band, ...), at positions of any one shape."""
         return np.asarray(self._sampled(rows, cols, [(0, 0)])[0])
 
     def with_slopes(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
-        """`at`, and its derivatives along the rows' and the columns' axes: (3, band, ...)."""
+        """Gives the values and their derivatives down and across, as (3, band, ...)."""
         return self._sampled(rows, cols, [(0, 0), (1, 0), (0, 1)])
 
     def on_grid(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
-        """(band, row, column) at each crossing of the given rows and columns."""
+        """Evaluates it as (band, row, column), at each crossing of the given rows and columns."""
         matrices = []
         for axis, positions in enumerate((rows, cols)):
             nearest, rest = self._located(positions, axis)
@@ -91,7 +91,7 @@ class Spline:
         return Separable(*matrices)(self.coefficients)
 
     def _located(self, positions: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray]:
-        """The nearest nodes, and the distances from them in units of the spacing."""
+        """Gives the nearest nodes, and the distances from them in units of the spacing."""
         last = self.coefficients.shape[1 + axis] - 1
         nodes = np.clip((positions - self.origin[axis]) / self.spacing, 0.51, last - 0.51)
         nearest = np.rint(nodes)
@@ -129,7 +129,7 @@ def _pair(values: np.ndarray) -> tuple[float, float]:
 
 
 def _prefiltered(matrix: np.ndarray) -> Banded:
-    """`matrix`, followed by the filter that turns values at nodes into coefficients."""
+    """Follows `matrix` with the filter that turns values at nodes into coefficients."""
     filtered = ndimage.spline_filter1d(matrix, 2, axis=0, mode="nearest")
     filtered[np.abs(filtered) < _NEGLIGIBLE] = 0
     return Banded(filtered / filtered.sum(axis=1, keepdims=True))

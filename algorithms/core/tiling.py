@@ -33,7 +33,13 @@ def core_count() -> int:
 
 @dataclass(frozen=True)
 class Tiling:
-    """A tile's side in pixels, and the number of threads. Neither changes the result."""
+    """A tile's side in pixels, and the number of threads. Neither changes the result.
+
+    Example:
+        >>> tiling = Tiling(side=256, threads=2)
+        >>> [tile.shape for tile in Window(0, 0, 200, 600).tiles(tiling.side)]
+        [(200, 256), (200, 256), (200, 88)]
+    """
 
     side: int
     threads: int
@@ -47,7 +53,7 @@ class Tiling:
         smallest: int = 256,
         buffers: float = 0,
     ) -> Tiling:
-        """The largest tiles that fit the memory budget and still give each core work.
+        """Chooses the largest tiles that fit the memory budget and still give each core work.
 
         Args:
             area: What is to be tiled.
@@ -100,7 +106,7 @@ _BLAS_ON_ONE_THREAD = SharedContext(_blas_on_one_thread)
 
 @cache
 def _limiters() -> tuple[Callable[[], Any], Callable[[], Any] | None]:
-    """What limits BLAS for the process, and for a worker: MKL's limit is each thread's own."""
+    """Gives what limits BLAS for the process, and for a worker, as MKL's limit is per thread."""
     threadpoolctl = _threadpoolctl()
     if hasattr(threadpoolctl, "ThreadpoolController"):
         limit = partial(
@@ -114,7 +120,7 @@ def _limiters() -> tuple[Callable[[], Any], Callable[[], Any] | None]:
 
 @cache
 def blas_names() -> list[str]:
-    """The tuned BLAS libraries that are loaded."""
+    """Gives the tuned BLAS libraries that are loaded."""
     found = [info for info in _threadpoolctl().threadpool_info() if info["user_api"] == "blas"]
     names = [f"{info['internal_api']} {info['version']}" for info in found]
     # Every Mac has Accelerate, which threadpoolctl does not see.
@@ -127,7 +133,7 @@ def in_parallel(
     progress: Progress,
     threads: int | None = None,
 ) -> Generator[Result, None, None]:
-    """The results in the order of `items`. Only one more item than threads is ever pending."""
+    """Yields the results in the order of `items`, with at most `threads` + 1 pending."""
     threads = threads or core_count()
     pending: deque[Future[Result]] = deque()
     with _BLAS_ON_ONE_THREAD, ThreadPoolExecutor(threads, "bandfusion", _limiters()[1]) as pool:
@@ -144,6 +150,6 @@ def in_parallel(
 
 
 def on_one_core(work: Callable[[], Result]) -> Result:
-    """For work on small matrices, which BLAS threads only slow down and make less repeatable."""
+    """Runs `work` with one BLAS thread. More make small matrices slower and less repeatable."""
     (result,) = in_parallel(lambda _: work(), [None], Progress(), 1)
     return result

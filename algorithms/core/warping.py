@@ -26,7 +26,7 @@ _GUIDE_RIDGE = 1e-3
 
 
 def _around(rows: np.ndarray, cols: np.ndarray, shape: Shape) -> Window:
-    """The pixels that interpolation at these positions reads; those at the edge, if it is past."""
+    """Gives the window that interpolation at these positions reads, clipped to the image."""
     edges = []
     for positions, side in zip((rows, cols), shape):
         low, high = np.clip([positions.min(), positions.max()], 0, side - 1)
@@ -37,7 +37,7 @@ def _around(rows: np.ndarray, cols: np.ndarray, shape: Shape) -> Window:
 
 
 def _inside(rows: np.ndarray, cols: np.ndarray, shape: Shape, rim: float) -> np.ndarray:
-    """Whether positions lie on an image, or within `rim` pixels of its edge."""
+    """Tells whether positions lie on an image, or within `rim` pixels of its edge."""
     down, across = (
         np.abs(positions - (side - 1) / 2) <= side / 2 + rim
         for positions, side in zip((rows, cols), shape)
@@ -46,7 +46,7 @@ def _inside(rows: np.ndarray, cols: np.ndarray, shape: Shape, rim: float) -> np.
 
 
 def _nearest(data: np.ndarray, at: Window, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
-    """The values of `data`, which covers `at`, at the pixels nearest to the positions."""
+    """Takes the values of `data`, which covers `at`, at the pixels nearest to the positions."""
     row = np.clip(np.rint(rows).astype(np.intp) - at.row, 0, at.height - 1)
     col = np.clip(np.rint(cols).astype(np.intp) - at.col, 0, at.width - 1)
     return data.reshape(*data.shape[:-2], -1).take(row * at.width + col, axis=-1)
@@ -60,7 +60,7 @@ def _indices(window: Window) -> tuple[np.ndarray, np.ndarray]:
 def _placed(
     data: np.ndarray, image: Image, at: Window, positions: Sequence[np.ndarray], inside: np.ndarray
 ) -> Image:
-    """`data`, with the gaps that `image`, which covers `at`, has at the positions."""
+    """Gives `data` the gaps that `image`, which covers `at`, has at the positions."""
     valid = inside if image.valid.all() else inside & _nearest(image.valid, at, *positions)
     gaps = {band: _nearest(gap, at, *positions) for band, gap in image.band_gaps.items()}
     return Image(data, valid, gaps)
@@ -71,7 +71,7 @@ def _empty(bands: int, window: Window) -> Image:
 
 
 def resampled(source: Source, rows: np.ndarray, cols: np.ndarray, rim: float = 0) -> Image:
-    """`source` at the given pixel indices. Its edge is repeated for `rim` pixels."""
+    """Interpolates `source` at the given pixel indices. Its edge is repeated for `rim` pixels."""
     at = _around(rows, cols, source.shape)
     image = source.read(at)
     filled = image.filled()
@@ -103,11 +103,11 @@ class Moved(Derived):
 
     @property
     def _rim(self) -> float:
-        """A repeated edge shows as streaks of detail, so it is kept to one coarse pixel."""
+        """The pixels for which the edge is repeated: one coarse pixel, as more show as streaks."""
         return self.geometry.ratio
 
     def _shifted(self, window: Window, down: float, across: float) -> Image:
-        """One shift is separable, and so ten times as quick."""
+        """Reads under a constant shift, which is separable and so ten times as quick."""
         rows, cols = _indices(window)
         positions = (rows[:, None] + down, cols + across)
         at = _around(*positions, self.shape)
@@ -142,7 +142,7 @@ class Guide:
         return Guide(self.slopes[indices], self.energy[indices])
 
     def local_gains(self, coarse: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-        """How much more of the predicted detail each band has around each pixel: about 1."""
+        """Gives the local gain of each band's detail over the predicted detail. It is about 1."""
         expected = high_pass(predicted)
         evidence = smooth(high_pass(coarse - predicted) * expected, _GAIN_WINDOW)
         prior = per_band(_GAIN_PRIOR * self.energy + 1e-30)
@@ -202,13 +202,13 @@ class Realigned:
         ]
 
     def _located(self, window: Window) -> tuple[Window, np.ndarray]:
-        """The window without the padding, and (detector, 2, row, column) where to read for it."""
+        """Gives the unpadded window, and where to read for it as (detector, 2, row, column)."""
         padding = self.displacement.padding
         target = replace(window, row=window.row - padding, col=window.col - padding)
         return target, np.array([_displaced(target, self._back, -o) for o, _ in self._detectors])
 
     def at_an_edge(self, window: Window) -> np.ndarray:
-        """The pixels that are partly guessed, as either image ends beside them."""
+        """Marks the pixels that are partly guessed, as either image ends beside them."""
         sources = self._located(window)[1]
         inside = _inside(sources[:, 0], sources[:, 1], self.pair.coarse.shape, -_EDGE).all(axis=0)
         rows, cols = (
@@ -250,7 +250,7 @@ class Realigned:
         return Image(data, valid, gaps)
 
     def _seen(self, at: Window, target: Window) -> Spline:
-        """The fine image as coarse pixels see it, over all that the two windows need."""
+        """Gives the fine image as coarse pixels see it, over all that the two windows need."""
         geometry, fine = self.pair.geometry, self.pair.fine
         reach = _MARGIN + math.ceil(3 * geometry.sigma)
         rows, cols = (
@@ -266,7 +266,7 @@ class Realigned:
 def _displaced(
     window: Window, field: Displacement, before: np.ndarray | float, after: np.ndarray | float = 0
 ) -> np.ndarray:
-    """(2, row, column): the pixel indices of `window`, moved by `before`, `field` and `after`."""
+    """Moves the indices of `window` by `before`, `field` and `after`, as (2, row, column)."""
     rows, cols = (index + move for index, move in zip(_indices(window), before + np.zeros(2)))
     down, across = field.on_grid(rows, cols) + (after + np.zeros(2))[:, None, None]
     return np.array([rows[:, None] + down, cols + across])
@@ -280,8 +280,8 @@ def _guided(
     as_recorded: np.ndarray,
     as_wanted: np.ndarray,
 ) -> np.ndarray:
-    """`image` at `positions`. The last two are the fine image, reduced to the pixels of `image`
-    and to those of the result."""
+    """Interpolates `image` at `positions`, and adds what the guide shows that to miss. The last two
+    arguments are the fine image, reduced to the pixels of `image` and of the result."""
     predicted = mix_bands(guide.slopes, as_recorded)
     coarse = image.data
     if not image.valid.all():
@@ -296,7 +296,7 @@ def _guided(
 def at_fine_positions(
     pair: Pair, displacement: Displacement, guide: Guide | None = None, *, nearest: bool = False
 ) -> Pair:
-    """The pair lined up by moving its coarse image; see `Realigned`."""
+    """Lines a pair up by moving its coarse image; see `Realigned`."""
     geometry = pair.geometry.shifted(*np.multiply(displacement.shift, pair.geometry.step).tolist())
     shifted = replace(pair, geometry=geometry)
     if displacement.is_shift:

@@ -30,7 +30,7 @@ _PIECE = 8192  # patches that fit the processor's cache
 
 
 def _sampled_patches(image: Image, stride: int) -> np.ndarray:
-    """(patch, 3 x 3 x band), of valid pixels only."""
+    """Takes the wholly valid patches at every `stride` pixels, as (patch, 3 x 3 x band)."""
     windows = sliding_window_view(image.data, (_SIDE, _SIDE), (1, 2)).transpose(1, 2, 3, 4, 0)
     whole = erode(image.valid, 1)[1:-1:stride, 1:-1:stride]
     return windows[::stride, ::stride][whole].reshape(-1, _SIDE**2 * image.band_count)
@@ -43,7 +43,7 @@ def _covariance(patches: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class _Gaussian:
-    """`axes` (value, axis) holds only the directions with signal; `shrink` is their Wiener gain."""
+    """A cluster of patches. `axes` (value, axis) hold its signal; `shrink` is their Wiener gain."""
 
     mean: np.ndarray
     axes: np.ndarray
@@ -67,13 +67,13 @@ class _Gaussian:
 
     @cached_property
     def noise_filter(self) -> np.ndarray:
-        """Gives the noise in a patch less the mean."""
+        """The matrix that turns a patch, less the mean, into its noise."""
         return np.eye(len(self.mean), dtype="f") - matmul(self.axes * self.shrink, self.axes.T)
 
 
 @dataclass(frozen=True)
 class _Mixture:
-    """A patch is judged only in the scene's main directions, `view`, which is far quicker.
+    """A mixture that assigns patches by the scene's main directions alone, which is far quicker.
 
     Attributes:
         gaussians: The clusters.
@@ -99,7 +99,7 @@ class _Mixture:
         return cls(gaussians, view, np.vstack(whitening).astype("f"), np.array(priors, "f"))
 
     def likeliest(self, patches: np.ndarray) -> np.ndarray:
-        """The number of each patch's Gaussian."""
+        """Gives the index of each patch's likeliest Gaussian."""
         seen = np.ones((len(self.view) + 1, len(patches)), np.float32)
         matmul(self.view, patches.T, seen[:-1])
         scores = matmul(self.whitening, seen).reshape(len(self.gaussians), -1, len(patches))
@@ -126,7 +126,7 @@ class _Mixture:
 
 @dataclass(frozen=True)
 class Denoiser:
-    """`noise` is each band's standard deviation. Without `mixture`, images pass unchanged."""
+    """A patch denoiser. `noise` is each band's deviation; without `mixture` it does nothing."""
 
     noise: np.ndarray
     mixture: _Mixture | None = None

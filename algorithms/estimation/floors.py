@@ -33,13 +33,13 @@ _SLACK = 0.1  # a coarse pixel that is darker by less than this share needs no r
 
 
 def darkest(pixels: np.ndarray) -> np.ndarray:
-    """Each band's 0.1th percentile, from (band, pixel): an estimate of its haze."""
+    """Estimates each band's haze as the 0.1th percentile of (band, pixel) values."""
     return np.asarray(np.quantile(pixels[:, :: pixels.shape[1] // 25_000 + 1], 0.001, axis=1))
 
 
 @dataclass(frozen=True)
 class Floors:
-    """Each array has a value for each band.
+    """The lower limits of a result's bands. Each array has a value for each band.
 
     Attributes:
         offsets: The value that a stored 0 stands for. A band stays above it and above 0.
@@ -53,11 +53,11 @@ class Floors:
 
     @classmethod
     def at_zero(cls, offsets: np.ndarray) -> Floors:
-        """They only keep the bands from going negative."""
+        """Makes floors that only keep the bands from going negative."""
         return cls(offsets, np.full(len(offsets), -np.inf), np.zeros(len(offsets)))
 
     def with_haze(self, bands: list[int], chips: Sequence[Chip]) -> Floors:
-        """With a tail for these `bands`, which are the coarse ones of a sample.
+        """Adds a tail for these `bands`, which are the coarse bands of the chips.
 
         Fine pixels reach lower than coarse ones, and the guide shows by how much.
         """
@@ -118,7 +118,7 @@ def _raise(
 def _clusters(
     rows: np.ndarray, cols: np.ndarray, shape: Shape
 ) -> Iterator[tuple[Window, np.ndarray]]:
-    """Roomy boxes around groups of pixels, each with the indices of its own."""
+    """Yields a roomy box around each group of pixels, with the indices of its members."""
     cells = np.zeros([side // _CELL + 1 for side in shape], bool)
     cells[rows // _CELL, cols // _CELL] = True
     labels, _ = ndimage.label(nearby(np.logical_or, cells, 1), _SIDE_BY_SIDE)

@@ -40,12 +40,12 @@ class Kernels:
 
     @property
     def whitening(self) -> np.ndarray:
-        """The mixes of the kernels on which a plain ridge is the kernel's own norm."""
+        """The mixes of the kernels on which a plain ridge equals a kernel ridge."""
         energy, axes = np.linalg.eigh(self._at(self.centres).astype(float))
         return np.asarray((axes / np.sqrt(np.maximum(energy, 0) + _JITTER)).T)
 
     def __call__(self, image: np.ndarray, mixes: np.ndarray | None = None) -> np.ndarray:
-        """The kernels at each pixel of a (band, row, column) image, or only these mixes of them."""
+        """Evaluates the kernels, or only these `mixes` of them, on a (band, row, column) image."""
         points = mix_bands(self.rotation, image - per_band(self.mean)).reshape(len(image), -1)
         values = np.empty((_CENTRES if mixes is None else len(mixes), points.shape[1]), np.float32)
         for start in range(0, points.shape[1], _PIECE):

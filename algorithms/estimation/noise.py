@@ -39,15 +39,21 @@ _JUNK_OF_LEVEL = 0.15
 
 
 def grain_of(image: np.ndarray) -> np.ndarray:
-    """The finest detail of a (band, row, column) image, which keeps all the energy of its noise."""
+    """Filters out all but the finest detail of an image, keeping the energy of white noise."""
     return filtered(image - image[:, :1, :1], _FINEST, _FINEST)
 
 
 def white_noise(images: Sequence[np.ndarray], masks: Sequence[np.ndarray]) -> np.ndarray:
-    """Each band's deviation of white noise, from the masked pixels of (band, row, column) images.
+    """Estimates the deviation of each band's white noise, on the masked pixels of the images.
 
     The ground's finest detail grows with its contrast, and noise does not. So the noise is the
     intercept of the one on the other.
+
+    Example:
+        >>> ramp = 10.0 * np.arange(200)
+        >>> image = (ramp + np.random.default_rng(0).normal(0, 3, (1, 200, 200))).astype("f")
+        >>> white_noise([image], [np.ones((200, 200), bool)]).round().tolist()
+        [3.0]
     """
     finest, middle = [], []
     for image in images:
@@ -96,7 +102,7 @@ def white_power(
     masks: Sequence[np.ndarray],
     sigma: float,
 ) -> np.ndarray:
-    """The variance of the noise, aliasing and resampling errors in each mix of an image's bands.
+    """Estimates the variance of noise, aliasing and resampling errors in each mix of bands.
 
     Ground that a sensor has blurred keeps little power near the Nyquist frequency, and those errors
     keep theirs, however many bands share them. They are measured in a residual, which has less
@@ -119,7 +125,7 @@ def white_power(
 def _ring_covariances(
     images: Sequence[np.ndarray], masks: Sequence[np.ndarray], sigma: float
 ) -> tuple[np.ndarray, np.ndarray, float]:
-    """The bands' covariance in each of `_RINGS`, and rough ground's power in one over the other."""
+    """Gives the bands' covariance in both `_RINGS`, and the ratio that rough ground would have."""
     products, sums = np.zeros((2, len(images[0]), len(images[0]))), np.full((2, 2), 1e-9)
     for image, mask in zip(images, masks):
         grid = [axis + 1e-3 for axis in frequencies(mask.shape)]
@@ -134,7 +140,7 @@ def _ring_covariances(
 
 
 def unexplained(covariance: np.ndarray, count: int) -> np.ndarray:
-    """The deviation of what a regression on the other bands leaves of each band.
+    """Gives the deviation of what a regression on the other bands leaves of each band.
 
     It is a little above the band's noise, since the others are noisy too.
 
@@ -155,7 +161,7 @@ def unexplained(covariance: np.ndarray, count: int) -> np.ndarray:
 
 
 def junk_bands(pixels: np.ndarray) -> np.ndarray:
-    """Which bands of (band, count) `pixels` are mostly noise, and far noisier than the rest.
+    """Marks the bands of (band, count) `pixels` that are mostly noise, unlike the rest.
 
     Where water vapour lets no light through, atmospheric correction divides by nearly nothing.
     A band that is merely dark, or whose ground is flat, is not junk.

@@ -1,4 +1,4 @@
-"""Ridge regression over a whole sample, with its strength chosen on held-out ground."""
+"""Ridge regression over a whole sample, with its strength chosen on held-out pixels."""
 
 from __future__ import annotations
 
@@ -17,7 +17,15 @@ _MINOR = 0.02  # of a band's energy, for each band of its set
 
 
 def ridge(gram: np.ndarray, products: np.ndarray, share: float) -> np.ndarray:
-    """The weights (input, ...) when each input's energy is raised by a `share` of itself."""
+    """Solves for weights (input, ...), with each input's energy raised by a `share` of itself.
+
+    Example:
+        >>> inputs, target = np.array([[1.0, 1, 0], [0, 0, 2]]), np.array([3.0, 3, 8])
+        >>> for share in (0, 1):
+        ...     print(ridge(inputs @ inputs.T, inputs @ target, share).round(3))
+        [3. 4.]
+        [1.5 2. ]
+    """
     energy = gram.diagonal()
     return np.asarray(
         np.linalg.solve(gram + np.diag(np.where(energy > 0, share * energy, 1)), products)
@@ -25,13 +33,13 @@ def ridge(gram: np.ndarray, products: np.ndarray, share: float) -> np.ndarray:
 
 
 def principal_directions(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Mean squares and (direction, band) axes of (band, count) `pixels`, strongest first."""
+    """Gives the mean squares and (direction, band) axes of `pixels`, strongest first."""
     energy, axes = linalg.eigh(matmul(pixels, pixels.T) / max(pixels.shape[1], 1))
     return np.maximum(energy[::-1], 0), axes.T[::-1]
 
 
 def folds_of(detail: np.ndarray, width: float = 8) -> np.ndarray:
-    """The fold of each pixel of an image, from its (band, row, column) `detail`.
+    """Assigns each pixel to a fold for cross-validation, by the image's (band, ...) `detail`.
 
     Neighbours share their errors, most of all along stripes and crop rows. So folds are strips,
     so many pixels wide, that run with the image's grain, and what is held out is not also fitted a
@@ -44,7 +52,7 @@ def folds_of(detail: np.ndarray, width: float = 8) -> np.ndarray:
 
 
 def _likeness(detail: np.ndarray, down: int, across: int) -> float:
-    """The autocorrelation at one offset."""
+    """Gives the autocorrelation at one offset."""
     whole = Window.whole(detail.shape[1:])
     moved = Window(down, across, *whole.shape)
     shared = whole.intersect(moved)
@@ -52,12 +60,18 @@ def _likeness(detail: np.ndarray, down: int, across: int) -> float:
 
 
 def validated_ridge(inputs: np.ndarray, targets: np.ndarray, folds: np.ndarray) -> np.ndarray:
-    """The (target, input) weights, with a strength for each target. Chance gets next to none.
+    """Fits (target, input) weights, with each target's ridge chosen by cross-validation.
 
     Args:
         inputs: (input, pixel).
         targets: (target, pixel).
         folds: Each pixel's, from `folds_of`.
+
+    Example:
+        >>> first, second, unrelated = np.random.default_rng(0).normal(size=(3, 4000))
+        >>> inputs, targets = np.array([first, second]), np.array([2 * first + second, unrelated])
+        >>> np.abs(validated_ridge(inputs, targets, np.arange(4000) % 4)).round(1).tolist()
+        [[2.0, 1.0], [0.0, 0.0]]
     """
     strengths = (np.square(inputs).sum() + 1e-12) * _STRENGTHS
     parts = [(inputs[:, folds == fold], targets[:, folds == fold]) for fold in range(_FOLDS)]
@@ -65,7 +79,7 @@ def validated_ridge(inputs: np.ndarray, targets: np.ndarray, folds: np.ndarray) 
     products = np.stack([matmul(y, x.T) for x, y in parts])
 
     def paths(keep: np.ndarray) -> np.ndarray:
-        """(strength, target, input), fitted to the folds in `keep`."""
+        """Fits the folds in `keep` at every strength, as (strength, target, input)."""
         energy, vectors = np.linalg.eigh(grams[keep].sum(axis=0))
         scores = products[keep].sum(axis=0) @ vectors
         return matmul(scores / (energy + strengths[:, None, None]), vectors.T)
@@ -84,7 +98,7 @@ def validated_ridge(inputs: np.ndarray, targets: np.ndarray, folds: np.ndarray) 
 
 
 def canonical_pair(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mix of each of two sets of (band, count) pixels at which they correlate best.
+    """Finds the mixes of two sets of (band, count) pixels that correlate best.
 
     A ridge keeps slight differences between bands, such as their offsets, from deciding it.
     """
@@ -102,7 +116,7 @@ def canonical_pair(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, n
 def best_share(
     agreement: np.ndarray, energy: np.ndarray, prior: np.ndarray, usual: float
 ) -> np.ndarray:
-    """How much of an offered correction leaves the least error, if little evidence means `usual`.
+    """Gives the share of a correction that leaves least error, shrunk towards `usual`.
 
     Args:
         agreement: The sum of the offered correction times the wanted one.

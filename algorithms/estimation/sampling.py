@@ -31,7 +31,7 @@ def each(work: Callable[[Item], Result], items: Sequence[Item], progress: Progre
 
 
 def gathered(images: Iterable[np.ndarray], masks: Iterable[np.ndarray]) -> np.ndarray:
-    """The masked pixels of all the images, along the last axis and in double precision."""
+    """Joins the masked pixels of all the images along the last axis, in double precision."""
     parts = [
         image.reshape(*image.shape[:-2], -1) if mask.all() else image[..., mask]
         for image, mask in zip(images, masks)
@@ -40,12 +40,12 @@ def gathered(images: Iterable[np.ndarray], masks: Iterable[np.ndarray]) -> np.nd
 
 
 def detail_of(data: np.ndarray, sigma: float = 0.7) -> np.ndarray:
-    """An image less its Gaussian blur. A flat one leaves no rounding noise to pass for detail."""
+    """Subtracts a Gaussian blur. A flat image leaves no rounding noise to pass for detail."""
     return high_pass(data - data[..., :1, :1], sigma)
 
 
 def masked_detail(data: np.ndarray, mask: np.ndarray, sigma: float) -> np.ndarray:
-    """An image less a Gaussian blur that sees only the pixels in `mask`."""
+    """Subtracts a Gaussian blur that sees only the pixels in `mask`."""
     if mask.all():
         return high_pass(data, sigma)
     weight = mask.astype(np.float32)
@@ -53,12 +53,12 @@ def masked_detail(data: np.ndarray, mask: np.ndarray, sigma: float) -> np.ndarra
 
 
 def local_energy(detail: np.ndarray, sigma: float = 1.0) -> np.ndarray:
-    """The mean square around each pixel."""
+    """Gives the mean square around each pixel."""
     return smooth(detail * detail, sigma)
 
 
 def inlier_weights(misfits: Sequence[np.ndarray], masks: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """For each (band, row, column) misfit, a factor for its pixels in the next fit.
+    """Weighs the pixels of each (band, row, column) misfit for the next, robust fit.
 
     It falls where the misfit nearby is far above its median, so that no cloud or change decides.
     """
@@ -68,26 +68,26 @@ def inlier_weights(misfits: Sequence[np.ndarray], masks: Sequence[np.ndarray]) -
 
 
 def interior(valid: np.ndarray, reach: int = 1) -> np.ndarray:
-    """The pixels that no gap within `reach` disturbs, or all valid ones if gaps are dense."""
+    """Keeps the pixels with no gap within `reach`, or all valid ones if gaps are dense."""
     clear = erode(valid, reach)
     return clear if 2 * clear.sum() > valid.sum() else valid
 
 
 def safe_divide(top: np.ndarray | float, bottom: np.ndarray | float) -> np.ndarray:
-    """`top / bottom`, and 0 where `bottom` is not positive."""
+    """Divides, giving 0 where `bottom` is not positive."""
     positive = np.greater(bottom, 0)
     return np.asarray(np.where(positive, top, 0) / np.where(positive, bottom, 1))
 
 
 def first_chips(chips: Sequence[Chip], pixels: float) -> Sequence[Chip]:
-    """The first few chips, until they hold so many trusted coarse `pixels`."""
+    """Takes the first few chips, until they hold so many trusted coarse `pixels`."""
     totals = np.cumsum([chip.trusted.sum() for chip in chips])
     return chips[: int(np.searchsorted(totals, pixels)) + 1]
 
 
 def thinned(chips: Sequence[Chip], pixels: float) -> Sequence[Chip]:
-    """The most detailed piece of each chip, so that about so many coarse `pixels` still come from
-    all over the scene."""
+    """Cuts each chip to its most detailed piece, so that about so many coarse `pixels` still come
+    from all over the scene."""
     share = pixels / max(trusted_count(chips), 1)
     if share >= 1:
         return chips
@@ -100,7 +100,7 @@ def thinned(chips: Sequence[Chip], pixels: float) -> Sequence[Chip]:
 
 
 def _most_detailed(chip: Chip, side: int) -> Window:
-    """A coarse window. Open water teaches nothing, nor does a cloud in one image alone."""
+    """Finds the coarse window with most detail in both images, so not water or a lone cloud."""
     details = [np.abs(high_pass(image.mean(axis=0))) for image in chip.level()]
     shared = np.minimum(*(detail / (detail.mean() + 1e-30) for detail in details))
     height, width = (min(side, length) for length in chip.coarse.shape)

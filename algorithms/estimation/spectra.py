@@ -21,33 +21,33 @@ GRID = np.ix_(*2 * [(np.arange(24) + 0.5) / 24])
 
 
 def to_spectrum(data: np.ndarray) -> np.ndarray:
-    """The orthonormal cosine transform of the last two axes."""
+    """Gives the orthonormal cosine transform of the last two axes."""
     return np.asarray(fft.dctn(data, axes=(-2, -1), norm="ortho"))
 
 
 def from_spectrum(spectrum: np.ndarray) -> np.ndarray:
-    """The inverse of `to_spectrum`."""
+    """Inverts `to_spectrum`."""
     return np.asarray(fft.idctn(spectrum, axes=(-2, -1), norm="ortho"))
 
 
 def detail_spectrum(data: np.ndarray) -> np.ndarray:
-    """`to_spectrum` in double precision, for sums of products. Its constant term means nothing."""
+    """Gives the spectrum in double precision, for sums of products, with no valid constant term."""
     # Without its level, a flat image leaves no rounding noise that could pass for detail.
     return to_spectrum(data - data[..., :1, :1]).astype(float)
 
 
 def power_spectrum(data: np.ndarray) -> np.ndarray:
-    """The square of `detail_spectrum`. White noise gives its variance at every frequency."""
+    """Squares `detail_spectrum`. White noise gives its variance at every frequency."""
     return np.asarray(np.square(detail_spectrum(data)))
 
 
 def frequencies(shape: Shape) -> tuple[np.ndarray, np.ndarray]:
-    """The frequency of each row and of each column of a spectrum, shaped to broadcast."""
+    """Gives the frequency of each row and of each column of a spectrum, shaped to broadcast."""
     return (np.arange(shape[0]) / shape[0])[:, None], (np.arange(shape[1]) / shape[1])[None]
 
 
 def sampled_power(frequencies: Sequence[np.ndarray], sigma: float, slope: float) -> np.ndarray:
-    """The spectrum of ground after a Gaussian blur of `sigma` pixels, with what sampling folds in.
+    """Gives the power of ground that was blurred by `sigma` pixels and sampled, with aliasing.
 
     The ground's own power falls as the frequency to the power of `slope`, and is 1 at Nyquist.
     """
@@ -59,7 +59,7 @@ def sampled_power(frequencies: Sequence[np.ndarray], sigma: float, slope: float)
 
 @cache
 def smoothing_response(sigma: float) -> np.ndarray:
-    """What `smooth` passes of each frequency of `GRID`."""
+    """Gives what `smooth` passes of each frequency of `GRID`."""
     reach = math.ceil(4 * sigma) + 4
     taps = blur_matrix(np.array([float(reach)]), 2 * reach + 1, sigma)[0]
     rows, cols = (

@@ -23,7 +23,15 @@ _LEAST_SHARE = 0.2  # of a band's noise that is taken to lie outside the compone
 
 @dataclass(frozen=True)
 class Subspace:
-    """`basis` is (band, component), orthonormal once each band is divided by its `noise`."""
+    """A cube's signal space. `basis` (band, component) is orthonormal in units of the `noise`.
+
+    Example:
+        >>> rng = np.random.default_rng(0)
+        >>> cube = rng.uniform(0, 100, (30, 3)) @ rng.uniform(0, 1, (3, 5000))  # three materials
+        >>> subspace = Subspace.fit(cube + rng.normal(0, 2, cube.shape))
+        >>> subspace.size, round(float(subspace.noise.mean()), 1)
+        (3, 2.0)
+    """
 
     mean: np.ndarray
     noise: np.ndarray
@@ -31,7 +39,7 @@ class Subspace:
 
     @classmethod
     def fit(cls, pixels: np.ndarray) -> Subspace:
-        """Factor analysis of (band, count) pixels: noise is what the leading components leave."""
+        """Fits (band, count) pixels by factor analysis: noise is what the main components leave."""
         bands, count = pixels.shape
         mean = pixels.mean(axis=1, dtype=float)
         pieces = (
@@ -66,11 +74,11 @@ class Subspace:
 
     @property
     def spectra(self) -> np.ndarray:
-        """(band, component), in the bands' units."""
+        """The components' spectra as (band, component), in the bands' units."""
         return np.asarray(self.noise[:, None] * self.basis)
 
     def encode(self, data: np.ndarray) -> np.ndarray:
-        """Components, each with unit noise."""
+        """Projects bands onto the components, each of which has unit noise."""
         return mix_bands(self.basis.T / self.noise, data - per_band(self.mean))
 
     def decode(self, components: np.ndarray, bands: slice = slice(None)) -> np.ndarray:

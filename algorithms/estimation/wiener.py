@@ -33,7 +33,7 @@ class HighPass:
 
     @classmethod
     def nearest(cls, response: np.ndarray) -> HighPass:
-        """The one closest to a `response` on `spectra.GRID`, broad scales counting most."""
+        """Fits the filter to a `response` on `spectra.GRID`, with broad scales counting most."""
         weight = 1 / np.hypot(*GRID).ravel()
         return cls(np.linalg.lstsq((_responses() * weight).T, response.ravel() * weight, 1e-4)[0])
 
@@ -51,6 +51,14 @@ class Wiener:
     Attributes:
         parts: (part, blur): each part as a mix of the image's details.
         noisiness: Each part's noise over its signal, where the two spectra are as given.
+
+    Example:
+        >>> wiener = Wiener.design(signal=np.hypot(*GRID) ** -2, noise=np.ones((24, 24)))
+        >>> noise = np.random.default_rng(0).normal(size=(64, 64)).astype("f")
+        >>> for ratio in (0.001, 1000):  # all is noise under a weak signal, and none under a strong
+        ...     print(round(float(wiener.noise_in(noise, np.float32(ratio)).std()), 1))
+        1.0
+        0.0
     """
 
     parts: np.ndarray
@@ -58,7 +66,7 @@ class Wiener:
 
     @classmethod
     def design(cls, signal: np.ndarray, noise: np.ndarray) -> Wiener:
-        """From the shapes of the two power spectra on `spectra.GRID`, times each error's cost."""
+        """Designs it for two power spectra on `spectra.GRID`, each times the cost of an error."""
         responses = _responses()
         signals, noises = (responses * power.ravel() @ responses.T for power in (signal, noise))
         noisiness, axes = linalg.eigh(noises, signals)
@@ -66,7 +74,7 @@ class Wiener:
         return cls(axes.T * shares[:, None], noisiness)
 
     def noise_in(self, data: np.ndarray, ratio: np.ndarray) -> np.ndarray:
-        """`ratio` is the signal's amplitude over the noise's, as multiples of their spectra."""
+        """Estimates the noise in `data`, whose signal-to-noise `ratio` may vary by pixel."""
         noisiness = self.noisiness.astype(np.float32)
         parts = mix_bands(self.parts * noisiness[:, None], _details(data))
         for part, own in zip(parts, noisiness):

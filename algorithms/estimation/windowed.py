@@ -10,13 +10,20 @@ from ..core.resample import smooth
 def windowed_ridge(
     inputs: np.ndarray, targets: np.ndarray, strength: np.ndarray | float, sigma: float
 ) -> np.ndarray:
-    """The slopes (input, target, row, column) that best give `targets` around each pixel.
+    """Regresses `targets` on `inputs` around each pixel, as slopes (input, target, row, column).
 
     Args:
         inputs: (input, row, column), about zero.
         targets: (target, row, column), about zero.
         strength: The positive ridge, in the inputs' squared units. It may vary by pixel.
         sigma: The window's width, in pixels.
+
+    Example:
+        >>> guide = np.random.default_rng(0).normal(size=(1, 16, 32)).astype("f")
+        >>> band = guide * np.repeat(np.float32([2, -1]), 16)  # another slope in each half
+        >>> slopes = windowed_ridge(guide, band, 1e-4, sigma=2)
+        >>> [round(float(slopes[0, 0, 8, col]), 2) for col in (4, 28)]
+        [2.0, -1.0]
     """
     grams, products = (smooth(inputs[:, None] * other, sigma) for other in (inputs, targets))
     strength, count = np.asarray(strength, np.float32), len(inputs)

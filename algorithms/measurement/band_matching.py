@@ -28,7 +28,7 @@ _PIXELS = 40_000
 
 @dataclass(frozen=True)
 class BandMatching:
-    """`amounts` is (3, band): the multiple of each of `_derivatives` that a band gains.
+    """A correction of each band's blur and position. `amounts` (3, band) weigh its `_derivatives`.
 
     The first two rows are shifts in pixels. The third is half the variance of an added blur.
     """
@@ -39,7 +39,7 @@ class BandMatching:
     def fit(
         cls, stacks: Sequence[np.ndarray], masks: Sequence[np.ndarray], bands: int
     ) -> BandMatching:
-        """The amounts under which the bands and the guides best predict one another's detail.
+        """Finds the amounts under which bands and guides best predict one another's detail.
 
         Args:
             stacks: Samples of the coarse bands, followed by the reduced guides.
@@ -88,7 +88,7 @@ def _solved(curvature: np.ndarray, slope: np.ndarray, prior: float, bands: int) 
 
 
 def _derivatives(data: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The slopes down and across, and the Laplacian."""
+    """Gives the slopes down and across, and the Laplacian."""
     padded = np.pad(data, ((0, 0), (1, 1), (1, 1)), "edge")
     above, below = padded[:, :-2, 1:-1], padded[:, 2:, 1:-1]
     left, right = padded[:, 1:-1, :-2], padded[:, 1:-1, 2:]

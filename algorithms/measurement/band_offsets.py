@@ -18,7 +18,7 @@ APPARENT = 0.1
 _SAME = 0.04  # coarse pixels; bands this close share an offset
 _MIN_DISTINCTNESS = 3.0  # standard errors; see `Match`
 _ERRORS = 3.0  # standard errors in an offset's doubt
-# Of one pixel's standard error. A band that is unlike the rest is biased by up to half of this.
+# A share of one pixel's standard error. A band unlike the rest is biased by up to half of it.
 _BIAS = 0.25
 _SHADING = 2.5  # over sunlit trees, a false offset is this many times what it differs by in shade
 _CHANGE = 1.0  # the cost of a change of detector, as the log of a ratio of misfits
@@ -28,7 +28,7 @@ _RIDGE = 0.003  # of a band's energy; no mix of bands is trusted beyond this
 
 
 def with_offsets(cells: Cells, displacement: Displacement, progress: Progress) -> Displacement:
-    """`displacement`, with an offset for each band if they differ.
+    """Adds an offset for each band to `displacement`, if the bands lie apart.
 
     Multispectral bands are measured one by one, and one that shows too little of the fine image
     stays with the most. Hyperspectral ones are measured in runs, which are then parted where the
@@ -75,7 +75,7 @@ def with_offsets(cells: Cells, displacement: Displacement, progress: Progress) -
 def with_better_offsets(
     cells: Cells, displacement: Displacement, progress: Progress
 ) -> Displacement:
-    """`displacement`, with what `cells` show to be left of its offsets after correcting it.
+    """Refines the offsets of `displacement`, from `cells` that were already corrected by it.
 
     Bands that lie far apart are sampled at different places, and tell little of one another.
     """
@@ -89,7 +89,7 @@ def with_better_offsets(
 
 
 def _with_detectors(displacement: Displacement, offsets: np.ndarray, share: float) -> Displacement:
-    """The commonest offset becomes part of the shift, so that its bands need no resampling."""
+    """Sets the offsets. The commonest joins the shift, so that its bands need no resampling."""
     distances = np.linalg.norm(offsets[:, None] - offsets, axis=-1)
     if share * distances.max() < _SAME:
         return displacement
@@ -98,7 +98,7 @@ def _with_detectors(displacement: Displacement, offsets: np.ndarray, share: floa
 
 
 def _support(offsets: np.ndarray, doubts: np.ndarray) -> float:
-    """The share of the offsets that is corrected, from 0 to 1."""
+    """Gives the share of the offsets that is corrected, from 0 to 1."""
     distances = np.linalg.norm(offsets[:, None] - offsets, axis=-1)
     least = np.maximum(np.hypot(doubts[:, None], doubts), APPARENT)
     return float(np.clip((distances / least).max(initial=0) - 1, 0, 1))
@@ -107,7 +107,7 @@ def _support(offsets: np.ndarray, doubts: np.ndarray) -> float:
 def _refined(
     cells: Cells, places: np.ndarray, starts: np.ndarray, progress: Progress
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The offset of each coarse band of the cells, and how far noise and colour could move it.
+    """Refines the offset of each coarse band, and gives how far noise and colour could move it.
 
     What the fine image leaves of one band is mostly colour, which the other bands share. So all
     are fitted together, by generalised least squares, and colour does not pass for an offset.
@@ -138,7 +138,7 @@ def _refined(
 
 
 def _clustered(offsets: np.ndarray, doubts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The offsets that differ, and which of them each given one is."""
+    """Merges offsets that are alike, and gives the distinct ones and each given one's index."""
     distances = np.linalg.norm(offsets[:, None] - offsets, axis=-1)
     alike = distances < np.maximum(np.hypot(doubts[:, None], doubts), _SAME)
     members = np.full(len(offsets), -1)
@@ -151,7 +151,7 @@ def _clustered(offsets: np.ndarray, doubts: np.ndarray) -> tuple[np.ndarray, np.
 
 
 def _owners(cells: Cells, places: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """For each band, the offset at which the fine bands explain most of it and its neighbours."""
+    """Assigns each band the offset at which the guide best explains it and its neighbours."""
     misfits = []
     for offset in offsets:
         coarse, fine = (
@@ -165,7 +165,7 @@ def _owners(cells: Cells, places: np.ndarray, offsets: np.ndarray) -> np.ndarray
 
 
 def _steady(costs: np.ndarray) -> np.ndarray:
-    """The cheapest choice for each row of (band, choice), if a change costs too (Viterbi)."""
+    """Finds the cheapest path through (band, choice) costs, if a change costs too (Viterbi)."""
     changes = _CHANGE * (1 - np.eye(costs.shape[1]))
     total = costs[0]
     origins = []

@@ -46,7 +46,7 @@ class Blur:
 def measure_blur(
     chips: Sequence[Chip], nominal: float, limits: tuple[float, float], progress: Progress
 ) -> Blur:
-    """The blur within `limits`, from chips that are lined up."""
+    """Measures the blur within `limits`, on chips that are lined up."""
     chips = richest(chips)
     first = _measured(chips, nominal, limits, progress)
     # The mixes of bands adapt to the blur that they were fitted with, and hold the measure back.

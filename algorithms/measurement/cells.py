@@ -32,7 +32,7 @@ _TINY = 1e-12  # mixes are scaled to details of about 1
 
 @dataclass(frozen=True)
 class Linearised:
-    """After a further displacement d, the cells are left with `residual - d . slopes`.
+    """The cells' residual after a further displacement d, as `residual - d . slopes`.
 
     `residual` is (pixel, cell) and `slopes` is (2, pixel, cell). `energy` is what each cell had to
     explain, and `freedom` how many of its pixels are not spent on its level and gain.
@@ -46,7 +46,7 @@ class Linearised:
 
 @dataclass(frozen=True)
 class Evidence:
-    """For each cell, the misfit after a further displacement d, in units of the cell's own noise:
+    """Each cell's misfit after a further displacement d, in units of the cell's own noise:
 
         misfit - 2 pull . d + d . information . d
 
@@ -77,12 +77,12 @@ class Match:
 
 @dataclass(frozen=True)
 class Cells:
-    """Arrays run over (..., pixel of a cell, cell).
+    """The cells of a sample. Arrays run over (..., pixel of a cell, cell).
 
     Attributes:
         coarse: The coarse bands.
         valid: Which of their pixels have data.
-        brightness: Of each cell's brightest pixel, in both images, on no particular scale.
+        brightness: Each cell's peak level, summed over both images, on no particular scale.
         positions: The pixels' rows and columns in the whole coarse image.
         fine: The fine bands as the coarse sensor sees them, with the chips one below the other.
         covered: Which nodes of `fine` see nothing but valid pixels.
@@ -101,7 +101,7 @@ class Cells:
 
     @classmethod
     def of(cls, chips: Sequence[Chip], displacement: Displacement) -> Cells:
-        """`displacement` is what the chips' geometry still lacks, to about a pixel."""
+        """Cuts chips into cells. `displacement` is what their geometry lacks, to about a pixel."""
         seen = [Spline.as_seen(chip.sharp, chip.geometry) for chip in chips]
         shapes = np.array([spline.coefficients.shape[1:] for spline in seen])
         tops = np.cumsum(shapes[:, 0]) - shapes[:, 0]
@@ -140,38 +140,38 @@ class Cells:
 
     @cached_property
     def centres(self) -> np.ndarray:
-        """(2, cell)."""
+        """The cells' centres in the coarse image, as (2, cell)."""
         return np.asarray(self.positions.mean(axis=1))
 
     def thinned(self, count: int) -> Cells:
-        """At most `count` of the cells, drawn evenly."""
+        """Keeps at most `count` of the cells, drawn at random with a fixed seed."""
         if self.count <= count:
             return self
         return self.only(np.sort(np.random.default_rng(0).choice(self.count, count, replace=False)))
 
     def strongest(self, count: int, displacement: Displacement) -> Cells:
-        """The `count` cells with most contrast in both images."""
+        """Keeps the `count` cells with most contrast in both images."""
         coarse, fine = (_dot(x, x).sum(axis=0) for x in self.details(self.places(displacement)))
         return self.only(np.sort(np.argsort(-coarse.astype(float) * fine)[:count]))
 
     def brightness_at(self, likeness: np.ndarray, share: float) -> float:
-        """That quantile of the brightness of the cells that match, and so not of open water."""
+        """Gives a quantile of the brightness, weighted by `likeness` so that water has no say."""
         order = np.argsort(self.brightness)
         votes = np.cumsum(np.square(likeness[order], dtype=float))
         return float(self.brightness[order[np.searchsorted(votes, share * votes[-1])]])
 
     def darker(self, likeness: np.ndarray, share: float) -> np.ndarray:
-        """Which cells are no brighter than `brightness_at`."""
+        """Marks the cells that are no brighter than `brightness_at`."""
         return self.brightness <= self.brightness_at(likeness, share)
 
     def only(self, keep: np.ndarray) -> Cells:
-        """The cells that `keep` lists or marks."""
+        """Keeps the cells that `keep` lists or marks."""
         names = ("coarse", "valid", "brightness", "positions", "corners", "spans")
         kept: dict[str, Any] = {name: getattr(self, name)[..., keep].copy() for name in names}
         return replace(self, **kept)
 
     def mixed(self, coarse: np.ndarray | None = None, fine: np.ndarray | None = None) -> Cells:
-        """With either image's bands replaced by mixes of them, given as (mix, band)."""
+        """Replaces either image's bands by mixes of them, given as (mix, band)."""
         cells = self if coarse is None else replace(self, coarse=mix_bands(coarse, self.coarse))
         if fine is None:
             return cells
@@ -179,13 +179,13 @@ class Cells:
         return replace(cells, fine=replace(self.fine, coefficients=nodes))
 
     def places(self, displacement: Displacement) -> np.ndarray:
-        """Where each pixel lies in `fine`, if it is so displaced. Offsets are not included."""
+        """Gives each pixel's position in `fine` under a displacement, without offsets."""
         return np.asarray(
             self.positions - self.corners + self.spans[0] + displacement.at(*self.positions)
         )
 
     def _nodes(self, places: np.ndarray) -> np.ndarray:
-        """The flat index of the nearest node. A chip's outermost nodes are never covered."""
+        """Gives the flat index of the nearest node. A chip's outermost nodes are never covered."""
         row, col = np.rint(np.clip(places, *self.spans) / self.fine.spacing).astype(np.intp)
         return np.asarray(row * self.covered.shape[1] + col)
 
@@ -194,24 +194,24 @@ class Cells:
         return np.asarray(usable & (usable.sum(axis=0) >= _MIN_PIXELS), np.float32)
 
     def match(self, displacement: Displacement) -> Match:
-        """Of the two images' means, around `displacement`; on a few of the cells."""
+        """Matches the two images' mean bands around `displacement`, on a few of the cells."""
         few = self.thinned(FEW)
         return few.mixed(*few.plain_mixes()).matches(few.places(displacement))[0]
 
     def details(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The coarse bands and the fine ones at `places`, less each cell's level."""
+        """Gives the coarse bands and the fine ones at `places`, less each cell's level."""
         usable = self._usable(places)
         return _centred(self.coarse, usable), _centred(self.fine.at(*places), usable)
 
     def plain_mixes(self) -> tuple[np.ndarray, np.ndarray]:
-        """The mean of each image's bands, scaled alike; for when the alignment is not yet known."""
+        """Gives mixes that average each image's bands, for when the alignment is not yet known."""
         coarse = _inverse_spread(self.coarse[:, self.valid])
         fine = _inverse_spread(self.fine.coefficients[:, ::3, ::3][:, self.covered[::3, ::3]])
         return coarse[None], fine[None]
 
     def best_mixes(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The mixes of the coarse bands and of the fine ones that are most alike at `places`: their
-        first canonical pair, in which every cell counts about the same."""
+        """Finds the mixes of the coarse bands and of the fine ones that are most alike at `places`:
+        their first canonical pair, in which every cell counts about the same."""
         coarse, fine = self.details(places)
         both = np.concatenate([coarse, fine])
         sizes = np.abs(both).mean(axis=(1, 2))
@@ -228,7 +228,7 @@ class Cells:
         return weights[None, :count], weights[None, count:]
 
     def linearised(self, places: np.ndarray) -> Linearised:
-        """The fit of the first coarse band to the first fine one."""
+        """Fits the first coarse band to the first fine one, in each cell."""
         usable = self._usable(places)
         coarse = _centred(self.coarse[0], usable)
         seen = _centred(self.fine.with_slopes(*places)[:, 0], usable)
@@ -243,7 +243,7 @@ class Cells:
         )
 
     def evidence(self, places: np.ndarray, leniency: float = 0.0) -> Evidence:
-        """Of the first band of each image.
+        """Gives what the first band of each image says of a further displacement.
 
         A cell's noise is taken to be its misfit, plus `leniency` times its energy. Without any,
         the cells that already fit drown those that still have far to go.
@@ -261,8 +261,8 @@ class Cells:
         )
 
     def matches(self, places: np.ndarray) -> list[Match]:
-        """For each coarse band, the whole-pixel offset from `places` at which it is most like the
-        first fine band."""
+        """Finds, for each coarse band, the whole-pixel offset from `places` at which it is most
+        like the first fine band."""
         usable = self._usable(places)
         fine = self.fine.coefficients[0]
         coarse = _centred(self.coarse, usable)
@@ -278,7 +278,7 @@ class Cells:
 
 
 def _best(table: np.ndarray, usable: np.ndarray, offsets: np.ndarray) -> Match:
-    """`table` has the squared correlation for each offset and cell."""
+    """Picks the best offset from a `table` of squared correlations, (offset, cell)."""
     likeness = table[:, usable]
     if likeness.shape[1] < 2:
         return Match(np.zeros(2), np.zeros(len(usable)), 0, 0)
@@ -292,7 +292,7 @@ def _best(table: np.ndarray, usable: np.ndarray, offsets: np.ndarray) -> Match:
 
 
 def _covered(chip: Chip, seen: Spline) -> np.ndarray:
-    """The nodes whose coarse pixel lies wholly on valid fine ones."""
+    """Marks the nodes whose coarse pixel lies wholly on valid fine ones."""
     geometry = chip.geometry
     rows, cols = (
         origin + (positions + 0.5) * step
@@ -309,7 +309,7 @@ def _covered(chip: Chip, seen: Spline) -> np.ndarray:
 
 
 def _brightness(bands: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """Each band counts in units of its usual range, so a cloud stands out from green fields."""
+    """Gives each cell's peak brightness, with each band in units of its usual range."""
     if not valid.size:
         return np.zeros(0)
     pixels = bands[:, valid.argmax(axis=0), np.arange(valid.shape[1])][
@@ -323,7 +323,7 @@ def _brightness(bands: np.ndarray, valid: np.ndarray) -> np.ndarray:
 
 
 def _cut(image: np.ndarray, mode: str = "constant") -> np.ndarray:
-    """(..., row, column) as (..., pixel of a cell, cell). The last cells are padded."""
+    """Reshapes (..., row, column) to (..., pixel of a cell, cell), padding the last cells."""
     *bands, height, width = image.shape
     padding = [(0, 0)] * len(bands) + [(0, -height % SIDE), (0, -width % SIDE)]
     padded = np.pad(image, padding, mode)  # type: ignore[call-overload]
@@ -332,7 +332,7 @@ def _cut(image: np.ndarray, mode: str = "constant") -> np.ndarray:
 
 
 def _centred(values: np.ndarray, usable: np.ndarray) -> np.ndarray:
-    """Less each cell's mean, and 0 where not `usable`."""
+    """Subtracts each cell's mean, and gives 0 where a pixel is not `usable`."""
     # Without its level first, a flat cell leaves no rounding noise that could pass for features.
     first = np.take_along_axis(
         values, usable.argmax(axis=0).reshape([1] * (values.ndim - 1) + [-1]), -2
@@ -344,7 +344,7 @@ def _centred(values: np.ndarray, usable: np.ndarray) -> np.ndarray:
 
 
 def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The sum of products over each cell's pixels."""
+    """Gives the sum of products over each cell's pixels."""
     return np.asarray(np.einsum("...pc,...pc->...c", first, second))
 
 

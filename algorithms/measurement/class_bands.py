@@ -16,7 +16,7 @@ _JUMP = 2  # the mean step between unequal neighbours; an image of few levels go
 
 
 def find_class_bands(images: Sequence[Image]) -> np.ndarray:
-    """For each band of a sample, whether it holds patches of a few whole numbers, as no image does.
+    """Marks the bands of a sample that hold patches of a few whole numbers, as no image does.
 
     A dark or flat scene in 8 bits has such patches too, but it passes through each level in turn.
     With more bits, a sensor's noise breaks them up.

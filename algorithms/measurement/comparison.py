@@ -1,4 +1,4 @@
-"""Where the two images of a pair show different things, pixel by pixel.
+"""Finding where the two images of a pair show different things, pixel by pixel.
 
 The fine image is reduced to the coarse grid, and compared with what its spectral response makes of
 the coarse one. A smooth ratio between the two is a difference in lighting, which can be undone.
@@ -25,7 +25,7 @@ REACH = 10  # coarse pixels that a comparison depends on, to each side
 _ROUNDS = 6
 _SETTLED = 0.01  # of the sample; when less changes sides in a round, the fit is final
 _SETTLED_LIGHT = 0.002
-_LEAST_AGREEING = 0.3  # of the sample; with less, it is the fit that is in doubt
+_LEAST_AGREEING = 0.3  # of the sample; fewer inliers put the fit itself in doubt
 _USUAL_TEXTURE = (0.25, 0.75)  # quantiles
 _DETAIL_SIGMA = 1.0  # coarse pixels
 _LIGHT_SIGMA = 2.0  # coarse pixels
@@ -35,7 +35,7 @@ _HARMLESS = 0.01  # of a pixel's level; no two sensors are calibrated more close
 # The median squared difference in detail, over the contrast, that halves a band's weight.
 _INEXACT = 0.08
 _INEXACT_OVER_BEST = 30  # noise alone sets the bands of one sensor less far apart
-_FULL_SLOPE = 0.8  # errors in the light's own estimate lower the slope this far
+_FULL_SLOPE = 0.8  # noise in the estimated light lowers a true slope of 1 to this
 _FAINT_LIGHT = 0.015  # a deviation of the light; less does no harm, and may be the ground's colours
 _NEGLIGIBLE = 0.05  # a disagreement that is no reason to hold back any detail
 _SHARPENINGS = 4
@@ -50,8 +50,8 @@ class Comparison:
 
     Attributes:
         light: How much brighter the fine image is lit.
-        doubtful: Where the images differ by more than is usual. Such ground enters no fit.
-        disagreement: From 0 to 1. It passes a half where they also differ by more than the
+        doubtful: Where the images differ by more than is usual. These are no inliers.
+        disagreement: A score of 0 to 1. It passes a half where they differ by more than the
             ground's own contrast, so that the fine image's detail would do more harm than good.
     """
 
@@ -88,15 +88,15 @@ class Agreement:
     """How closely a pair's images usually agree. The arrays have a value for each fine band.
 
     Attributes:
-        response: Fitted to the ground on which they do.
+        response: The spectral response, fitted to the inliers.
         power: The band's mean square, in the coarse image's units.
         floor: The variance of the difference over flat ground.
         growth: What it gains for each unit of local contrast.
-        exactness: From 1 for a band that the coarse ones reproduce, to 0 for one that they only
+        exactness: 1 for a band that the coarse ones reproduce, and 0 for one that they only
             resemble. It is the band's weight.
         light_share: How far a smooth ratio between the images also scales their detail, from 0
             to 1. It is near 0 where the ratio comes from the ground's colours instead.
-        light_variance: Of the light, over the scene.
+        light_variance: The variance of the light over the scene.
     """
 
     response: Response
@@ -109,7 +109,7 @@ class Agreement:
 
     @classmethod
     def fit(cls, chips: Sequence[Chip], known: np.ndarray | None = None) -> Agreement:
-        """Fits, leaves out the doubtful ground, and fits again until little changes.
+        """Fits, leaves out the doubtful pixels, and fits again until little changes.
 
         Args:
             chips: A sample of the pair, best without its strongest disagreements.
@@ -168,7 +168,7 @@ class Agreement:
         return cls(response, power, floor, growth, exactness, share, float(light.var()))
 
     def compare(self, chip: Chip) -> Comparison:
-        """On the chip's coarse grid. Nothing is doubtful where either image has a gap."""
+        """Compares a chip's images on its coarse grid. A gap in either is never doubtful."""
         levels = _Levels.of(chip, self.response)
         usual = per_band(self.floor) + per_band(self.growth) * levels.contrast
         usual += np.square(_HARMLESS * levels.expected)
@@ -195,8 +195,8 @@ class Agreement:
         return self.compare(chip).disagreement
 
     def reconciled(self, chip: Chip) -> tuple[Chip, np.ndarray]:
-        """The chip with its fine image lit as the coarse one is, and replaced by that one's copy
-        wherever they disagree; and the doubtful ground."""
+        """Relights the chip's fine image as the coarse one is lit, and replaces it by the coarse
+        one's prediction where they disagree. The doubtful pixels are given too."""
         found, enlarge = self.compare(chip), chip.resampler.cubic
         offset = per_band(self.response.offset)
         fine = (chip.sharp - offset) / enlarge(found.light) + offset
@@ -211,12 +211,12 @@ class Agreement:
         return replace(chip, fine=Image(fine, chip.fine.valid)), found.doubtful
 
     def share(self, chips: Sequence[Chip]) -> float:
-        """How much of their ground has a disagreement of over a half."""
+        """Gives the share of the chips' pixels whose disagreement is over a half."""
         count = sum(np.count_nonzero(self.disagreement(chip) > 0.5) for chip in chips)
         return float(count / max(trusted_count(chips), 1))
 
     def _ratio(self, difference: np.ndarray, tolerance: np.ndarray) -> np.ndarray:
-        """The squared difference over the tolerance, averaged over the bands that are compared."""
+        """Averages the squared difference over the tolerance, across the compared bands."""
         ratios = np.square(difference) / (tolerance + np.float32(1e-30))
         weights = self.exactness / (self.exactness.sum() + 1e-30)
         return mix_bands(weights[None], np.minimum(ratios, _HIGHEST_RATIO))[0]
@@ -234,14 +234,14 @@ def _response(
 
 
 def _shared_texture(chip: Chip) -> np.ndarray:
-    """The strength of the detail that both images have. A cloud in one does not raise it."""
+    """Gives the strength of the detail that both images have, which a cloud in one cannot raise."""
     details = (np.square(high_pass(image, _DETAIL_SIGMA)).mean(axis=0) for image in chip.level())
     strengths = [np.sqrt(np.abs(smooth(energy, _DETAIL_SIGMA))) for energy in details]
     return np.asarray(np.minimum(*(one / (np.median(one) + 1e-30) for one in strengths)))
 
 
 def _alike_in_texture(chips: Sequence[Chip]) -> list[np.ndarray]:
-    """Without the ground on which one image is unusually rough or flat beside the other.
+    """Marks the pixels at which neither image is unusually rough or flat beside the other.
 
     That needs no response, which a bright cloud would decide.
     """
@@ -260,7 +260,7 @@ def _alike_in_texture(chips: Sequence[Chip]) -> list[np.ndarray]:
 
 
 def _best_matching(chips: Sequence[Chip], known: np.ndarray | None) -> list[np.ndarray]:
-    """The half of the sample whose detail correlates best, which no wrong gain can change."""
+    """Marks the half of the sample whose detail correlates best, whatever the gain."""
     trusted = [chip.trusted for chip in chips]
     response = _response(chips, _alike_in_texture(chips), known)
     correlations = []
@@ -277,7 +277,7 @@ def _best_matching(chips: Sequence[Chip], known: np.ndarray | None) -> list[np.n
 
 
 def _exactness(mismatch: np.ndarray, covered: np.ndarray) -> np.ndarray:
-    """A band counts less if its detail matches poorly, or far worse than the best band's."""
+    """Weighs each band down if its detail matches poorly, or far worse than the best band's."""
     limit = min(_INEXACT, _INEXACT_OVER_BEST * mismatch[covered].min(initial=np.inf)) + 1e-9
     return np.asarray(covered / (1 + np.minimum(mismatch / limit, 1e3) ** 4))
 
@@ -285,7 +285,7 @@ def _exactness(mismatch: np.ndarray, covered: np.ndarray) -> np.ndarray:
 def _excess_light(
     levels: _Levels, weight: np.ndarray, power: np.ndarray, exactness: np.ndarray
 ) -> np.ndarray:
-    """The local slope of what was seen on what was expected, less 1. All bands share it."""
+    """Gives the local slope of what was seen on what was expected, less 1. All bands share it."""
     weighted = levels.expected * per_band(exactness / power / (exactness.sum() + 1e-30)) * weight
     shared = smooth((weighted * (levels.seen - levels.expected)).sum(axis=0), _LIGHT_SIGMA)
     energy = smooth((weighted * levels.expected).sum(axis=0), _LIGHT_SIGMA) + _LIGHT_PRIOR
@@ -295,14 +295,14 @@ def _excess_light(
 def _light_share(
     differences: np.ndarray, predicted: np.ndarray, exactness: np.ndarray, excess: np.ndarray
 ) -> float:
-    """The slope of the differences in detail on those that the `excess` light predicts."""
+    """Gives the slope of the differences in detail on those that the `excess` light predicts."""
     slopes = (differences * predicted).sum(axis=1) / (np.square(predicted).sum(axis=1) + 1e-300)
     slope = np.clip(slopes @ exactness / max(exactness.sum(), 1) / _FULL_SLOPE, 0, 1)
     return float(slope * excess.var() ** 2 / (excess.var() ** 2 + _FAINT_LIGHT**4))
 
 
 def _weighted_quantile(values: np.ndarray, weights: np.ndarray, share: float = 0.5) -> np.ndarray:
-    """Of each row."""
+    """Gives the weighted quantile of each row."""
     order = np.argsort(values, axis=1)
     totals = np.cumsum(np.take_along_axis(weights, order, 1), axis=1)
     middle = (totals >= share * totals[:, -1:]).argmax(axis=1)

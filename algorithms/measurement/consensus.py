@@ -23,7 +23,7 @@ _WINDOW = 1.2  # sigma, coarse pixels
 _DARK_SHARE = 0.25  # of the sample, which votes in full
 _BRIGHT_WEIGHT = 0.2
 _AGREEING = 0.2  # the largest local misfit that counts as agreement
-_MIN_AGREEING = 0.1  # of the sample; with less, the match itself is in doubt
+_MIN_AGREEING = 0.1  # of the sample; fewer inliers put the match itself in doubt
 _TOLERANCE = 0.05  # coarse pixels; a smaller error in the shift marks nothing
 _MARGIN = 2  # coarse pixels
 _MIN_SHARE = 0.15  # of an image's energy; less does little harm
@@ -61,18 +61,18 @@ def _energy(detail: np.ndarray) -> np.ndarray:
 
 
 def sample_of(chips: Sequence[Chip], progress: Progress, *, searched: bool = False) -> Sample:
-    """The chips, with their inliers."""
+    """Makes a sample of the chips, finding their inliers."""
     return Sample(chips, without_disagreements(chips, progress), searched)
 
 
 def without_disagreements(chips: Sequence[Chip], progress: Progress) -> list[Chip]:
-    """The chips, with `disagreements` as gaps."""
+    """Turns the chips' `disagreements` into gaps, which leaves their inliers."""
     kept = (chip.with_gaps(marks) for chip, marks in zip(chips, disagreements(chips, progress)))
     return [chip for chip in kept if chip.trusted.any()]
 
 
 def disagreements(chips: Sequence[Chip], progress: Progress) -> list[np.ndarray]:
-    """For each chip, the coarse pixels on those features; none if they are too few to matter.
+    """Marks each chip's coarse pixels on strong features that differ, unless they are too few.
 
     The chips must be lined up to under a pixel.
     """
@@ -111,14 +111,14 @@ def _among(images: Sequence[np.ndarray], masks: Sequence[np.ndarray]) -> np.ndar
 def _relative_energies(
     images: Sequence[np.ndarray], agreeing: Sequence[np.ndarray]
 ) -> list[np.ndarray]:
-    """The local energy of their detail, over what is usual for the agreeing ground."""
+    """Gives the local energy of the images' detail, over what is usual for the inliers."""
     energies = [_energy(detail) for detail in _standardised([detail_of(x) for x in images])]
     usual = max(float(np.quantile(_among(energies, agreeing), 0.75)), 1e-6)
     return [energy / usual for energy in energies]
 
 
 def _local_misfits(fit: Misfit, point: np.ndarray) -> list[np.ndarray]:
-    """One less the local correlation of the fine image with its estimate from the coarse one."""
+    """Gives 1 less the local correlation of the fine image with its fit from the coarse one."""
     reduced = fit.reduce(point)
     weights = (fit.basis @ fit.gather(reduced)[0]) @ fit.mixes
     misfits = []

@@ -37,7 +37,7 @@ _REDUCING_SIGMA = 0.3
 
 
 def enlargement_blur(samples: Sequence[Chip], progress: Progress) -> float | None:
-    """How much blurrier the coarse image is than a fine one on the same grid, in pixels.
+    """Measures how much blurrier the coarse image is than a fine one on its grid, in pixels.
 
     It is measured on a reduced copy, where the blocks of a nearest-neighbour enlargement are gone.
     None if the images do not match there.
@@ -57,7 +57,7 @@ def enlargement_blur(samples: Sequence[Chip], progress: Progress) -> float | Non
 
 
 def enlargement_factor(pair: Pair, samples: Sequence[Chip], sigma: float) -> int:
-    """How many times the coarse image was enlarged: by its repeated pixels, or else by its blur."""
+    """Tells how many times the coarse image was enlarged, by its repeats or else by its blur."""
     changes = np.median([np.diff(chip.coarse.data).any(axis=0).mean() for chip in samples])
     by_blur = sigma / _USUAL_SIGMA
     by_repeats = 1 / max(float(changes), 1e-3)
@@ -66,7 +66,7 @@ def enlargement_factor(pair: Pair, samples: Sequence[Chip], sigma: float) -> int
 
 
 def shrunk(pair: Pair, factor: int) -> Pair:
-    """The pair with coarse pixels `factor` times as large."""
+    """Reduces the coarse image of a pair to pixels `factor` times as large."""
     height, width = (max(1, round(side / factor)) for side in pair.coarse.shape)
     shrinking = Geometry((factor, factor), sigma=_SHRINKING_SIGMA)
     step = (pair.geometry.step[0] * factor, pair.geometry.step[1] * factor)
@@ -78,7 +78,7 @@ def shrunk(pair: Pair, factor: int) -> Pair:
 
 
 def reduction(source: Source, steps: tuple[float, float]) -> Reduced:
-    """An enlarged image on a grid that it can fill. `steps` (row, column) are its true pixel's."""
+    """Reduces an enlarged image to a grid that it can fill. `steps` are its true pixel's size."""
     height, width = (
         max(round(side / min(_SLACK * step, MAX_RATIO - 1)), _MIN_SIDE)
         for side, step in zip(source.shape, steps)

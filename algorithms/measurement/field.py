@@ -1,7 +1,7 @@
 """Fitting a smooth displacement field to the cells' evidence.
 
 The field is a thin-plate spline on a grid of nodes, found by Gauss-Newton steps as in the
-Lucas-Kanade method. Its stiffness is the one that best predicts ground that was held out. Where the
+Lucas-Kanade method. Its stiffness is the one that best predicts held-out cells. Where the
 cells say nothing, as on water, stiffness carries the field over from around, but never beyond the
 range that was measured.
 """
@@ -38,11 +38,11 @@ _CLOUD = 4.0
 
 @dataclass(frozen=True)
 class FieldFit:
-    """A field, and what speaks for it.
+    """A fitted field of displacement, and the evidence for it.
 
     Attributes:
-        displacement: Its shift is the field's mean where there is evidence.
-        gain: The mean log of the misfit on held-out ground without the field, over that with it.
+        displacement: The field, with its mean where there is evidence as the shift.
+        gain: The mean log of the misfit on held-out cells without the field, over that with it.
         pixels: How many coarse pixels that was measured on.
         size: The field's root mean square where there is evidence, in coarse pixels.
     """
@@ -66,7 +66,7 @@ class _Sums:
         return np.asarray(np.trace(self.information, axis1=1, axis2=2) / 2 + 1e-9)
 
     def misfit_after(self, step: np.ndarray) -> np.ndarray:
-        """At each node, after a step there."""
+        """Gives the misfit at each node after a `step` there."""
         curved = np.einsum("ni,nij,nj->n", step, self.information, step)
         return np.asarray(self.misfit + curved - 2 * (self.pull * step).sum(axis=1))
 
@@ -97,11 +97,11 @@ class _Grid:
 
     @property
     def top_rung(self) -> int:
-        """Its smoothing length is half the area's, which leaves little but a constant."""
+        """The stiffest rung. It smooths over half the area, which leaves little but a constant."""
         return math.ceil(math.log(max(self.shape) / 2 / _SHORTEST, _LENGTH_STEP))
 
     def values_of(self, displacement: Displacement) -> np.ndarray:
-        """(node, 2). A field is continued in straight lines past its own area."""
+        """Samples a displacement as (node, 2), continuing it in straight lines past the area."""
         rows, cols = (
             start + self.spacing * np.arange(1, count - 1)
             for start, count in zip(self.origin, self.shape)
@@ -115,7 +115,7 @@ class _Grid:
         return Displacement(field=Spline(coefficients, self.origin, self.spacing))
 
     def bounded(self, values: np.ndarray, strength: np.ndarray) -> np.ndarray:
-        """The values, kept within their range on the nodes that have evidence.
+        """Keeps the values within their range on the nodes that have evidence.
 
         A thin plate runs on in a straight line, and far out at sea reaches any size. The nodes past
         the area's edge still continue it.
@@ -127,7 +127,7 @@ class _Grid:
         return np.asarray(values + np.pad(cut, ((1, 1), (1, 1), (0, 0)), "edge").reshape(-1, 2))
 
     def summed(self, cells: Cells, evidence: Evidence, weights: np.ndarray) -> _Sums:
-        """Each cell goes to its nearest node."""
+        """Adds each cell's weighted evidence to its nearest node."""
         nearest = np.rint((cells.centres.T - self.origin) / self.spacing).astype(int)
         nodes = np.ravel_multi_index(tuple(nearest.T), self.shape, mode="clip")
         columns = np.column_stack(
@@ -149,7 +149,7 @@ class _Grid:
 
     @cached_property
     def _bending_bands(self) -> np.ndarray:
-        """For both components, interleaved, in LAPACK's lower banded form."""
+        """The bending matrix for both components, interleaved, in LAPACK's lower banded form."""
         lower = sparse.tril(self._bending)
         bands = np.zeros((4 * self.shape[1] + 1, 2 * self.size), order="F")
         for component in (0, 1):
@@ -157,7 +157,7 @@ class _Grid:
         return bands
 
     def step(self, values: np.ndarray, sums: _Sums, rung: int) -> np.ndarray:
-        """What to add to `values` to minimise misfit plus bending, at a rung of stiffness."""
+        """Gives the step that minimises misfit plus bending, at a rung of stiffness."""
         stiffness = sums.strength.mean() * (_SHORTEST * _LENGTH_STEP**rung) ** 4
         bands = stiffness * self._bending_bands
         bands[0] += sums.information[:, [0, 1], [0, 1]].ravel() + 1e-9 * (1 + stiffness)
@@ -168,7 +168,7 @@ class _Grid:
 
 
 def fit_shift(cells: Cells, start: Displacement, progress: Progress) -> Displacement:
-    """`start`, with the shift that suits the first band of each image best."""
+    """Refines the shift of `start` to suit the first band of each image."""
     for number in range(_STEPS):
         progress.check()
         evidence = cells.evidence(cells.places(start), _LENIENCY / 3**number)
@@ -184,7 +184,7 @@ def fit_shift(cells: Cells, start: Displacement, progress: Progress) -> Displace
 def fit_field(
     cells: Cells, start: Displacement, area: Window, nodes: int, progress: Progress
 ) -> FieldFit:
-    """The field that suits the first band of each image best.
+    """Fits the field that suits the first band of each image best.
 
     Args:
         cells: The evidence.
@@ -216,7 +216,7 @@ def fit_field(
 def _validated(
     grid: _Grid, values: np.ndarray, cells: Cells, evidence: Evidence, rung: int
 ) -> tuple[int, float, float]:
-    """The best stiffness, going uphill from `rung`; and its `gain` and `pixels`, as in `FieldFit`.
+    """Climbs from `rung` to the best stiffness, and adds `gain` and `pixels` as in `FieldFit`.
 
     There are four folds: every other row of cells, the rest, and the same for columns. Only the
     darker half of the ground judges, so that a field is not made to follow clouds.

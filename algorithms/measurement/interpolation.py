@@ -43,7 +43,7 @@ def _keys(x: np.ndarray) -> np.ndarray:
     return np.where(x < 1, near, (((2.5 - 0.5 * x) * x - 4) * x + 2) * (x < 2))
 
 
-# As GDAL defines them, by distance in large pixels.
+# GDAL's kernels, as functions of the distance in large pixels.
 _KERNELS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "nearest neighbour": lambda x: (x < 0.5).astype(float),
     "bilinear": lambda x: np.maximum(1 - x, 0),
@@ -64,25 +64,25 @@ class Interpolation:
 
     @property
     def geometry(self) -> Geometry:
-        """Of the large pixels on the small ones."""
+        """The place of the large pixels on the small ones."""
         return Geometry((self.factor, self.factor), (-self.cut[0], -self.cut[1]))
 
 
 def _matrix(factor: int, kernel: str, cut: int, small: np.ndarray, large: np.ndarray) -> np.ndarray:
-    """E, for these indices of small and large pixels."""
+    """Builds the enlargement E, for these indices of small and large pixels."""
     weights = _KERNELS[kernel](np.abs((small[:, None] + cut + 0.5) / factor - 0.5 - large))
     return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
 
 @cache
 def _complement(factor: int, kernel: str, cut: int, length: int) -> np.ndarray:
-    """An orthonormal basis of what no enlarged row of `length` pixels contains."""
+    """Gives an orthonormal basis of what no enlarged row of `length` pixels contains."""
     matrix = _matrix(factor, kernel, cut, np.arange(length), np.arange(-4, length // factor + 5))
     return np.asarray(linalg.null_space(matrix.T))
 
 
 def find_interpolations(source: Source, progress: Progress) -> list[Interpolation | None]:
-    """For each band, how it was enlarged, or None if its pixels are its own."""
+    """Finds how each band was enlarged, or None where its pixels are its own."""
     found: list[Interpolation | None] = [None] * source.band_count
     starts = [min(_BORDER, side // 6) for side in source.shape]
     length = min(_LENGTH, *(side - 2 * start for side, start in zip(source.shape, starts)))
@@ -111,7 +111,7 @@ def find_interpolations(source: Source, progress: Progress) -> list[Interpolatio
 
 
 def _has_bilinear_edge(source: Source) -> np.ndarray:
-    """Whether each band's rows begin as doubled bilinear ones do, up to rounding."""
+    """Tells whether each band's rows begin as doubled bilinear ones do, up to rounding."""
     image = source.read(Window(0, 0, min(source.shape[0], 1024), _EDGE))
     rows = image.data[:, image.valid.all(axis=1)].astype(float)
     small, large = np.arange(_EDGE), np.arange(_EDGE // 2 + 2)
@@ -123,7 +123,7 @@ def _has_bilinear_edge(source: Source) -> np.ndarray:
 
 
 def _grams(source: Source, starts: list[int], length: int, progress: Progress) -> np.ndarray:
-    """(axis, band, length, length): the products of whole columns, and of whole rows."""
+    """Sums the products of whole columns, and of whole rows, as (axis, band, length, length)."""
     grams = np.zeros((2, source.band_count, length, length))
     down, across = ((side - 2 * s - length) // _PERIOD + 1 for side, s in zip(source.shape, starts))
     images = (

@@ -20,7 +20,7 @@ from ..core.resample import high_pass, smooth
 
 # Lengths are in coarse pixels, and frequencies in cycles a pixel.
 _DETAIL = 1.5
-_WINDOW = 6.0  # in which the phase is measured
+_WINDOW = 6.0  # the Gaussian in which the phase is measured
 _SPECTRUM_SIDE = 256
 _SLOWEST = 0.04  # slower waves are a field of displacement, which is measured elsewhere
 _MIN_SIDE = 24
@@ -31,7 +31,7 @@ _PASSES = 2
 # The wave's height as the misfit shows it, where 1 is nearest neighbour's. The aliasing of other
 # kernels has the same frequencies.
 _HEIGHTS = (0.4, 0.7)  # between these, from none of the wave to all of it is undone
-# Of the misfit. A sawtooth explains 4 to 26% in training pairs that have one, and adds to the rest.
+# A sawtooth explains 4 to 26% of the misfit in training pairs that have one, and none in the rest.
 _MIN_EXPLAINED = 0.03
 _SIGN_MARGIN = 1.5  # a wave that fits about as well backwards is no sawtooth
 
@@ -53,11 +53,11 @@ class _Excess:
         return cls(values, slopes, erode(chip.trusted, 1) / (energy + np.float32(floor)))
 
     def evidence(self, axis: int) -> np.ndarray:
-        """The weighted displacement along an axis that each pixel suggests."""
+        """Gives the weighted displacement along an axis that each pixel suggests."""
         return np.asarray(self.weights * self.values * self.slopes[axis])
 
     def sawtooth(self, axis: int, frequency: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The wave that fits around each pixel, and its height."""
+        """Fits the wave around each pixel, and gives it with its height."""
         rows, cols = (
             np.exp(2j * np.pi * number * np.arange(side)).astype(np.complex64)
             for number, side in zip(frequency, self.values.shape)
@@ -71,7 +71,7 @@ class _Excess:
         return wave, np.float32(2 * np.pi) * np.hypot(sine, cosine) / (power + np.float32(1e-30))
 
     def moments(self, axis: int, frequency: np.ndarray) -> np.ndarray:
-        """The weighted products of the wave times each slope and, in the last place, the misfit."""
+        """Gives the weighted Gram matrix of the wave times each slope and, last, the misfit."""
         terms = np.stack([*self.sawtooth(axis, frequency)[0] * self.slopes, self.values])
         terms = terms.reshape(3, -1).astype(float)
         return np.asarray(terms * self.weights.ravel() @ terms.T)
@@ -103,7 +103,7 @@ class Lattice:
 
     @classmethod
     def fit(cls, chips: Sequence[Chip]) -> Lattice | None:
-        """From a sample of a pair; None if it shows no such wave."""
+        """Finds the grid in a sample of a pair, or None if it shows no sawtooth."""
         chips = [chip for chip in chips if min(chip.coarse.shape) >= _MIN_SIDE][:_CHIPS]
         if not chips:
             return None
@@ -117,7 +117,7 @@ class Lattice:
         return cls(mix, floor, waves) if waves else None
 
     def __call__(self, chip: Chip) -> Chip:
-        """With each coarse pixel carried along the band's slope to its own centre."""
+        """Carries each coarse pixel along its band's slope to the pixel's own centre."""
         if min(chip.coarse.shape) < 2:
             return chip
         misfit = _Excess.of(chip, self.mix, self.floor)
@@ -134,7 +134,7 @@ class Lattice:
 
 
 def _wave(misfits: Sequence[_Excess], axis: int) -> Wave | None:
-    """The strongest in the evidence, if a sawtooth of its frequency explains enough."""
+    """Finds the strongest wave in the evidence, if a sawtooth of its frequency explains enough."""
     shape = (_SPECTRUM_SIDE, _SPECTRUM_SIDE)
     power = np.sum([np.abs(fft.rfft2(one.evidence(axis), shape)) ** 2 for one in misfits], axis=0)
     grid = np.stack(np.meshgrid(fft.fftfreq(shape[0]), fft.rfftfreq(shape[1]), indexing="ij"))

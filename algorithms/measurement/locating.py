@@ -28,7 +28,7 @@ _FIELD_LIKENESS = 0.4  # a field can bend unrelated images to 0.35
 # be this large (coarse pixels). It counts in full from twice as much.
 _MIN_GAIN = 0.1
 _MIN_SIZE = 0.02
-_CHANCE_GAIN = 50  # over the number of pixels that judged it, what aligned training crops gain
+_CHANCE_GAIN = 50  # aligned training crops gain this, divided by the pixels that judge
 
 _SOME_CELLS = 1600  # enough to tell whether there is a field
 _STRONG_SHARE = 0.05  # of the cells; so little land in open water is still matched
@@ -50,7 +50,7 @@ class _Candidate:
 
 
 def locate(pair: Pair, samples: Sequence[Chip], progress: Progress) -> Displacement | None:
-    """The pair's displacement, or None if the images match nowhere.
+    """Measures the pair's displacement, or gives None if the images match nowhere.
 
     Its shift is good to a few hundredths of a pixel, which `registration.register` improves on.
     """
@@ -83,7 +83,7 @@ def locate(pair: Pair, samples: Sequence[Chip], progress: Progress) -> Displacem
 
 
 def _start(chips: Sequence[Chip], displacement: Displacement) -> _Candidate | None:
-    """From all cells; or from those with most contrast, as open water drowns a little land."""
+    """Matches all cells, or else those with most contrast, as open water drowns a little land."""
     if not chips or not (cells := Cells.of(chips, displacement)).count:
         return None
     match = cells.match(displacement)
@@ -108,7 +108,7 @@ def _in_runs(cells: Cells) -> Cells:
 def _with_trial_field(
     cells: Cells, start: Displacement, pair: Pair, progress: Progress
 ) -> Displacement:
-    """A quick fit, with few nodes and some of the cells."""
+    """Fits a field quickly, with few nodes and some cells, and keeps it if it is supported."""
     some = _in_runs(cells.thinned(_SOME_CELLS))
     few = some.thinned(FEW)
     start = fit_shift(few.mixed(*few.best_mixes(few.places(start))), start, progress)
@@ -122,7 +122,7 @@ def _with_trial_field(
 def _with_surveyed_field(
     pair: Pair, start: Displacement, mixes: tuple[np.ndarray, np.ndarray], progress: Progress
 ) -> Displacement:
-    """The full fit, from chips all over the scene."""
+    """Fits the full field, from chips all over the scene."""
     chips = _chips(pair, _survey(pair), start, progress)
     few_bands = [replace(chip, coarse=in_few_bands(chip.coarse)) for chip in chips]
     if not few_bands or not (cells := Cells.of(few_bands, start)).count:
@@ -132,13 +132,13 @@ def _with_surveyed_field(
 
 
 def _support(fit: FieldFit) -> float:
-    """The share of a field that is used, from 0 to 1."""
+    """Gives the share of a field that is used, from 0 to 1."""
     least_gain = _MIN_GAIN + _CHANCE_GAIN / (fit.pixels + 1)
     return float(np.clip(min(fit.gain / least_gain, fit.size / _MIN_SIZE) - 1, 0, 1))
 
 
 def _survey(pair: Pair) -> list[Window]:
-    """Windows of the coarse image, evenly spread; all of the overlap, if that is small."""
+    """Spreads windows evenly over the coarse overlap, or tiles all of it if it is small."""
     area = pair.coarse_overlap
     values = pair.coarse.band_count + pair.fine.band_count * pair.geometry.ratio**2
     pixels = min(_SURVEY_PIXELS, _SURVEY_VALUES / values)
@@ -159,7 +159,7 @@ def _survey(pair: Pair) -> list[Window]:
 def _chips(
     pair: Pair, windows: Iterable[Window], displacement: Displacement, progress: Progress
 ) -> Iterator[Chip]:
-    """Each coarse window, with the part of the fine image that it truly shows."""
+    """Reads each coarse window, with the part of the fine image that it truly shows."""
     for window in windows:
         progress.check()
         corners = np.array(np.meshgrid(*((s.start, s.stop) for s in window.slices)), float)

@@ -57,9 +57,9 @@ class Measurement:
 
     Attributes:
         outcome: Unless it is MATCHED, there is no displacement.
-        displacement: Of the coarse image, from where its georeferencing places it.
-        blur: The coarse image's, relative to the fine one.
-        guide: For resampling the coarse image; None where a shift is all there is to correct.
+        displacement: How far the coarse image lies from where its georeferencing places it.
+        blur: The coarse image's blur, relative to the fine one.
+        guide: Helps to resample the coarse image; None where a shift is all there is to correct.
         enlargement: How many times the coarse image had been enlarged before it was given. All
             else refers to that image reduced again, by `enlargement.shrunk`.
     """
@@ -107,7 +107,7 @@ def measure_pair(
 
 
 def _samples(pair: Pair, progress: Progress) -> Iterator[Sequence[Chip]]:
-    """An even sample; then, in case that missed an island in open water, a searched one."""
+    """Yields an even sample, and then a searched one in case that missed an island at sea."""
     samples = pair.sample(progress)
     if trusted_count(samples) < MIN_PIXELS:
         raise TooFewPixelsError(trusted_count(samples))
@@ -119,7 +119,7 @@ def _samples(pair: Pair, progress: Progress) -> Iterator[Sequence[Chip]]:
 
 
 def _same_grid_blur(pair: Pair, samples: Sequence[Chip], progress: Progress) -> float:
-    """The blur that an enlargement to the fine grid left, or 0."""
+    """Gives the blur that an enlargement to the fine grid left, or 0."""
     if not pair.geometry.same_grid:
         return 0.0
     sigma = enlargement_blur(samples, progress)
@@ -178,7 +178,7 @@ def _measured(
 def _motion(
     pair: Pair, samples: Sequence[Chip], located: Displacement, progress: Progress
 ) -> float:
-    """How much of a displacement can be the motion of clouds or waves, in coarse pixels."""
+    """Tells how much of a displacement can be the motion of clouds or waves, in coarse pixels."""
     if located.largest < _BIAS:
         return 0.0
     return min(_LAG * fine_band_spread(samples, progress), _MAX_MOTION) / pair.geometry.ratio
@@ -229,7 +229,7 @@ def _resampled(
 def _at_coarse_positions(
     pair: Pair, found: Measurement, sample: Sample, progress: Progress
 ) -> list[Chip]:
-    """Chips on which to measure the blur. Moving the fine image adds none of its own."""
+    """Reads chips for measuring the blur. The fine image is moved, as that adds no blur."""
     displacement = found.displacement
     geometry = replace(pair.geometry, sigma=found.blur.sigma)
     moved = Pair(Moved(pair.fine, geometry, displacement), pair.coarse, geometry)
@@ -246,7 +246,7 @@ def _at_coarse_positions(
 
 
 def _without_edges(pair: Pair, found: Measurement, sample: Sample) -> Sample:
-    """Resampling guesses at the edges, and a method must not learn from guesses."""
+    """Takes the edges out of the inliers, as resampling only guesses there."""
     coarse = at_fine_positions(pair, found.displacement).coarse
     if not isinstance(coarse, Realigned):
         return sample
@@ -265,7 +265,7 @@ def _beyond_doubt(displacement: Displacement, doubt: float) -> Displacement:
 
 
 def _shifted(chips: Sequence[Chip], shift: Iterable[float], sigma: float) -> list[Chip]:
-    """`shift` is in coarse pixels."""
+    """Moves the chips' coarse images by `shift` coarse pixels, and sets their blur."""
     rows, cols = (value * step for value, step in zip(shift, chips[0].geometry.step))
     moved = (chip.adjusted((float(rows), float(cols)), sigma) for chip in chips)
     return [chip for chip in moved if chip.trusted.any()]

@@ -28,7 +28,7 @@ _CELLS = 50  # added to the count, so that a few cells of a small scene prove no
 
 
 def fine_band_spread(chips: Sequence[Chip], progress: Progress) -> float:
-    """How far the fine image's own bands lie apart, in its pixels; 0 if not measurably."""
+    """Measures how far the fine image's own bands lie apart, in its pixels; 0 if unclear."""
     if chips[0].fine.band_count == 1:
         return 0.0
     probes = []
@@ -46,7 +46,7 @@ def fine_band_spread(chips: Sequence[Chip], progress: Progress) -> float:
 
 
 def share_in_line(chips: Sequence[Chip], located: Displacement) -> float:
-    """Of the cells that match at all, the share that match far better as they lie than `located`.
+    """Gives the share of the matching cells that match far better unmoved than `located`.
 
     Under a real displacement there are next to none. Under clouds, they are the ground.
     """

@@ -36,14 +36,14 @@ _CHANCE = 0.06  # the share of a band's detail that the lag explains in a window
 
 @dataclass(frozen=True)
 class Parallax:
-    """`lags` maps a band to where it typically sees high things, relative to the PAN."""
+    """The bands' parallax. `lags` gives where each sees high things, relative to the PAN."""
 
     lags: dict[int, np.ndarray]
     reach: float = _MAX_LAG + 3 * (_WINDOW + _DETAIL + _LEVELLING)
 
     @classmethod
     def fit(cls, chips: Sequence[Chip]) -> Parallax | None:
-        """From the chips of a sample that show parallax; None if there are none."""
+        """Fits the lags to the chips that show parallax, or gives None if there are none."""
         found = [_correlations(chip) for chip in chips if min(chip.coarse.shape) >= _MIN_SIDE]
         showing = [near for near, chance in found if _gain_by_lag(near) > _CLEAR_GAIN + chance]
         if not showing:
@@ -54,7 +54,7 @@ class Parallax:
         return cls({band: _best_lag(pooled[band], pooled[-1]) for band in bands}) if bands else None
 
     def __call__(self, chip: Chip) -> Chip:
-        """What a band has of the PAN at its lag is exchanged for the PAN in place.
+        """Replaces what a band has of the PAN at its lag by the PAN in place.
 
         That holds at all scales. Leaving the broad ones would put a black halo beside a cloud.
         """
@@ -71,7 +71,7 @@ class Parallax:
 
 
 def _slope(band: np.ndarray, change: np.ndarray, pan: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """In a sliding window, that of the `band` on the `change`, beside the `pan` in place."""
+    """Regresses `band` on `change` in a sliding window, controlling for the `pan` in place."""
     tiny = np.float32(1e-20)
     # Every pixel gets an equal say, or a bright cloud would move the ground around it too.
     weights = valid / (smooth(change * change + pan * pan, _LEVELLING) + tiny)
@@ -88,8 +88,8 @@ def _slope(band: np.ndarray, change: np.ndarray, pan: np.ndarray, valid: np.ndar
 
 
 def _correlations(chip: Chip) -> tuple[np.ndarray, float]:
-    """(layer, row lag, column lag): of each band's detail, and last the PAN's, with the PAN's; and
-    the square that chance can reach, which is high where the ground runs one way, as strips do."""
+    """Correlates each band's detail, and last the PAN's, with the PAN's, as (layer, row lag, column
+    lag). It also gives the square that chance can reach, which is high over strips."""
     details = detail_of(np.concatenate(chip.level())) * chip.trusted
     details /= np.linalg.norm(details, axis=(1, 2), keepdims=True) + np.float32(1e-30)
     shape = [fft.next_fast_len(side + _MAX_LAG, True) for side in chip.coarse.shape]
@@ -105,7 +105,7 @@ def _gain_by_lag(correlations: np.ndarray) -> float:
 
 
 def _best_lag(band: np.ndarray, pan: np.ndarray) -> np.ndarray:
-    """The lag at which the PAN explains most of what it leaves of the band in place."""
+    """Gives the lag at which the PAN explains most of what it leaves of the band in place."""
     places = np.indices((2 * _MAX_LAG * _LAG_STEPS + 1,) * 2) / _LAG_STEPS
     theirs, own = (ndimage.map_coordinates(x, places, mode="nearest") for x in (band, pan))
     gained = (theirs - band[_MAX_LAG, _MAX_LAG] * own) / np.sqrt(1 + _RIDGE - own**2)

@@ -44,7 +44,7 @@ _MAX_STEP = 0.4  # coarse pixels, within which the misfit is about quadratic
 
 @dataclass(frozen=True)
 class Registration:
-    """`shift` (fine pixels) moves the coarse image onto the fine one; `sigma` is in coarse pixels.
+    """A measured `shift` of the coarse image, in fine pixels, and its blur `sigma`, in coarse ones.
 
     `explained` is the share of the fine image's detail that the coarse bands account for there.
     `error` is the shift's standard error, in coarse pixels.
@@ -61,7 +61,7 @@ def register(
     progress: Progress,
     sigmas: tuple[float, float] = (0.25, 0.9),
 ) -> Registration | None:
-    """The best shift and blur (within `sigmas`) of chips that are lined up to under a pixel.
+    """Finds the shift and blur (within `sigmas`) of chips that are lined up to under a pixel.
 
     None if they have too few features in common.
     """
@@ -89,7 +89,7 @@ def register(
 
 
 def richest(chips: Sequence[Chip]) -> list[Chip]:
-    """The more textured chips, up to a bounded number of pixels."""
+    """Takes the most textured chips, up to a bounded number of pixels."""
 
     def texture(chip: Chip) -> float:
         return float(np.abs(high_pass(chip.level()[1]))[:, chip.trusted].sum())
@@ -104,7 +104,7 @@ def richest(chips: Sequence[Chip]) -> list[Chip]:
 
 
 def _leading_mixes(pixels: np.ndarray, count: int) -> np.ndarray:
-    """Up to `count` band mixes that give uncorrelated components, of unit norm unless minor.
+    """Finds up to `count` band mixes that give uncorrelated components, of unit norm unless minor.
 
     Bands that lie slightly apart have minor components that are really slopes of the image. At
     full weight these would imitate a shift, so they are damped as in a ridge regression.
@@ -120,7 +120,7 @@ def _leading_mixes(pixels: np.ndarray, count: int) -> np.ndarray:
 
 
 def fine_weights(chips: Sequence[Chip]) -> np.ndarray:
-    """The mix that stands for all the fine bands. One that is like no coarse band hardly counts."""
+    """Weighs the fine bands into one. A band that is like no coarse band hardly counts."""
     spread = np.mean([chip.sharp.std(axis=(1, 2)) for chip in chips], axis=0)
     weights = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
     if len(weights) == 1:
@@ -133,26 +133,26 @@ def fine_weights(chips: Sequence[Chip]) -> np.ndarray:
 
 
 def band_runs(count: int) -> np.ndarray:
-    """(run, band): the means over up to `MAX_RUNS` runs of neighbouring bands."""
+    """Gives the (run, band) matrix that averages up to `MAX_RUNS` runs of neighbouring bands."""
     runs = np.array_split(np.eye(count), min(count, MAX_RUNS))
     return np.array([run.mean(axis=0) for run in runs])
 
 
 def in_few_bands(image: Image) -> Image:
-    """With the means over runs of neighbouring bands, if there are many."""
+    """Averages runs of neighbouring bands, if the image has many."""
     if image.band_count <= MAX_RUNS:
         return image
     return Image(mix_bands(band_runs(image.band_count), image.data), image.valid)
 
 
 def detail_of(data: np.ndarray) -> np.ndarray:
-    """The finest two octaves or so."""
+    """Gives the finest two octaves or so."""
     # Without the level, a flat image leaves no rounding noise that could pass for features.
     return high_pass(data - data[:, :1, :1], 1.0)
 
 
 def inner_pixels(chip: Chip) -> np.ndarray:
-    """The trusted coarse pixels clear of the chip's edges and, if they can, of its gaps."""
+    """Gives the trusted coarse pixels clear of the chip's edges and, if they can, of its gaps."""
     margin = min(_MARGIN, min(chip.coarse.shape) // 6)
     inner = np.zeros(chip.coarse.shape, bool)
     Window.whole(chip.coarse.shape).padded(-margin, chip.coarse.shape).cut(inner)[:] = True
@@ -194,7 +194,7 @@ class Misfit:
         return self.details(images)
 
     def residual(self, reduced: Sequence[np.ndarray]) -> np.ndarray:
-        """What the coarse bands leave of the reduced image, scaled to unit norm."""
+        """Gives what the coarse bands leave of the reduced image, scaled to unit norm."""
         detail = self.gather(reduced)[0]
         detail = detail / max(float(np.linalg.norm(detail)), 1e-30)
         return np.asarray(detail - (self.basis @ detail) @ self.basis)
@@ -207,8 +207,8 @@ class Misfit:
         sigmas: tuple[float, float] = (0, np.inf),
         tolerance: float = 0.002,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The best point that differs from `start` in its `free` entries, the residual there, and
-        the misfit's curvature. `tolerance` is in coarse pixels."""
+        """Minimises over the `free` entries of `start`, to a `tolerance` in coarse pixels. It gives
+        the best point, the residual there, and the misfit's curvature."""
         axes = np.eye(3)[free]
         # SciPy's tolerance and first step are relative to the unknowns, so these start at 1.
         origin = start - _MAX_STEP * axes.sum(axis=0)

@@ -1,4 +1,4 @@
-"""The MSI's spectral response, P_M in the paper."""
+"""The MSI's spectral response, which 2D-CNBTD (Guo et al. 2022) calls P_M."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _WINDOW_TAIL = 0.02  # of a band's peak response; less counts as none
 def band_windows(
     centres: Sequence[float], widths: Sequence[float], wavelengths: np.ndarray
 ) -> np.ndarray:
-    """(MSI band, HSI band): flat-topped windows of the given full widths at half maximum, in nm."""
+    """Gives flat-topped (MSI band, HSI band) responses. `widths` are FWHMs, in nm."""
     spacing = float(np.median(np.diff(np.unique(wavelengths)))) if np.ptp(wavelengths) else 1.0
     distance = (
         2 * (wavelengths - np.array(centres)[:, None]) / np.maximum(widths, 1.5 * spacing)[:, None]
@@ -34,12 +34,12 @@ def band_windows(
 
 @dataclass(frozen=True)
 class Response:
-    """`msi = gain * (matrix @ hsi) + offset`.
+    """The MSI as a function of the HSI: `msi = gain * (matrix @ hsi) + offset`.
 
     Attributes:
         matrix: Each row sums to 1, or is all zero for a band that no such mix fits.
-        gain: For each MSI band; 0 where its row is.
-        offset: For each MSI band.
+        gain: Each MSI band's factor; 0 where its row is zero.
+        offset: Each MSI band's constant term.
         correlation: How well each band fits.
         related: Whether a band follows the HSI in any way, such as from other wavelengths.
     """
@@ -52,7 +52,7 @@ class Response:
 
     @classmethod
     def fit(cls, hsi: np.ndarray, msi: np.ndarray, known: np.ndarray | None = None) -> Response:
-        """From (band, count) pixels on one grid. Rows that are zero in `known` are estimated."""
+        """Fits (band, count) pixels on one grid. Rows that are zero in `known` are estimated."""
         hsi_mean = hsi.mean(axis=1, dtype=float)
         msi_mean = msi.mean(axis=1, dtype=float)
         hsi = hsi - hsi_mean[:, None]
@@ -84,13 +84,13 @@ class Response:
 
 
 def _evidence(gram: np.ndarray, products: np.ndarray, count: int) -> np.ndarray:
-    """How much of each band the HSI's main components explain, over what chance might.
+    """Tells how much of each band the HSI's main components explain, over what chance might.
 
     A response with a weight for every HSI band can fit even noise, on a small scene.
 
     Args:
         gram: The HSI's bands' products, summed over the pixels.
-        products: Those of the MSI's bands, scaled to unit norm, with the HSI's.
+        products: The products of the MSI's bands, scaled to unit norm, with the HSI's.
         count: The pixels.
     """
     size = max(1, min(_COMPONENTS, len(gram), count // 8))
@@ -101,7 +101,7 @@ def _evidence(gram: np.ndarray, products: np.ndarray, count: int) -> np.ndarray:
 
 
 def _estimate(gram: np.ndarray, products: np.ndarray) -> np.ndarray:
-    """Non-negative least squares, smooth from band to band."""
+    """Solves non-negative least squares, smooth from band to band."""
     level = float(np.median(gram.diagonal())) or 1.0
     differences = np.diff(np.eye(len(gram)), axis=0)
     penalty = _SMOOTHNESS * matmul(differences.T, differences) + 1e-6 * np.eye(len(gram))

@@ -36,14 +36,14 @@ _TURN_LEAD = 1.2  # how much better than any shift a rotation must match
 
 
 def reach_for(pair: Pair) -> int:
-    """How many coarse pixels the search covers to each side."""
+    """Tells how many coarse pixels the search covers to each side."""
     return min(MAX_REACH, math.ceil(_REACH_SHARE * max(pair.coarse_overlap.shape)))
 
 
 @dataclass(frozen=True)
 class _Pieces:
-    """`centres` are (piece, 2) coarse positions. `scores` (piece, row, column) says how well each
-    piece matches that much further on in the coarse image, counted from the middle."""
+    """Pieces of the fine image. `centres` are (piece, 2) coarse positions. `scores` (piece, row,
+    column) say how well each matches at every offset, counted from the middle."""
 
     centres: np.ndarray
     scores: np.ndarray
@@ -57,7 +57,7 @@ class _Pieces:
 
 
 def search(pair: Pair, samples: Sequence[Chip], progress: Progress) -> Displacement:
-    """The likeliest displacement, to about a pixel. Whether it is a true match is not judged."""
+    """Finds the likeliest displacement, to about a pixel, without judging whether it is true."""
     reach = reach_for(pair)
     weights = fine_weights(samples)
     quota = math.ceil(_PIECES / len(samples))
@@ -76,14 +76,14 @@ def search(pair: Pair, samples: Sequence[Chip], progress: Progress) -> Displacem
 
 
 def _levelled(details: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """Equally strong everywhere, so that area decides a match and no single bright feature."""
+    """Makes the detail equally strong everywhere, so that no one bright feature decides a match."""
     details = details * valid
     energy = smooth(np.square(details).sum(axis=0), 2.0)
     return np.asarray(details / np.sqrt(energy + 0.3 * np.median(energy[valid]) + 1e-30))
 
 
 def _components(details: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """The leading principal components, the stronger ones with one variance."""
+    """Gives the leading principal components, with the stronger ones scaled to equal variance."""
     pixels = details[:, valid].astype(float)
     norms = np.linalg.norm(pixels, axis=1)
     norms[norms == 0] = np.inf
@@ -95,7 +95,7 @@ def _components(details: np.ndarray, valid: np.ndarray) -> np.ndarray:
 def _correlated(
     pair: Pair, chip: Chip, weights: np.ndarray, reach: int, quota: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The centre and the scores of up to `quota` pieces of the chip."""
+    """Yields the centre and the scores of up to `quota` pieces of the chip."""
     own = chip.coarse_window
     wide = Window(own.row - reach, own.col - reach, own.height + 2 * reach, own.width + 2 * reach)
     known = wide.intersect(Window.whole(pair.coarse.shape))
@@ -117,7 +117,7 @@ def _correlated(
 
 
 def _scores(piece: np.ndarray, area: np.ndarray, reach: int) -> np.ndarray:
-    """The squared correlation with all components, over what chance gives; on a log scale, so
+    """Gives the squared correlation with all components, over what chance gives; on a log scale, so
     that no one piece decides. The last band of `area` is the energy of the others."""
     shape = [fft.next_fast_len(side, True) for side in area.shape[1:]]
     kernels = fft.rfft2(np.array([piece, piece * piece]), shape).conj()
@@ -133,7 +133,7 @@ def _scores(piece: np.ndarray, area: np.ndarray, reach: int) -> np.ndarray:
 
 
 def _best_turn(pieces: _Pieces, shift: np.ndarray) -> np.ndarray | None:
-    """(3, 2): the map from a piece's (row, column, 1) to its offset, if one beats `shift`."""
+    """Fits a rotation that beats `shift`, if any, as a (3, 2) map of (row, column, 1) to offset."""
     count = len(pieces.centres)
     if count < 4:
         return None
@@ -141,7 +141,7 @@ def _best_turn(pieces: _Pieces, shift: np.ndarray) -> np.ndarray | None:
     near = ndimage.maximum_filter(pieces.scores, (1, 3, 3))
 
     def support(offsets: np.ndarray) -> float:
-        """Without the two best pieces, as any two define a turn."""
+        """Sums the pieces' scores but for the two best, as any two define a rotation."""
         row, col = np.clip(np.rint(offsets.T).astype(int) + pieces.reach, 0, 2 * pieces.reach)
         return float(np.sort(near[np.arange(count), row, col])[:-2].sum())
 
@@ -162,7 +162,7 @@ def _best_turn(pieces: _Pieces, shift: np.ndarray) -> np.ndarray | None:
 
 
 def _as_displacement(turn: np.ndarray, area: Window) -> Displacement:
-    """The ground at p shows in the coarse image at p + offset(p), and a displacement leads back."""
+    """Inverts the map by which the ground at p shows in the coarse image at p + offset(p)."""
     spacing = 2 * max(area.shape)
     origin = (area.row + area.height / 2 - spacing, area.col + area.width / 2 - spacing)
     nodes = np.moveaxis(np.indices((3, 3)), 0, -1) * spacing + origin

@@ -45,21 +45,21 @@ _CUBE_PIXELS = 12_000
 _RIDGE = 0.003
 _RESAMPLED_NOISE = 0.4  # resampling damps the finest grain, from which a guide's noise is measured
 _LEAST_NOISE = 0.003  # of a band's detail; less makes no difference, and none would divide by zero
-# Of a band's detail. A cube's guide is another sensor's, and what it alone shows must not take the
-# result further from the cube than plain enlargement lies.
+# A share of a band's detail. A cube's guide is another sensor's, and what it alone shows must not
+# take the result further from the cube than plain enlargement lies.
 _MOST_CUBE_ERROR = 0.08
 _EVEN_ERROR = 0.5  # the share of a vendor's errors that lies on flat ground too
 _RINGING = 1.0  # sigma, coarse pixels; the regularisation is 1 there, and 0.1 at three quarters
-_LEAST_AGREEING = 0.2  # of a chip; with less, it is the comparison that is in doubt
+_LEAST_AGREEING = 0.2  # of a chip; fewer inliers put the comparison itself in doubt
 
 
 @dataclass(frozen=True)
 class Sensor:
-    """What a pair shows of the two sensors that recorded it.
+    """The measured model of the two sensors that recorded a pair.
 
     Attributes:
         guide_noise: The deviation of each guide band's white noise.
-        noise: That of each coarse band's.
+        noise: The deviation of each coarse band's white noise.
         errors: The variance of each band's aliasing, jitter and resampling errors, on ground of
             the mean contrast.
         subspace: The components that rise above the noise. A few bands are their own components.
@@ -68,7 +68,7 @@ class Sensor:
         transfer: Compares that mix with its copy from the coarse bands, frequency by frequency.
         sharpening: Gives what a vendor's sharpening added to a band, if it added anything.
         guide_energy: The mean square of the brightness's detail, on the coarse grid.
-        agreement: For a cube, compares the images' light and content, which are often of two dates.
+        agreement: Compares a cube's light and content with its guide's, often of another date.
     """
 
     guide_noise: np.ndarray
@@ -89,6 +89,19 @@ class Sensor:
         Args:
             sample: Only its inliers count, but for a cube's subspace, which must hold clouds too.
             response: The (guide band, coarse band) spectral response, where it is known.
+
+        Example:
+            >>> from bandfusion.algorithms.core.degradation import simulate
+            >>> from bandfusion.algorithms.core.grid import Geometry
+            >>> from bandfusion.algorithms.core.image import Image
+            >>> from bandfusion.algorithms.core.resample import smooth
+            >>> rng = np.random.default_rng(0)
+            >>> truth = smooth(rng.normal(500, 400, (2, 192, 192)), 3)
+            >>> pan = 0.3 * truth[0] + 0.7 * truth[1] + rng.normal(0, 2, (192, 192))
+            >>> chip = simulate(Image.of(pan), Image.of(truth), Geometry((4, 4))).chip
+            >>> sensor = Sensor.measure(Sample.of([chip]))
+            >>> sensor.guide_noise.round().tolist(), sensor.transfer.weights.round(1).tolist()
+            ([2.0], [0.3, 0.7])
         """
         inliers = sample.inliers
         geometry, bands = inliers[0].geometry, inliers[0].coarse.band_count
@@ -147,27 +160,27 @@ class Sensor:
         return replace(sensor, noise=noise, errors=errors)
 
     def evened(self, coarse: np.ndarray) -> np.ndarray:
-        """The bands, or their components, as one Gaussian blur would have recorded them all."""
+        """Gives the bands, or their components, as one Gaussian blur would record them all."""
         matched = self.matching(coarse) if self.matching else coarse
         return np.asarray(matched - self.sharpening(matched))
 
     def contrast(self, chip: Chip) -> np.ndarray:
-        """The energy of the reduced brightness's detail around each pixel, over its mean."""
+        """Gives the energy of the reduced brightness's detail around each pixel, over its mean."""
         brightness = mix_bands(self.brightness[None], chip.reduced)[0]
         energy = local_energy(detail_of(brightness, DETAIL), WINDOW)
         return energy * np.float32(safe_divide(1, self.guide_energy))
 
     @staticmethod
     def error_strength(contrast: np.ndarray) -> np.ndarray:
-        """Aliasing, jitter and resampling err most where the ground has most `contrast`."""
+        """Gives the errors' local strength, which grows with the `contrast`."""
         return np.asarray(np.float32(1 - _EVEN_ERROR) * contrast + np.float32(_EVEN_ERROR))
 
     def error_variance(self, chip: Chip) -> np.ndarray:
-        """That of each coarse value's aliasing, jitter and resampling errors."""
+        """Gives the variance of each coarse value's aliasing, jitter and resampling errors."""
         return np.asarray(per_band(self.errors) * self.error_strength(self.contrast(chip)))
 
     def reconciled(self, chip: Chip, *, to_learn: bool = False) -> Chip:
-        """The chip as the model takes it. To learn from, its doubtful ground is a gap."""
+        """Makes a chip fit the model. With `to_learn`, its doubtful pixels become gaps."""
         # A resampled image's wide blur is undone with regularisation, or its edges would ring.
         regularisation = self.transfer.resampled * (self.transfer.sigma / _RINGING) ** 8
         if regularisation > chip.geometry.regularisation:
@@ -187,7 +200,7 @@ def _reconciled(chip: Chip, agreement: Agreement | None, *, to_learn: bool) -> C
 def _left(
     images: Sequence[np.ndarray], guides: Sequence[np.ndarray], masks: Sequence[np.ndarray]
 ) -> list[np.ndarray]:
-    """What a regression of the images' detail on the reduced guides' leaves of them."""
+    """Subtracts from the images what a regression of their detail on the guides' predicts."""
     y, x = (gathered((detail_of(one, DETAIL) for one in each), masks) for each in (images, guides))
     slopes = ridge(matmul(x, x.T), matmul(x, y.T), _RIDGE).T
     return [image - mix_bands(slopes, guide) for image, guide in zip(images, guides)]

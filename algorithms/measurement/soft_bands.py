@@ -16,7 +16,7 @@ _SIGMAS = (1.0, 1.15, 1.3, 1.5, 1.8, 2.2, 2.8, 3.5, 4.5, 5.6, 7.0, 8.8)  # pixel
 _FINEST_RING = 0.7  # of Nyquist, and above
 # What the finest ring is compared with. A band enlarged many times is empty in the first ring too.
 _LOWER_RINGS = ((0.15, 0.35), (0.03, 0.08))
-# For each ring. A band at its own resolution has about this much, and a noisy one more.
+# The fineness, against each ring, of a band at its own resolution. A noisy one has more.
 _NATIVE_FINENESS = np.array([0.02, 0.0001])
 _SOFT_SHARE = 0.1  # of the sharpest band's fineness
 # How often a change of value follows another, over how often it would by chance. Real bands give 1
@@ -30,8 +30,8 @@ _RIDGE = 0.003  # keeps the weights of sharp bands that are nearly alike from ca
 
 @dataclass(frozen=True)
 class SoftBand:
-    """`smoothing` makes any way of enlarging look like a Gaussian blur, which is then `sigma`.
-    `weights`, over all bands, predict its detail."""
+    """A band that is coarser than its pixels. After `smoothing`, its blur is a Gaussian of `sigma`,
+    however it was enlarged. `weights`, over all bands, predict its detail."""
 
     index: int
     smoothing: float
@@ -45,7 +45,7 @@ class SoftBand:
 
 
 def find_soft_bands(images: Sequence[Image], usable: Sequence[int]) -> list[SoftBand]:
-    """From a sample of the MSI."""
+    """Finds the soft bands among the `usable` ones, in a sample of the MSI."""
     filled = [image.filled() for image in images]
     repeats = np.median([_repeats(data) for data in filled], axis=0)
     fineness = _fineness(filled)
@@ -76,7 +76,7 @@ def find_soft_bands(images: Sequence[Image], usable: Sequence[int]) -> list[Soft
 
 
 def _repeats(data: np.ndarray) -> np.ndarray:
-    """For each band, the side of the blocks that nearest neighbour left, on any grid; else 1."""
+    """Gives the side of the blocks that nearest neighbour left in each band, or else 1."""
     rates, paired = np.zeros((2, 2, len(data)))
     for axis, lines in enumerate((data, data.swapaxes(1, 2))):
         changes = np.diff(lines) != 0
@@ -87,7 +87,7 @@ def _repeats(data: np.ndarray) -> np.ndarray:
 
 
 def _fineness(images: Sequence[np.ndarray]) -> np.ndarray:
-    """(band, lower ring): the power near Nyquist over that in the ring; NaN if it has none."""
+    """Gives the power near Nyquist over each lower ring's, as (band, ring); NaN if it has none."""
     powers = np.zeros((1 + len(_LOWER_RINGS), len(images[0])))
     for data in images:
         power = power_spectrum(data)
@@ -99,7 +99,7 @@ def _fineness(images: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _best_match(wanted: np.ndarray, offers: dict[float, np.ndarray]) -> tuple[float, np.ndarray]:
-    """The blur, and the mix of the sharp bands' detail under it, that best match `wanted`."""
+    """Gives the blur, and the mix of the sharp bands' detail under it, that best match `wanted`."""
     fits = {}
     for sigma, offered in offers.items():
         gram, products = offered @ offered.T, offered @ wanted

@@ -25,7 +25,7 @@ _MIN_SHARE = 0.25  # of the sample
 
 
 def texture(data: np.ndarray) -> float:
-    """The power of broad features over that of fine ones, for the median band."""
+    """Gives the power of broad features over that of fine ones, for the median band."""
     power = power_spectrum(data)
     frequency = np.hypot(*frequencies(data.shape[1:]))
     # Medians, since stripes and slopes put all their power on the axes.
@@ -37,7 +37,7 @@ def texture(data: np.ndarray) -> float:
 
 
 def both_textured(chips: Sequence[Chip]) -> bool:
-    """Whether both images show enough features that they would match, were they of one ground."""
+    """Tells whether both images have enough features to match, were they of one place."""
     textured = [
         chip
         for chip in chips
@@ -49,7 +49,7 @@ def both_textured(chips: Sequence[Chip]) -> bool:
 
 
 def are_alike(chips: Sequence[Chip]) -> bool:
-    """Whether the images, as they lie, share far more of their broad patterns than by chance."""
+    """Tells whether the unmoved images share far more broad patterns than by chance."""
     masks = [chip.trusted for chip in chips]
     coarse = gathered((detail_of(in_few_bands(c.coarse).filled(), _BROAD) for c in chips), masks)
     guides = [detail_of(chip.reduced, _BROAD) for chip in chips]

@@ -24,7 +24,7 @@ from ..estimation.spectra import (
 
 RINGS = (np.arange(10) + 0.5) / 8  # the centres; the last ring also takes the spectrum's corner
 
-# In coarse pixels.
+# Lengths are in coarse pixels.
 _BROADEST = 4.0  # at broader scales, haze and shading differ between the sensors
 _MARGIN = 2
 _TAPER = 1.2
@@ -32,7 +32,7 @@ _TAPER = 1.2
 _WEIGHT_RINGS = slice(1, 4)  # low enough for noise to play no part
 _BROAD_RINGS = slice(3)
 _WEIGHT_RIDGE = 0.01
-_SHARPENING_RISE = 4.0  # that of an unsharp mask of 0.9 pixel
+_SHARPENING_RISE = 4.0  # how fast an unsharp mask of 0.9 pixel rises with frequency
 _GAIN_LIMITS = (0.3, 3.0)
 _MAX_DISAGREEMENT = 100.0
 # The error at Nyquist: under 0.05 in most exact simulations, and over 0.3 in every real pair.
@@ -40,22 +40,22 @@ _RESAMPLED_ERROR = 0.12
 # The variance of a ring's log gain, for each unit of disagreement, that more pixels do not lower:
 # where the two images see different things, their ratio varies by scale for that reason too.
 _SYSTEMATIC = 0.01
-_FEW = 10.0  # squared terms
+_FEW = 10.0  # over a ring's squared count of terms, the variance that so few add
 _CHANCE = 10.0  # a chi-squared of three terms that chance passes once in fifty times
 _TELLING_MISMATCH = 0.05  # beyond it the guide is too unlike the bands to show their errors
 
 
 @dataclass(frozen=True)
 class Transfer:
-    """Frequencies are radial, as shares of the coarse Nyquist frequency.
+    """A coarse image's transfer function. Frequencies are radial, as shares of its Nyquist.
 
     Args:
         sigma: The Gaussian blur with which the guide was reduced, in coarse pixels.
         weights: The bands' shares in the intensity.
-        coefficients: Of the log gain, for each of `_shapes`.
-        disagreement: For each of `RINGS`, the intensity's power that the guide does not explain,
+        coefficients: The weight of each of `_shapes` in the log gain.
+        disagreement: The intensity's power in each of `RINGS` that the guide does not explain,
             over the power that it does.
-        grain: For each ring, the power of the guide's noise over that of its ground.
+        grain: The power of the guide's noise over that of its signal, in each ring.
     """
 
     sigma: float
@@ -72,7 +72,7 @@ class Transfer:
         sigma: float,
         noise: float,
     ) -> Transfer:
-        """From a sample of a pair.
+        """Fits the transfer function and its errors to a sample of a pair.
 
         Args:
             stacks: The bands with, in the last place, the reduced brightness.
@@ -112,15 +112,15 @@ class Transfer:
         return cls(sigma, weights, solution[1:], disagreement, grain)
 
     def gain(self, frequency: np.ndarray) -> np.ndarray:
-        """The coarse image's response over that of the reduced guide; 1 at the broadest scales."""
+        """Gives the coarse image's response over the reduced guide's; 1 at the broadest scales."""
         return np.asarray(np.clip(np.exp(_shapes(frequency) @ self.coefficients), *_GAIN_LIMITS))
 
     def sharpening(self, frequency: np.ndarray) -> np.ndarray:
-        """The gain where it passes 1. A lower one may be ground that is smoother than the guide."""
+        """Gives the gain, but at least 1, as less may be ground smoother than the guide."""
         return np.asarray(np.maximum(self.gain(frequency), 1))
 
     def response(self, frequency: np.ndarray) -> np.ndarray:
-        """The whole transfer function, relative to the guide at its own resolution."""
+        """Gives the whole transfer function, relative to the guide at its own resolution."""
         return np.asarray(
             self.gain(frequency) * np.exp(-0.5 * (np.pi * self.sigma * frequency) ** 2)
         )
@@ -138,42 +138,42 @@ class Transfer:
 
     @property
     def likeness(self) -> float:
-        """It is 1 for a guide that the bands reproduce, and 0 for one that is quite unlike."""
+        """A score from 1 for a guide that the bands reproduce, to 0 for an unlike one."""
         return 1 / (1 + (self.mismatch / _TELLING_MISMATCH) ** 2)
 
     @property
     def roughness(self) -> float:
-        """From 0 for an exact reduction of the ground, to 1 for a resampled one."""
+        """A score from 0 for an exact reduction of the ground, to 1 for a resampled one."""
         # Where the guide explains little, errors cannot be seen, and are assumed.
         error = float(self.excess(np.array(1.0))) + self.mismatch
         return error**2 / (error**2 + _RESAMPLED_ERROR**2)
 
     @property
     def resampled(self) -> float:
-        """The roughness, as far as errors that show bear it out."""
+        """The same score as `roughness`, but counting only the errors that the guide shows."""
         error = float(self.error(np.array(1.0)))
         return error**2 / (error**2 + _RESAMPLED_ERROR**2)
 
     def excess(self, frequency: np.ndarray) -> np.ndarray:
-        """The disagreement beyond the mismatch, over the ground's power."""
+        """Gives the disagreement beyond the mismatch, over the ground's power."""
         excess = np.maximum(self.disagreement - self.mismatch, 0) / (1 + self.mismatch)
         return np.asarray(np.interp(frequency, [0, *RINGS[1:]], [0, *excess[1:]]))
 
     def error(self, frequency: np.ndarray) -> np.ndarray:
-        """The power of the intensity's errors over that of the ground, as far as they show."""
+        """Gives the power of the intensity's visible errors over that of the ground."""
         # The mismatch may double at fine scales, and the guide's noise be twice its estimate.
         doubt = self.mismatch + np.interp(frequency, RINGS, self.grain)
         beyond = np.maximum(self.excess(frequency) - doubt, 0)
         return np.asarray(beyond * self.likeness)
 
     def error_share(self, frequency: np.ndarray) -> np.ndarray:
-        """How much of the difference from the guide is the intensity's error."""
+        """Tells how much of the difference from the guide is the intensity's error."""
         other = self.mismatch + np.interp(frequency, RINGS, self.grain)
         return safe_divide(self.error(frequency), self.excess(frequency) + other)
 
 
 def _shapes(frequency: np.ndarray) -> np.ndarray:
-    """The terms of the log gain: two for the blur's shape, and one for a sharpening."""
+    """Gives the terms of the log gain: two for the blur's shape, and one for a sharpening."""
     # Past this, only the spectrum's corners are left, which hold little but aliasing.
     square = np.minimum(frequency, 1.1) ** 2
     return np.stack([square, square**2, -np.expm1(-_SHARPENING_RISE * square)], axis=-1)
@@ -182,8 +182,8 @@ def _shapes(frequency: np.ndarray) -> np.ndarray:
 def _ring_products(
     stacks: Sequence[np.ndarray], masks: Sequence[np.ndarray], sigma: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each ring: the (band, band) sums of products of the spectra, its number of terms, and the
-    sum that white noise of unit power would give after a blur of `sigma`."""
+    """Sums, for each ring, the (band, band) products of the spectra, the number of terms, and the
+    power that unit white noise would have after a blur of `sigma`."""
     products = np.zeros((len(RINGS), len(stacks[0]), len(stacks[0])))
     counts, white = np.zeros((2, len(RINGS)))
     for stack, mask in zip(stacks, masks):
@@ -206,6 +206,6 @@ def _ring_products(
 
 
 def _intensity_weights(products: np.ndarray) -> np.ndarray:
-    """The ridge regression of the guide on the bands, scaled to a slope of 1 on the guide."""
+    """Regresses the guide on the bands, and scales the result to a slope of 1 on the guide."""
     weights = ridge(products[:-1, :-1], products[:-1, -1], _WEIGHT_RIDGE)
     return np.asarray(weights * safe_divide(products[-1, -1], weights @ products[:-1, -1]))

@@ -51,13 +51,13 @@ class Scene:
     guide_names: Mapping[int, str] = field(default_factory=dict)
 
     def naming(self, which: np.ndarray | list[int]) -> str:
-        """Some of the coarse bands, for the start of a sentence."""
+        """Names some of the coarse bands, for the start of a sentence."""
         indices = self.numbers[which] - 1
         return f"Band{'s' * (len(indices) > 1)} {band_list(indices, self.names)}"
 
     @cached_property
     def sensor(self) -> Sensor:
-        """Both images' noise, and how the coarse one was blurred and resampled."""
+        """The measured model: both images' noise, and the coarse one's blur and resampling."""
         from ..measurement.sensor import Sensor
 
         return Sensor.measure(self.sample, self.response)
@@ -93,7 +93,7 @@ class Fitted(Protocol):
         """The working memory for each fine pixel of a tile."""
 
     def __call__(self, chip: Chip, window: Window, progress: Progress) -> np.ndarray:
-        """The fused (band, row, column) float32 on `window` of `chip`, which the caller owns."""
+        """Fuses `window` of `chip` into a new float32 array (band, row, column)."""
 
 
 @dataclass(frozen=True)
@@ -139,8 +139,8 @@ class Method:
         bytes_per_thread: The buffers that it needs for a tile of any size.
         seconds_per_megapixel: Core-seconds for a million fine pixels, from the benchmarks, apart
             from what each band adds for any method.
-        own_timing: The same as a fitted method has measured it, or 0, for one whose time a
-            preview's window does not tell.
+        own_timing: Gives that time as a fitted method has measured it, or 0, where a
+            preview's window does not tell it.
     """
 
     name: str

@@ -10,7 +10,7 @@ CAUTIOUS = "hypersharpening"
 
 
 def automatic(guide: Wavelengths, coarse: Wavelengths) -> tuple[Method, str]:
-    """The method for these bands, and why, as the end of a sentence."""
+    """Chooses the method for these bands, and says why, as the end of a sentence."""
     if len(coarse) >= HYPERSPECTRAL_BANDS:
         return METHODS["regression"], "they are hyperspectral"
     if METHODS["sentinel2"].takes(guide, coarse):

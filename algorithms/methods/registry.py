@@ -24,6 +24,6 @@ def offered_by(tool: str) -> dict[str, Method]:
 
 
 def chosen(tool: str, keyword: str, name: str) -> Method:
-    """The method that a user gave to `tool` as `keyword`."""
+    """Gives the method that a user gave to `tool` as `keyword`."""
     require_choice(keyword, name, offered_by(tool))
     return METHODS[name]

@@ -30,8 +30,8 @@ def one_scale_down(
     progress: Progress,
     own_way: Callable[[Sequence[Chip]], list[Case]] | None = None,
 ) -> list[Case]:
-    """Cases that are made as the pair was: as blurred, as noisy, and resampled if it is. A method
-    that knows its sensor better may have its `own_way`.
+    """Makes cases as the pair was made: as blurred, as noisy, and resampled if it is. A method that
+    knows its sensor better may have its `own_way`.
 
     There are none if the sample is too small or too broken up to say anything.
     """
@@ -41,7 +41,7 @@ def one_scale_down(
     delivery = replace(FORMS["cubic"], noise=0) if sensor.transfer.resampled > 0.5 else None
 
     def reduced(chip: Chip) -> Case:
-        # Reduction averages noise away, and what hides there is what harms at full scale. The
+        # Reduction averages away the guide's noise, which is what does harm at full scale. The
         # guide's own grain stands in for it, since speckle is far from even.
         rows, cols = (
             np.linspace(0, fine - 1, coarse, dtype=int)

@@ -71,8 +71,8 @@ class Agreeing:
 
 @dataclass(frozen=True)
 class Consistency:
-    """For each band, as shares of its deviation: how far the reduced result lies from the coarse
-    image, and how far that image's own errors would put it."""
+    """The distance of the reduced result from the coarse image, and the distance that this image's
+    own errors would give. Both are shares of each band's deviation."""
 
     found: np.ndarray
     expected: np.ndarray
@@ -81,7 +81,7 @@ class Consistency:
     def of(
         cls, fused: np.ndarray, chip: Chip, sensor: Sensor, deviations: np.ndarray
     ) -> Consistency:
-        """`fused` is the result on the whole of the chip."""
+        """Measures `fused`, which is the result on the whole of the chip."""
         _, misfit, errors, trusted = _compared(fused, chip, chip.whole, sensor)
         variance = errors + per_band(sensor.noise**2)
         squares = (gathered([x], [interior(trusted)]).mean(axis=1) for x in (misfit**2, variance))
@@ -98,8 +98,8 @@ class Consistency:
 def _compared(
     fused: np.ndarray, chip: Chip, window: Window, sensor: Sensor
 ) -> tuple[Resampler, np.ndarray, np.ndarray, np.ndarray]:
-    """For the coarse pixels under a window: the way back from them, what the result on that window
-    misses of them, the variance of their errors apart from noise, and which are trusted."""
+    """Compares the result on a window with the coarse pixels under it. It gives their resampler,
+    the misfit, the variance of their errors apart from noise, and which are trusted."""
     coarse = chip.coarse_under(window)
     # A resampled image is deblurred less, as its misfit is partly its own error.
     regularisation = (
@@ -122,6 +122,6 @@ def _compared(
 
 
 def _standing_out(misfit: np.ndarray, limit: np.ndarray, window: float) -> np.ndarray:
-    """The part of the misfit whose energy nearby passes the `limit`."""
+    """Gives the part of the misfit whose energy nearby passes the `limit`."""
     ratio = limit / np.maximum(local_energy(misfit, window), limit + np.float32(1e-30))
     return np.asarray(misfit * (1 - ratio * ratio))

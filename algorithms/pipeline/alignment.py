@@ -22,7 +22,7 @@ _INTERPOLATION = 18  # pixels that `Moved` reads past the positions that it need
 
 
 def at_true_size(pair: RasterPair, enlargement: int) -> RasterPair:
-    """The pair with its coarse image reduced again, if that was delivered enlarged."""
+    """Reduces the pair's coarse image again, if that was delivered enlarged."""
     if enlargement == 1:
         return pair
     reduced = shrunk(Pair(pair.fine.source, pair.coarse.source, pair.geometry), enlargement)
@@ -46,7 +46,7 @@ class Alignment:
     moves: Literal["coarse", "fine", None]
 
     def lined_up(self, pair: RasterPair) -> RasterPair:
-        """The pair that was measured, in line and with its own blur."""
+        """Lines up the pair that was measured, and gives it its measured blur."""
         pair, displacement = at_true_size(pair, self.found.enlargement), self.found.displacement
         pair = replace(pair, geometry=replace(pair.geometry, sigma=self.found.blur.sigma))
         if displacement.is_zero or not self.moves:
@@ -93,12 +93,12 @@ class Alignment:
         return math.ceil(shared.largest * max(self.geometry.step)) + _INTERPOLATION if shared else 0
 
     def _shared(self, image: str) -> Displacement | None:
-        """The displacement that all bands share, if it is corrected by moving this image."""
+        """Gives the displacement that all bands share, if it is corrected by moving this image."""
         shared = replace(self.found.displacement, offsets=None)
         return shared if self.moves == image and not shared.is_zero else None
 
     def _with_coarse_moved(self, pair: RasterPair, displacement: Displacement) -> RasterPair:
-        """Bad bands were not measured. They move with the nearest usable one, unguided."""
+        """Moves the coarse image. Bad bands follow the nearest usable one, unguided."""
         fine, coarse, guide = pair.fine, pair.coarse, self.found.guide
         distances = np.abs(np.arange(len(coarse.bands))[:, None] - coarse.usable)
         nearest = distances.argmin(axis=1)

@@ -57,7 +57,7 @@ def find_constant_bands(
 
 
 def flagged(pair: RasterPair, indices: Sequence[int]) -> RasterPair:
-    """The pair with these coarse bands marked as bad."""
+    """Marks these coarse bands of the pair as bad."""
     bands = [
         replace(band, bad=True) if index in indices else band
         for index, band in enumerate(pair.coarse.bands)

@@ -32,7 +32,7 @@ class SecondFit:
 
     @classmethod
     def fit(cls, scene: Scene, fit: Callable[[Scene], Fitted]) -> SecondFit | None:
-        """None unless the scene's sample holds estimates, and enough ground without them."""
+        """Fits again without estimated values; None if they are few, or too few pixels are left."""
         given = scene.sample
         gaps = [item for chip in given.chips for item in chip.coarse.band_gaps.items()]
         if not gaps:
@@ -48,7 +48,7 @@ class SecondFit:
         return cls(fit(scene), sorted({band for band, gap in gaps if gap.any()}))
 
     def beside(self, first: Fitted, method: Method, pair: Pair) -> Fitted:
-        """Both fits as one, for this pair."""
+        """Joins this fit and the `first` into one method for the pair."""
         return _TwoFits(first, method.bind(self.fitted, _measured_pair(pair)), self.gapped)
 
 
@@ -71,7 +71,7 @@ class _WithoutEstimates(Derived):
 
 @dataclass(frozen=True)
 class _TwoFits:
-    """`second` gives the `gapped` bands wherever no band is missing, and `first` all the rest."""
+    """Two fits: `second` gives the `gapped` bands where no band is missing, `first` the rest."""
 
     first: Fitted
     second: Fitted

@@ -84,7 +84,7 @@ def _maps(step: FittedStep, agreement: Agreement, window: Window) -> Image:
 
 
 def _disagreement(pair: Pair, agreement: Agreement, places: np.ndarray) -> np.ndarray | float:
-    """At the coarse pixels nearest to (2, ...) `places`; NaN where either image has no data."""
+    """Gives the disagreement nearest to (2, ...) coarse `places`; NaN where data is missing."""
     rows, cols = np.rint(places).astype(int)
     needed = Window.between(*map(int, (rows.min(), cols.min(), rows.max() + 1, cols.max() + 1)))
     coarse = needed.padded(REACH, pair.coarse.shape).intersect(pair.coarse_overlap)

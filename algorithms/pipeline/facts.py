@@ -17,7 +17,7 @@ LATTICE = 65  # points a side at which the displacement is summarised
 
 
 def facts(pair: RasterPair, found: Measurement, options: FusionOptions) -> dict[str, str]:
-    """What was `found` of a pair that is not lined up yet, as label and text."""
+    """Describes what was `found` of a pair that is not lined up yet, as label and text."""
     source = "measured" if found.blur.sure > SURE else "partly assumed"
     listed = {
         "Displacement": _displacement_text(pair, found, options),
@@ -30,12 +30,12 @@ def facts(pair: RasterPair, found: Measurement, options: FusionOptions) -> dict[
 
 
 def largest_displacement(pair: RasterPair, found: Measurement) -> float:
-    """The longest displacement anywhere in the overlap, in fine pixels."""
+    """Gives the longest displacement anywhere in the overlap, in fine pixels."""
     return float(np.linalg.norm(_vectors(pair, found), axis=1).max())
 
 
 def _vectors(pair: RasterPair, found: Measurement) -> np.ndarray:
-    """The (count, 2) displacements in fine pixels, all over the overlap and in every band."""
+    """Gives the (count, 2) displacements in fine pixels, all over the overlap and in every band."""
     displacement, area = found.displacement, pair.sources.coarse_overlap
     rows, cols = (np.linspace(span.start, span.stop - 1, LATTICE) for span in area.slices)
     vectors = displacement.on_grid(rows, cols).reshape(2, -1).T

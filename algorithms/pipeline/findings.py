@@ -48,12 +48,12 @@ def tell_of_guard(verdict: Verdict | None, scene: Scene, progress: Progress) -> 
 
 
 def disagreeing(sample: Sample, sensor: Sensor) -> float:
-    """The share of the sampled ground on which the images show different things."""
+    """Gives the share of the sampled ground on which the images show different things."""
     return sensor.agreement.share(sample.chips) if sensor.agreement else sample.disagreement
 
 
 def checked(guarded: Fitted, scene: Scene, progress: Progress) -> dict[str, str]:
-    """How well the images agree with one another and with the result, as label and text."""
+    """Reports how well the images agree with one another and with the result, by label."""
     chips = scene.sample.chips[:_CHIPS]
     values = gathered((chip.coarse.data for chip in chips), (chip.trusted for chip in chips))
     _tell_of_noise(values, scene, progress)
@@ -83,7 +83,7 @@ def _tell_of_noise(coarse: np.ndarray, scene: Scene, progress: Progress) -> None
 
 
 def _middle(chip: Chip) -> Chip:
-    """A piece around the middle of the chip's trusted ground."""
+    """Cuts out a piece around the middle of the chip's trusted pixels."""
     row, col = np.argwhere(chip.trusted)[chip.trusted.sum() // 2] - _MISFIT_SIDE // 2
     middle = Window(max(int(row), 0), max(int(col), 0), _MISFIT_SIDE, _MISFIT_SIDE)
     return chip.near(chip.geometry.fine_window(middle, chip.fine.shape))[0]

@@ -73,7 +73,7 @@ class Fit:
     facts: Mapping[str, str]
 
     def guarded(self, step: Step, fitted: Fitted, pair: Pair) -> Fitted:
-        """The `fitted` method with the second fit, the guard and the agreement around it."""
+        """Wraps the `fitted` method in the second fit, the guard and the agreement."""
         whole = self.second.beside(fitted, step.method, pair) if self.second else fitted
         if self.verdict:
             whole = self.verdict.applied(whole, fitted)
@@ -119,7 +119,7 @@ class FittedStep:
         return self.sharpen.reach + floors.REACH / self.pair.geometry.ratio
 
     def tile(self, window: Window) -> Image:
-        """All the step's bands, on a window of the guide that lies within the overlap."""
+        """Sharpens all the step's bands, on a window of the guide that lies within the overlap."""
         coarse, progress = self.pair.coarse, reader_progress()
         chip, inner = replace(self.pair.sources, coarse=coarse.source).chip(window, self._reach)
         progress.check()
@@ -145,7 +145,7 @@ class FittedStep:
 
 
 def _filled_by_band(image: Image) -> np.ndarray:
-    """The reader estimates what a usable band lacks; a bad band's gaps take its nearest value."""
+    """Fills each bad band's gaps with its nearest value. The reader fills only usable bands."""
     filled = image.filled().copy()
     for band in image.band_gaps:
         filled[band] = Image(image.data[[band]], image.valid & ~image.band_gaps[band]).filled()[0]

@@ -1,4 +1,4 @@
-"""From a plan to a result: each step is measured, fitted and checked on a bounded sample."""
+"""Fitting a plan: each step is measured, fitted and checked on a bounded sample."""
 
 from __future__ import annotations
 
@@ -131,7 +131,7 @@ def fit(
 
 
 def scene_of(step: Step, pair: RasterPair, sample: Sample) -> Scene:
-    """What a method is told of a step, whose `pair` is prepared."""
+    """Gathers what a method is told of a step, whose `pair` is prepared."""
     fine, coarse, places = pair.fine, pair.coarse, step.group.places
     known = step.response.matrix if step.response else None
     return Scene(

@@ -72,7 +72,7 @@ class GroupsError(FusionError):
 
 
 def naming(*groups: Group) -> str:
-    """Their bands, for the start of a sentence."""
+    """Names the groups' bands, for the start of a sentence."""
     bands = [band for group in groups for band in group.raster.bands]
     return band_names(bands, (place for group in groups for place in group.places))
 
@@ -96,7 +96,7 @@ class _Kind(NamedTuple):
 def grouped(
     rasters: Sequence[Raster], guides: Sequence[Raster], reference: Raster, progress: Progress
 ) -> list[Group]:
-    """The groups of `rasters` and of `guides`, which never mix, from the finest to the coarsest.
+    """Groups `rasters` and `guides`, which never mix, from the finest group to the coarsest.
 
     Bands are counted through `rasters` and then `guides`. Sizes are in pixels of `reference`.
     """
@@ -122,7 +122,7 @@ def grouped(
 
 
 def _clusters(values: Sequence[float], spread: float) -> dict[float, list[int]]:
-    """Indices by their cluster's least value. A cluster spans less than a factor of `spread`."""
+    """Clusters values within a factor of `spread`, as indices by each cluster's least value."""
     starts: list[float] = []
     for value in sorted(values):
         if not starts or value >= spread * starts[-1]:
@@ -134,7 +134,7 @@ def _clusters(values: Sequence[float], spread: float) -> dict[float, list[int]]:
 
 
 def _kinds(rasters: Sequence[Raster], progress: Progress, *, is_finest: bool) -> list[list[_Kind]]:
-    """For each band of rasters that have one pixel size. Pixels settle only what is not stated."""
+    """Classifies the bands of rasters of one pixel size. Pixels settle only what is not stated."""
     if not any(band.is_image for raster in rasters for band in raster.bands):
         return [[_Kind(band.role) for band in raster.bands] for raster in rasters]
     joined = stack(rasters, progress.muted())
@@ -177,7 +177,7 @@ def _kind(band: Band, steps: _Steps | None, interpolation: Interpolation | None)
 def _with_classes_guessed(
     rasters: Sequence[Raster], sample: Sequence[Image], progress: Progress
 ) -> list[Band]:
-    """A band that looks like classes, and of which nothing is known, is carried along."""
+    """Calls a band ancillary if it looks like classes and nothing else is known of it."""
     bands = [band for raster in rasters for band in raster.bands]
     images = [index for index, band in enumerate(bands) if band.usable and band.is_image]
     if not sample or not images:
@@ -197,7 +197,7 @@ def _with_classes_guessed(
 
 
 def _stated_steps(raster: Raster) -> list[_Steps | None]:
-    """For each band that is said to be coarser than its pixels, how many make one true pixel."""
+    """Gives the stored pixels to one true pixel, for each band that is said to be coarser."""
     metres = raster.pixel_metres if any(band.resolution for band in raster.bands) else None
     pixel = np.ones(2) if metres is None else metres
     steps: list[_Steps | None] = []
@@ -215,7 +215,7 @@ def _sample(raster: Raster, progress: Progress) -> list[Image]:
 
 
 def _interpolations(raster: Raster, progress: Progress) -> list[Interpolation | None]:
-    """Only those that can be undone. A spectrometer's bands were all enlarged alike, or none."""
+    """Finds the enlargements that can be undone. A spectrometer's bands all share one, or none."""
     found = find_interpolations(raster.source, progress)
     if len(found) >= HYPERSPECTRAL_BANDS:
         found = [max((found[index] for index in raster.usable), key=found.count)] * len(found)

@@ -39,7 +39,7 @@ PLAIN = FittedFunction(_enlarged, reach=3, bytes_per_pixel=0)
 
 @dataclass(frozen=True)
 class Guarded:
-    """A fitted method of whose difference from a `simpler` one each band keeps its `shares`."""
+    """A fitted method blended with a `simpler` one. `shares` are its weight in each band."""
 
     fitted: Fitted
     simpler: Fitted
@@ -82,7 +82,7 @@ class Verdict:
 def judge(
     method: Method, settings: Settings, fitted: Fitted, scene: Scene, progress: Progress
 ) -> Verdict | None:
-    """None if the scene has too little unbroken ground for a trial."""
+    """Tries the method one scale down. It gives None if too few unbroken inliers are left."""
     # A cloud in one image must not cost the clear ground its detail.
     own_way = fitted.channels.reduced if isinstance(fitted, Network) else None
     cases = one_scale_down(scene.sample.inliers, scene.sensor, progress, own_way)
@@ -114,7 +114,7 @@ def _results(fitted: Fitted, cases: Sequence[Case], progress: Progress) -> np.nd
 
 
 def _shares(wanted: np.ndarray, offered: np.ndarray, cases: Sequence[Case]) -> np.ndarray:
-    """A small trial says little, so the method then has the benefit of the doubt."""
+    """Gives the share of `offered` that each band keeps. A small trial favours the method."""
     lacking, agreement, energy = (
         np.einsum("bp,bp->b", *pair) for pair in ((wanted,) * 2, (wanted, offered), (offered,) * 2)
     )

@@ -29,7 +29,7 @@ class LocalRegistration:
 
     @classmethod
     def fit(cls, scene: Scene, options: FusionOptions, progress: Progress) -> LocalRegistration:
-        """Logs what it finds."""
+        """Finds the stages that the scene needs, and logs them."""
         has_pan = len(scene.guide_numbers) == 1 and not scene.pair.geometry.same_grid
         if not (has_pan and options.coregister and len(scene.numbers) < HYPERSPECTRAL_BANDS):
             return cls()
@@ -51,7 +51,7 @@ class LocalRegistration:
         return chip
 
     def before(self, fitted: Fitted) -> Fitted:
-        """A method that was fitted to the mended sample, for chips that are not mended yet."""
+        """Puts these stages before a method that was fitted to the registered sample."""
         return _Registered(self, fitted) if self.stages else fitted
 
 

@@ -24,14 +24,14 @@ class _Cell:
 
 
 class SharedMargins:
-    """Each tile makes its pixels and its lower and right margins. The rest it gets from the tiles
-    above and to its left.
+    """A reader of tiles with margins. Each tile makes its pixels and its lower and right margins,
+    and gets the rest from the tiles above and to its left.
 
     Args:
         source: The step's result.
         area: What is tiled. Each tile must be read or skipped once, about row by row.
-        side: A tile's.
-        margin: In pixels, at most half of `side`.
+        side: A tile's side, in pixels.
+        margin: The pixels read around a tile; at most half of `side`.
     """
 
     def __init__(self, source: Source, area: Window, side: int, margin: int) -> None:
@@ -40,7 +40,7 @@ class SharedMargins:
         self._lock = threading.Lock()
 
     def read(self, tile: Window) -> tuple[Window, Image]:
-        """The tile's window with its margin, and the pixels there."""
+        """Gives the tile's window with its margin, and the pixels there."""
         wide = tile.padded(self._margin, self._source.shape)
         parts = [
             self._take(cell, maker, wide, is_own=maker == tile)
@@ -50,13 +50,13 @@ class SharedMargins:
         return wide, Image.pasted(wide, self._source.band_count, parts)
 
     def skip(self, tile: Window) -> None:
-        """For a tile that is not wanted. A neighbour that needs its pixels makes them."""
+        """Passes over a tile that is not wanted. A neighbour that needs its pixels makes them."""
         self._claim(tile)
 
     def _claim(self, tile: Window) -> list[tuple[Window, _Cell]]:
-        """The tiles whose cells it reads, with those. A cell is forgotten with its last reader."""
+        """Gives the cells that a tile reads, each with its maker. The last reader frees a cell."""
         area, side, claimed = self._area, self._side, []
-        # Its own comes first, by when its neighbours have mostly finished theirs.
+        # The tile's own cell comes first, so that its neighbours have time to finish theirs.
         for row, col in product((tile.row, tile.row - side), (tile.col, tile.col - side)):
             maker = Window(row, col, side, side).intersect(area)
             if maker.area:
@@ -72,7 +72,7 @@ class SharedMargins:
     def _take(
         self, cell: _Cell, maker: Window, wide: Window, *, is_own: bool
     ) -> tuple[Window, Image]:
-        """A part of the cell that holds all of it within `wide`, and its place."""
+        """Gives a part of the cell that holds all of it within `wide`, and its place."""
         made = self._made_by(maker)
         wanted = wide.intersect(made)
         with cell.lock:

@@ -26,7 +26,7 @@ def open_layers(
     *,
     sensor: str = "auto",
 ) -> Raster:
-    """One layer, or several as the bands of one."""
+    """Opens one layer, or several as the bands of one."""
     return stack(
         open_each(layers, parameter, progress, nodata, sensor=sensor, mixed=False), progress
     )
@@ -41,7 +41,7 @@ def open_each(
     sensor: str = "auto",
     mixed: bool = True,
 ) -> list[Raster]:
-    """One layer or several, each on its own grid. A product gives the bands that suit `parameter`.
+    """Opens each layer on its own grid. A product gives the bands that suit `parameter`.
 
     `sensor` is the preset for bands that nothing else identifies. Without `mixed`, a product's PAN
     and thermal bands never come with its reflective ones.

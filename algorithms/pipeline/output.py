@@ -23,7 +23,7 @@ from ..files.writer import RasterFile, Tile
 from .plan import Outline
 from .raster_pair import RasterPair
 
-# Of a band's values. Glints and clouds stay below it; a type that is too small does not.
+# The share of a band's values that may be clipped. Glints and clouds stay below it.
 _MOST_CLIPPED = 0.1
 _REFLECTANCE_BELOW = 4  # floats that stay under this would keep at most four levels as integers
 
@@ -46,7 +46,7 @@ def fused_output(
 
 
 def as_written(outline: Outline, options: FusionOptions) -> Outline:
-    """The outline in the data type that was asked for. A picture has 0 for gaps."""
+    """Gives the outline in the data type that was asked for. A picture has 0 for gaps."""
     if options.data_type == PICTURE:
         return replace(outline, bands=RGB_BANDS, dtype=np.dtype(np.uint8), nodata=0)
     if options.data_type == "same":
@@ -85,7 +85,7 @@ def write_tiles(
     render: Callable[[Window], Sequence[Image]],
     progress: Progress,
 ) -> None:
-    """`render` gives one image for each file, for a window of `area`."""
+    """Fills the files tile by tile. `render` gives an image for each, for a window of `area`."""
 
     def encoded(window: Window) -> list[Tile]:
         progress.check()

@@ -23,7 +23,7 @@ _VALUE = re.compile(
 def overruled(
     rasters: Sequence[Raster], roles: str | Mapping[int | str, str] | None
 ) -> list[Raster]:
-    """The rasters, with their bands as the user says that they are.
+    """Gives the rasters' bands the roles and resolutions that the user states.
 
     Args:
         rasters: All the layers. Bands are counted through them, from 1.

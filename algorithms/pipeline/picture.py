@@ -22,7 +22,7 @@ def picture_stretch(result: Result, progress: Progress) -> Stretch:
 
 
 def stretch_of(pixels: np.ndarray) -> Stretch:
-    """A stretch for every band of (band, count) pixels."""
+    """Gives a stretch for every band of (band, count) pixels."""
     return Stretch.of(Image.of(pixels[:, None]), range(len(pixels)))
 
 

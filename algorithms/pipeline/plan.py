@@ -78,10 +78,10 @@ class Plan:
         passed: The groups that pass through, already on the guide's grid.
         classes: The groups that are enlarged by nearest neighbour, with where they lie.
         files: What no output may replace.
-        names: Those of all the layers.
+        names: The names of all the layers.
         mask: The polygons that the output is cut to.
         found: Every group of the layers, with those that are left out.
-        endmember_names: Those in the request's table of spectra.
+        endmember_names: The names in the request's table of spectra.
     """
 
     request: Request
@@ -116,11 +116,11 @@ class Plan:
         return not set(group.places).isdisjoint(self.written)
 
     def follows(self, group: Group) -> bool:
-        """Whether a group was given apart from the guide, and so moves with the lead's bands."""
+        """Tells whether a group was given apart from the guide, and so moves with the lead."""
         return group.raster.parameter != self.guide.parameter
 
     def outline(self, pairs: Sequence[RasterPair] = ()) -> Outline:
-        """The output. Measured `pairs` of the steps add the bands that were found to be bad."""
+        """Describes the output. Measured `pairs` of the steps add the bands found to be bad."""
         pairs = pairs or [step.pair for step in self.steps]
         rasters = [pair.coarse for pair in pairs] + [g.raster for g in self.groups[len(pairs) :]]
         bands = {

@@ -1,4 +1,4 @@
-"""From a tool's layers to a plan: which bands guide, and which are written."""
+"""Planning a fusion from a tool's layers: which bands guide, and which are written."""
 
 from __future__ import annotations
 
@@ -91,7 +91,7 @@ def open_request(request: Request, progress: Progress) -> Opened:
 
 
 def _with_finest_guide(opened: Opened, request: Request, progress: Progress) -> Plan:
-    """All but the PAN and quality bands are written."""
+    """Plans with the finest bands as the guide. All but the PAN and quality bands are written."""
     rasters, guides, groups = opened
     count = sum(len(raster.bands) for raster in rasters)
     images = [group for group in groups if group.is_image]
@@ -160,7 +160,7 @@ def _source(layer: LayerLike) -> PathLike:
 
 
 def _written(groups: Sequence[Group], usual: Iterable[int], options: FusionOptions) -> list[int]:
-    """The places of the output's bands. `usual` are those that it has by default."""
+    """Gives the places of the output's bands. `usual` are those that it has by default."""
     bands = {p: band for group in groups for p, band in zip(group.places, group.raster.bands)}
     places = selected(options.bands or "", dict(sorted(bands.items())), sorted(usual))
     if options.data_type == PICTURE and not (options.bands and len(places) == 3):
@@ -169,7 +169,7 @@ def _written(groups: Sequence[Group], usual: Iterable[int], options: FusionOptio
 
 
 def _passes_for_a_pan(sharpest: Group, groups: Sequence[Group]) -> bool:
-    """Whether it is one band, of which nothing is known, over a whole multispectral image."""
+    """Tells whether it is one unidentified band over a whole multispectral image."""
     band, *others = sharpest.raster.bands
     is_broad = not band.wavelength or (band.fwhm or 0) > _NARROWEST_PAN
     # Of the bands that go by a number, only Landsat's B8 is a PAN.
@@ -187,7 +187,7 @@ def _images_of(raster: Raster) -> Raster:
 
 
 def _prepared(rasters: Sequence[Raster], request: Request) -> list[Raster]:
-    """With the user's wavelengths, which run through all the layers, and with files' names."""
+    """Adds the user's wavelengths, counted through all layers, and names lone bands by file."""
     bands = [
         replace(band, name=band.name or _file_name(raster) if rasters[1:] else band.name)
         for raster in rasters

@@ -19,13 +19,13 @@ class Cache:
         self._saved = 0.0
 
     def clock(self) -> float:
-        """Seconds that pass as if every stage were done again."""
+        """Reads a clock, in seconds, that also counts the time that cached stages would take."""
         return time.perf_counter() + self._saved
 
     def recalled(
         self, stage: Hashable, key: object, work: Callable[[Progress], Value], progress: Progress
     ) -> Value:
-        """The result of `work`, with its warnings. It is done again only if `key` has changed."""
+        """Gives the result of `work` with its warnings, running it only if `key` has changed."""
         value: Value
         if stage in self._entries and self._entries[stage][0] == key:
             _, value, warnings, seconds = self._entries[stage]

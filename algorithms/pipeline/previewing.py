@@ -72,7 +72,7 @@ class Preview:
     pace: float
 
     def seconds(self, summary: Summary, method: str = "") -> float:
-        """How long a run would take here; by default, with the methods that were previewed."""
+        """Predicts how long a run takes here; by default, with the previewed methods."""
         fusing = summary.work[method] if method else summary.own_work
         return self.fitting + (self.pace * fusing + summary.writing) / self.threads
 
@@ -86,12 +86,12 @@ class Preview:
         return found
 
     def pictures(self, shown: Sequence[int] | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """Both as RGBA bytes, under one stretch."""
+        """Renders the window before and after fusion as RGBA bytes, under one stretch."""
         stretch = Stretch.of(self.after, shown or self.shown)
         return stretch.rgba(self.before), stretch.rgba(self.after)
 
     def spectra(self, row: int, col: int) -> list[list[tuple[float, float]]]:
-        """A pixel's (wavelength or band number, value) points, after and before; none at a gap."""
+        """Gives a pixel's (wavelength or number, value) points, after and before; none at a gap."""
         known = all(band.wavelength for band in self.bands)
         return [
             [
@@ -141,7 +141,7 @@ class Previews:
     def preview(
         self, checked: Checked, centre: tuple[float, float] | None, side: int, progress: Progress
     ) -> Preview:
-        """The result on the window of `side` pixels nearest to `centre`, in the fine CRS."""
+        """Gives the result on the window of `side` pixels nearest to `centre`, in the fine CRS."""
         with self._lock:
             progress, warnings = progress.recording()
             began = self._fits.clock()
@@ -167,7 +167,7 @@ class Previews:
             )
 
     def _fitted(self, planned: Plan, progress: Progress) -> Result:
-        """Each stage's key holds what it depends on, after the keys of all the stages before it."""
+        """Fits through the cache. A stage's key holds its inputs, after those of earlier stages."""
         request, cache = planned.request, self._fits
         rasters = [planned.guide, *(group.raster for group in planned.groups)]
         states = _states(path for raster in rasters for path in raster.files)
@@ -217,7 +217,7 @@ def _timed_tile(result: Result, window: Window, progress: Progress) -> tuple[Ima
 
 
 def _pace(result: Result, window: Window, seconds: float, side: int) -> float:
-    """A preview's `pace`, from the `seconds` that `window` took, for tiles of `side` pixels."""
+    """Gives a preview's `pace` for tiles of `side`, from the `seconds` that `window` took."""
     planned, main = result.plan, result.main
     # The methods do about half their work on a tile's margin too.
     margin = round(main.sharpen.reach * main.pair.geometry.ratio / 2)
@@ -228,7 +228,7 @@ def _pace(result: Result, window: Window, seconds: float, side: int) -> float:
 
 
 def _telling_bands(planned: Plan, bands: Sequence[Band]) -> list[int]:
-    """Natural colour; or, if that only passes through, three bands that are sharpened."""
+    """Chooses natural colour or, if that only passes through, three bands that are sharpened."""
     natural = colour_bands(bands)
     places = {place for step in planned.steps for place in step.group.places}
     if any(planned.written[index] in places for index in natural):
@@ -239,13 +239,13 @@ def _telling_bands(planned: Plan, bands: Sequence[Band]) -> list[int]:
 
 
 def crs_of(layer: LayerLike, parameter: str) -> str:
-    """The CRS in which an extent on this layer is given, or an empty string."""
+    """Gives the CRS in which an extent on this layer is given, or an empty string."""
     reference = open_each(layer, parameter, Progress().muted())[0].georeference
     return reference.crs or ("EPSG:4326" if reference.rpc and not reference.transform else "")
 
 
 def natural_look(path: str) -> tuple[list[int], list[tuple[float, float]]]:
-    """A result's bands for red, green and blue, counted from 0, and a stretch for every band.
+    """Gives a result's bands for red, green and blue, counted from 0, and a stretch for every band.
 
     QGIS's own statistics fail on integers with a scale as small as a reflectance's.
     """

@@ -16,7 +16,7 @@ _METADATA = Path(__file__).resolve().parents[2] / "metadata.txt"
 
 
 def provenance(result: Result, warnings: Sequence[str]) -> dict[str, str]:
-    """Metadata items: the source's acquisition, and ours, whose values are JSON."""
+    """Gives the metadata to write: the source's acquisition, and our own items as JSON."""
     steps = result.plan.steps
     described = configparser.ConfigParser(interpolation=None)
     described.read(_METADATA, encoding="utf-8")

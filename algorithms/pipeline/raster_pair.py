@@ -98,7 +98,7 @@ class RasterPair:
 
     @property
     def georeference(self) -> Georeference:
-        """The fine grid's. A fine image that has none borrows the coarse one's."""
+        """The fine grid's georeference. A fine image without one borrows the coarse one's."""
         ours, theirs = self.fine.georeference, self.coarse.georeference
         if not ours.transform and (theirs.transform or (theirs.gcps and not ours.gcps)):
             step, origin = self.geometry.step, self.geometry.origin
@@ -111,21 +111,21 @@ class RasterPair:
         return ours
 
     def metres(self, vectors: np.ndarray) -> np.ndarray | None:
-        """The lengths of (..., 2) vectors in fine pixels, if either layer is georeferenced."""
+        """Converts (..., 2) vectors in fine pixels to lengths, if a layer is georeferenced."""
         for raster, step in ((self.fine, (1, 1)), (self.coarse, self.geometry.step)):
             if (axes := raster.georeference.ground_axes(raster.shape)) is not None:
                 return np.asarray(np.linalg.norm(vectors / step @ axes, axis=-1))
         return None
 
     def enlarged(self, window: Window) -> Image:
-        """All coarse bands on a window of the fine image, by nearest neighbour."""
+        """Enlarges all coarse bands onto a window of the fine image, by nearest neighbour."""
         chip, inner = Pair(self.fine.source, self.coarse.source, self.geometry).chip(window, 1)
         nearest = partial(chip.resampler.nearest, window=inner)
         gaps = {band: nearest(gap) for band, gap in chip.coarse.band_gaps.items()}
         return Image(nearest(chip.coarse.data), chip.valid(inner), gaps)
 
     def holding(self, chip: Chip) -> RasterPair:
-        """The same bands, with the pixels and grids of `chip`."""
+        """Gives the same bands, with the pixels and grids of `chip`."""
         frame = Georeference((0, 2, 0, 0, 0, -2))
         fine, coarse = (
             replace(

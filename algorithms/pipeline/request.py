@@ -37,7 +37,7 @@ class Request:
         input: The layers to sharpen.
         guide: The sharp layers. Without any, the finest bands of `input` guide the rest.
         method_name: The method for every group of bands that it takes, or `auto`.
-        settings: Those of any methods. A method that finds none of its own keeps its defaults.
+        settings: Any methods' settings. A method that finds none of its own keeps its defaults.
         options: What all fusion tools share.
         tables: The user's wavelengths and spectral response.
         endmember_file: The user's spectra, for `cnbtd`.

@@ -78,10 +78,10 @@ class Result:
     def read(
         self, window: Window, progress: Progress = _QUIET, shape: Shape | None = None
     ) -> Image:
-        """The output's bands on a window of the guide, for the caller to keep or change.
+        """Computes the output's bands on a window of the guide, as arrays that the caller owns.
 
         Args:
-            window: In the guide's pixels.
+            window: The area, in the guide's pixels.
             progress: Cancels this read alone.
             shape: The rows and columns to give, if not the window's own. Each is then the mean of
                 the pixels in it. Once they are as large as a group's own, it is not sharpened.
@@ -98,7 +98,7 @@ class Result:
         return image if inside is None else replace(image, valid=image.valid & inside)
 
     def unsharpened(self) -> Result:
-        """The same bands in the same places, enlarged by nearest neighbour."""
+        """Gives the same bands in the same places, enlarged by nearest neighbour."""
         plain = [
             _on_guide(planned.pair, step.pair.enlarged)
             for planned, step in zip(self.plan.steps, self.steps)
@@ -106,7 +106,7 @@ class Result:
         return replace(self, sources=[*plain, *self.sources[len(plain) :]])
 
     def main_bands(self, window: Window, tile: Image, progress: Progress) -> Image:
-        """All the bands of the main step, on the window of a `tile` that was just read."""
+        """Gives all the bands of the main step, on the window of a `tile` that was just read."""
         if self._is_one_step:
             return tile
         with reading(progress):
@@ -114,7 +114,7 @@ class Result:
         return replace(image, valid=image.valid & tile.valid)
 
     def tiling(self) -> Tiling:
-        """The tiles and threads in which the whole output fits the memory budget."""
+        """Gives the tiles and threads in which the whole output fits the memory budget."""
         halo = max(step.sharpen.reach * step.pair.geometry.ratio for step in self.steps)
         memory = max(step.sharpen.bytes_per_pixel for step in self.steps)
         bands = len(self.plan.written)
@@ -124,7 +124,7 @@ class Result:
         return Tiling.plan(self.outline.area, memory, halo / 2, block_side(bands), buffers)
 
     def tile_reader(self, side: int, progress: Progress) -> Callable[[Window], Image]:
-        """A quicker `read`, for a caller that asks once for each tile of the output, in order."""
+        """Gives a quicker `read`, for a caller that asks once for each tile, in order."""
         shared = [
             (source, SharedMargins(source.source, self.outline.area, side, margin))
             for source, margin in zip(self.sources, self._margins())
@@ -144,7 +144,7 @@ class Result:
         return read
 
     def _margins(self) -> list[int]:
-        """The fine pixels around a tile that later steps read of each step."""
+        """Gives the fine pixels around a tile that later steps read of each step."""
         margins, lead = [0] * len(self.steps), self.plan.lead
         for number, step in reversed(list(enumerate(self.plan.steps))):
             if margins[number] or self.plan.writes(step.group):
@@ -188,7 +188,7 @@ def _on_guide(pair: RasterPair, render: Callable[[Window], Image]) -> Source:
 
 
 def _placed_like_a_step(classes: RasterPair, plan: Plan, steps: Sequence[FittedStep]) -> RasterPair:
-    """A class band moves with the bands on its grid, or else with the lead."""
+    """Moves a class band with the bands on its grid, or else with the lead step."""
     for planned, step in zip(plan.steps, steps):
         if planned.pair.geometry == classes.geometry and step.alignment.found.enlargement == 1:
             return step.alignment.with_classes(classes)

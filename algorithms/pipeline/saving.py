@@ -105,7 +105,7 @@ def load(path: PathLike, progress: Progress) -> Result:
 
 
 def _marks(planned: Plan, progress: Progress) -> np.ndarray:
-    """The layers' places, sizes and sampled means. Unlike a file's time, they survive copying."""
+    """Fingerprints the layers by place, size and sampled means, which survive copying."""
     marks = [number for step in planned.steps for number in step.pair.geometry.origin]
     for raster in (planned.guide, *(group.raster for group in planned.groups)):
         whole = Window.whole(raster.shape)
@@ -115,7 +115,7 @@ def _marks(planned: Plan, progress: Progress) -> np.ndarray:
 
 
 def _with_paths(request: Request, change: Callable[[str], str]) -> Request:
-    """The request with `change` applied to every file and source that it names."""
+    """Applies `change` to every file and source that the request names."""
 
     def changed(value: Any) -> Any:
         if isinstance(value, Layer):

@@ -16,7 +16,7 @@ _NEAREST_WITHIN = 0.1  # of a wavelength that is given alone
 
 
 class _UnknownBandError(Exception):
-    """Its arguments are the item, and why it means no band."""
+    """An item that means no band. Its arguments are the item and the reason."""
 
 
 def selected(
@@ -25,7 +25,7 @@ def selected(
     usual: Sequence[int],
     parameter: str = "bands",
 ) -> list[int]:
-    """The keys of the chosen `bands`, in the order asked for.
+    """Gives the keys of the chosen `bands`, in the order asked for.
 
     Args:
         choice: Items such as 3, "2-4", "B8A", "450-900 nm" or "2.2 um", or one text of them,

@@ -1,4 +1,4 @@
-"""From groups of bands to a plan: which are sharpened, by what, and with which guides."""
+"""Planning the steps: which groups of bands are sharpened, by what, and with which guides."""
 
 from __future__ import annotations
 
@@ -94,7 +94,7 @@ def plan_steps(
 
 
 def plan_pair(pair: RasterPair, method: Method, options: FusionOptions) -> Plan:
-    """The plan that sharpens all the coarse bands of a pair, by a method at its defaults."""
+    """Plans to sharpen all the coarse bands of a pair, by a method at its defaults."""
     request = Request("any", (), (), method.name, options=options)
     group = Group(pair.coarse, range(len(pair.coarse.bands)), pair.geometry.ratio)
     step = Step(group, pair, [], method, method.settings(), options, ratio=group.size)
@@ -102,7 +102,7 @@ def plan_pair(pair: RasterPair, method: Method, options: FusionOptions) -> Plan:
 
 
 def _with_lead(plan: Plan) -> Plan:
-    """The lead alone settles whose positions the result keeps.
+    """Lets the lead step alone settle whose positions the result keeps.
 
     It also shows that the layers match, which a thermal or cirrus band cannot.
     """

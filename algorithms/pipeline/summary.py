@@ -24,7 +24,7 @@ _SECONDS_PER_MEGABYTE = 0.012
 
 @dataclass(frozen=True)
 class GroupRow:
-    """`role` is a word that `roles` takes. `names` are the bands', by the numbers that it takes."""
+    """A row in the dialog's table of bands. `role` and the keys of `names` are as `roles` takes."""
 
     bands: str
     resolution: str
@@ -39,7 +39,7 @@ class Summary:
 
     Attributes:
         overlap: The share of the fine image that the coarse one covers.
-        size: In bytes, before compression.
+        size: The output's bytes, before compression.
         response: Where the spectral response comes from, if one is used.
         crs: The output's, as WKT.
         work: Core-seconds on the benchmarks' machine, for `auto` and each method that applies.
@@ -87,7 +87,7 @@ def summarise(plan: Plan) -> Summary:
 
 
 def work(methods: Sequence[Method], pixels: int, bands: int) -> float:
-    """Core-seconds on the benchmarks' machine."""
+    """Predicts the core-seconds that the methods take on the benchmarks' machine."""
     fusing = sum(method.seconds_per_megapixel for method in methods)
     return pixels / 1e6 * (fusing + _SECONDS_PER_MEGAVALUE * bands)
 
@@ -98,7 +98,7 @@ def _takes(method: Method, step: Step, guide: Raster) -> bool:
 
 
 def group_rows(groups: Sequence[Group], plan: Plan | None = None) -> list[GroupRow]:
-    """A row for each group. Without a `plan`, as after a refusal, none has a use."""
+    """Makes a row for each group. Without a `plan`, as after a refusal, none has a use."""
     rows = []
     for group in sorted(groups, key=lambda group: not group.is_image):
         bands = group.raster.bands

@@ -30,7 +30,7 @@ _FITTING_PIXELS = 200**2
 
 
 def fuse(request: Request, output: PathLike, progress: Progress, tiling: Tiling | None) -> Path:
-    """A whole run, for a tool with no further outputs. The file appears only if all goes well."""
+    """Plans, fits and writes a fusion with no further outputs. The file appears only on success."""
     progress, warnings = progress.recording()
     planned = plan(request, progress)
     fitting, writing = shares_of(planned, progress)
@@ -82,7 +82,7 @@ class ResultWriter:
         tiling: Tiling | None = None,
         companions: Sequence[Companion] = (),
     ) -> None:
-        """The file records the `warnings` that this list holds once its tiles are written."""
+        """Writes the files, which record the `warnings` that the list holds after the last tile."""
         options, file = result.plan.request.options, self.file
         bands = as_written(result.outline, options).bands
         file.encoding = replace(file.encoding, bands=bands)

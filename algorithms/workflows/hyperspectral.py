@@ -42,7 +42,7 @@ _SAMPLE_COARSE_SIDE = 12
 
 @dataclass(frozen=True)
 class CnbtdResult:
-    """`terms` and `rank` are the R and L used; `objective` has a value for each iteration."""
+    """A run of `cnbtd`, with the R and L used, and the `objective` after each iteration."""
 
     terms: int
     rank: int

@@ -1,4 +1,7 @@
-"""Pansharpening by detail injection."""
+"""Pansharpening by detail injection.
+
+`injection` cites the published methods, and `estimator` the source of `mtf_glp_hpm`.
+"""
 
 from __future__ import annotations
 

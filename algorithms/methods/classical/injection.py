@@ -29,9 +29,9 @@ class Classical:
 
     Args:
         method: Its name in the registry.
-        statistics: Of the bands, and of the reduced PAN.
-        estimator: For `gsa`, gives it the MS deblurred and the PAN cleaned.
-        cleaning: For the others, makes the PAN crisper.
+        statistics: The moments of the bands and of the reduced PAN.
+        estimator: Gives `gsa` the MS deblurred and the PAN cleaned.
+        cleaning: Makes the PAN crisper for the other methods.
     """
 
     method: str
@@ -42,7 +42,7 @@ class Classical:
 
     @classmethod
     def fit(cls, method: str, scene: Scene, sharpness: float, progress: Progress) -> Classical:
-        """All but `gsa` are kept as published, unless `sharpness` asks for a crisper PAN."""
+        """Takes the scene's statistics. `sharpness` above 0.5 also makes the PAN crisper."""
         statistics = SceneStatistics.of(scene.sample.inliers)
         if method == "gsa":
             return cls(method, statistics, for_a_pan(scene, sharpness, progress))
@@ -66,7 +66,12 @@ class Classical:
         return sharpen(chip, window, enlarged)
 
     def _gsa(self, chip: Chip, window: Window, fused: np.ndarray) -> np.ndarray:
-        """Adaptive Gram-Schmidt: the PAN replaces its least-squares estimate from the bands."""
+        """Replaces the PAN's least-squares estimate from the bands by the PAN itself.
+
+        Aiazzi, Baronti and Selva (2007), "Improving component substitution pansharpening through
+        multivariate regression of MS+Pan data", IEEE TGRS 45(10). Unlike theirs, ours starts from
+        a deblurred MS, and denoises both images.
+        """
         weights = self._weights(non_negative=False)
         covariance = self.statistics.covariance[:-1, :-1] @ weights
         excess = self._matched_pan(chip, window, weights) - mix_bands(weights[None], fused)
@@ -74,6 +79,12 @@ class Classical:
         return fused
 
     def _brovey(self, chip: Chip, window: Window, fused: np.ndarray) -> np.ndarray:
+        """Multiplies the bands by the PAN over their intensity.
+
+        Gillespie, Kahle and Walker (1987), "Color enhancement of highly correlated images. II",
+        Remote Sens. Environ. 22(3). Our intensity is no plain sum: it has fitted weights and an
+        offset, and the ratio is limited.
+        """
         weights = self._weights(non_negative=True)
         intensity = mix_bands(weights[None], fused)
         excess = self._matched_pan(chip, window, weights) - intensity
@@ -87,8 +98,12 @@ class Classical:
         return fused
 
     def _aihs(self, chip: Chip, window: Window, fused: np.ndarray) -> np.ndarray:
-        """Adaptive IHS (Rahmani et al. 2010): fitted weights, and detail only at the PAN's
-        edges."""
+        """Adds the PAN's excess over a fitted intensity, but only at the PAN's edges.
+
+        Rahmani, Strait, Merkurjev, Moeller and Wittman (2010), "An adaptive IHS pan-sharpening
+        method", IEEE GRSL 7(4). Ours fits the weights on the coarse grid, and scales each band's
+        detail by its deviation.
+        """
         weights, spread = self._weights(non_negative=True), self.statistics.spread
         excess = self._matched_pan(chip, window, weights) - mix_bands(weights[None], fused)
         # The method's constants are for images in 0..1, which six deviations stand for here.
@@ -99,7 +114,12 @@ class Classical:
         return fused
 
     def _atwt(self, chip: Chip, window: Window, fused: np.ndarray) -> np.ndarray:
-        """The a trous wavelet planes of the PAN, matched to each band's deviation."""
+        """Adds the PAN's a trous wavelet planes, scaled to each band's deviation.
+
+        Nunez, Otazu, Fors, Prades, Pala and Arbiol (1999), "Multiresolution-based image fusion with
+        additive wavelet decomposition", IEEE TGRS 37(3). Ours adds the planes to each band, and
+        matches deviations instead of histograms.
+        """
         low, spread = chip.sharp[0], self.statistics.spread
         for level in range(max(1, round(math.log2(chip.geometry.ratio)))):
             spline = np.zeros(4 * 2**level + 1)
@@ -125,10 +145,10 @@ class Classical:
         return np.asarray(solution * scale)
 
     def _matched_pan(self, chip: Chip, window: Window, weights: np.ndarray) -> np.ndarray:
-        """The PAN with the mean of the weighted bands."""
+        """Offsets the PAN so that it has the mean of the weighted bands."""
         return np.asarray(window.cut(chip.sharp) - self._uncovered(weights))
 
     def _uncovered(self, weights: np.ndarray) -> np.float32:
-        """How far the PAN's mean lies above that of the weighted bands."""
+        """Tells how far the PAN's mean lies above that of the weighted bands."""
         mean = self.statistics.mean
         return np.float32(mean[-1] - weights @ mean[:-1])

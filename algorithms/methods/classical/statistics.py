@@ -25,14 +25,14 @@ class SceneStatistics:
 
     @classmethod
     def of(cls, chips: Sequence[Chip]) -> SceneStatistics:
-        """Of the chips as they are."""
+        """Measures the chips' trusted pixels."""
         return cls.of_stacks([np.concatenate(c.level()) for c in chips], [c.trusted for c in chips])
 
     @classmethod
     def of_stacks(
         cls, stacks: Sequence[np.ndarray], masks: Sequence[np.ndarray]
     ) -> SceneStatistics:
-        """Of the masked pixels of images whose last band is the reduced PAN."""
+        """Measures the masked pixels of images whose last band is the reduced PAN."""
         pixels = gathered(stacks, masks)
         detail = gathered(map(detail_of, stacks), map(interior, masks))
         mean = pixels.mean(axis=1)
@@ -53,5 +53,5 @@ class SceneStatistics:
 
     @property
     def gains(self) -> np.ndarray:
-        """For each band, the slope of its detail on the PAN's."""
+        """The slope of each band's detail on the PAN's."""
         return safe_divide(self.detail[:-1, -1], self.detail[-1, -1])

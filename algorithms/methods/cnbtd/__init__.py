@@ -1,4 +1,14 @@
-"""2D-CNBTD: a coupled non-negative block-term decomposition of both images."""
+"""2D-CNBTD: a coupled non-negative block-term decomposition of both images.
+
+Guo, Bao, Qu, Ma and Cao (2022), "Multispectral and Hyperspectral Image Fusion Based on Regularized
+Coupled Non-Negative Block-Term Tensor Decomposition", Remote Sensing 14(21), 5306. "The paper" and
+the equations' numbers in this package mean that one.
+
+Ours measures the blur and the spectral response, which the paper takes as known. It solves a large
+scene in patches, from the regression's result as the initial estimate. The image is the product of
+the factors, as published, only with `refine` off; otherwise it is the regression's.
+docs/hyperspectral.md lists every departure.
+"""
 
 from __future__ import annotations
 
@@ -51,5 +61,5 @@ METHOD = Method(
 
 
 def with_endmembers(spectra: np.ndarray) -> Method:
-    """The method with given (band, R) `spectra`, which have a row for each of the layer's bands."""
+    """Gives the method with fixed (band, R) `spectra`, with a row for each of the layer's bands."""
     return replace(METHOD, fit=partial(_fit, library=spectra))

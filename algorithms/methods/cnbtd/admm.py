@@ -38,7 +38,7 @@ class Differences:
 
     @classmethod
     def spectral(cls, positions: np.ndarray) -> Differences:
-        """In order of wavelength, and not across a gap of dropped bands."""
+        """Links the bands in order of wavelength, but not across a gap of dropped bands."""
         order = np.argsort(positions, kind="stable")
         steps = np.diff(positions[order])
         near = steps <= _GAP * np.quantile(steps, 0.75) if steps.size else np.zeros(0, bool)
@@ -83,7 +83,7 @@ class Sylvester:
 
 
 def _generalised_eigh(coupled: np.ndarray, plain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """SciPy's holds the interpreter lock, so NumPy does it wherever it has a LAPACK of its own."""
+    """Solves a generalised eigenproblem, in NumPy if it has LAPACK, as SciPy holds the GIL."""
     if not NUMPY_HAS_BLAS:
         values, vectors = linalg.eigh(coupled, plain)
         return values, vectors

@@ -30,14 +30,14 @@ class InitialEstimate:
 
     Attributes:
         chip: The prepared pair: the sharp image denoised, and the HSI as components.
-        components: On the fine grid.
+        components: The result's components, on the fine grid.
     """
 
     chip: Chip
     components: np.ndarray
 
     def middle(self, side: int) -> InitialEstimate:
-        """At most `side` pixels a side, around the middle of its trusted ground."""
+        """Cuts out at most `side` pixels a side, around the middle of the trusted pixels."""
         chip = self.chip
         trusted = np.argwhere(chip.resampler.nearest(chip.trusted, chip.whole))
         centre = trusted[len(trusted) // 2] if len(trusted) else np.zeros(2, int)
@@ -48,7 +48,7 @@ class InitialEstimate:
 
 
 def abundances_of(components: np.ndarray, spectra: np.ndarray, subspace: Subspace) -> np.ndarray:
-    """The non-negative mix of the (band, R) `spectra` that is nearest to each pixel."""
+    """Gives the non-negative mix of the (band, R) `spectra` that is nearest to each pixel."""
     peak = max(float(spectra.max()), 1e-30)
     seen = spectra.T / peak**2
     products = mix_bands(seen @ subspace.spectra, components)
@@ -60,13 +60,13 @@ class Decomposition:
     """The spectra C, and what is needed to find A and B for any piece of ground.
 
     Attributes:
-        settings: With the R and L that are used.
-        subspace: In which the HSI is given.
-        response: The sharp image's.
+        settings: The settings, with the R and L that are used.
+        subspace: The space in which the HSI is given.
+        response: The sharp image's spectral response.
         peak: The HSI's highest value, by which the solver's data are divided.
         spectra: (band, R), in the HSI's units.
         positions: The bands' wavelengths, or else their numbers.
-        convergence: Of the run that found the spectra.
+        convergence: The history of the run that found the spectra.
     """
 
     settings: CnbtdSettings
@@ -80,7 +80,7 @@ class Decomposition:
     def learnt(
         self, starts: Sequence[InitialEstimate], progress: Progress, *, hold_spectra: bool
     ) -> tuple[Decomposition, list[np.ndarray]]:
-        """With the spectra that suit all the `starts`; and each one's abundances."""
+        """Learns the spectra from initial estimates, and gives them with each one's abundances."""
         c = self._spectra_block()
         patches = [self._patch(start) for start in starts]
         convergence = solve(patches, c, self.settings, progress, learn_spectra=not hold_spectra)
@@ -94,7 +94,7 @@ class Decomposition:
         return replace(self, spectra=spectra, convergence=convergence), maps
 
     def abundances(self, start: InitialEstimate, progress: Progress) -> np.ndarray:
-        """The maps A_r B_r' for these spectra, as (R, row, column)."""
+        """Gives the maps A_r B_r' for these spectra, as (R, row, column)."""
         iterations = math.ceil(self.settings.iterations / _FIXED_SPECTRA_SHARE)
         brief = replace(self, settings=replace(self.settings, iterations=iterations))
         return brief.learnt([start], progress, hold_spectra=True)[1][0]
@@ -108,7 +108,7 @@ class Decomposition:
         response, down = self.response, chip.resampler.down
         hsi, msi = chip.coarse.data, response.to_hsi_units(chip.fine.data)
         if not chip.trusted.all():
-            # At gaps and disagreements both images take the start's values, on which they agree.
+            # Outside the inliers both images take the initial estimate's values, and so agree.
             hsi = np.where(chip.trusted, hsi, down(start.components))
             seen = mix_bands(response.matrix @ subspace.spectra, start.components)
             seen += per_band(response.matrix @ subspace.mean)

@@ -32,7 +32,7 @@ _WIDENING_PIXELS = 1500
 
 
 def count_spectra(pixels: np.ndarray, noise: np.ndarray, tolerance: float) -> int:
-    """How many spectra describe denoised (band, count) `pixels`, given each band's `noise`."""
+    """Counts the spectra needed for denoised (band, count) `pixels` with each band's `noise`."""
     level = np.sqrt(np.square(pixels).mean(axis=1)) + noise  # so that dark bands count too
     relative = pixels / level[:, None]
     left_out = np.cumsum(linalg.eigvalsh(matmul(relative, relative.T) / pixels.shape[1]))
@@ -42,14 +42,14 @@ def count_spectra(pixels: np.ndarray, noise: np.ndarray, tolerance: float) -> in
 
 
 def vertices(pixels: np.ndarray, count: int) -> np.ndarray:
-    """The `count` pixels that span the largest simplex (N-FINDR), as (band, count)."""
+    """Finds the `count` pixels that span the largest simplex (N-FINDR), as (band, count)."""
     mean = pixels.mean(axis=1, keepdims=True)
     if count == 1:
         return np.asarray(mean)
     centred = pixels - mean
     scores = matmul(principal_directions(centred)[1][: count - 1], centred)
     points = np.vstack([scores / (np.abs(scores).max() + 1e-300), np.ones(pixels.shape[1])])
-    # A start by successive projection.
+    # The initial estimate is by successive projection.
     remainder = points.copy()
     picked = []
     for _ in range(count):
@@ -58,13 +58,13 @@ def vertices(pixels: np.ndarray, count: int) -> np.ndarray:
         axis = remainder[:, picked[-1]] / np.sqrt(energy.max() + 1e-300)
         remainder -= np.outer(axis, axis @ remainder)
     for corner in list(range(count)) * _VERTEX_SWEEPS:
-        # A pixel's barycentric coordinate is the volume with it in that corner, over today's.
+        # A pixel's barycentric coordinate is the factor by which it would change the volume.
         picked[corner] = int(np.abs(np.linalg.pinv(points[:, picked])[corner] @ points).argmax())
     return pixels[:, picked]
 
 
 def purest(spectra: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    """Each spectrum as the mean of the (band, count) `pixels` in which it is nearly pure.
+    """Replaces each spectrum by the mean of the (band, count) `pixels` where it is nearly pure.
 
     A single extreme pixel is extreme in its noise and its lighting too.
     """
@@ -74,7 +74,7 @@ def purest(spectra: np.ndarray, pixels: np.ndarray) -> np.ndarray:
 
 
 def in_units_of(pixels: np.ndarray, spectra: np.ndarray) -> np.ndarray:
-    """The `spectra`, times the power of ten that brings them nearest to the `pixels`.
+    """Scales the `spectra` by the power of ten that brings them nearest to the `pixels`.
 
     Libraries hold reflectance from 0 to 1 or in percent, and images often in ten-thousandths.
     """
@@ -83,13 +83,13 @@ def in_units_of(pixels: np.ndarray, spectra: np.ndarray) -> np.ndarray:
 
 
 def abundances(spectra: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    """The non-negative mix (R, ...) of the spectra that is nearest to each of (band, ...)."""
+    """Unmixes (band, ...) pixels into non-negative abundances (R, ...) of the spectra."""
     peak = max(float(spectra.max()), 1e-30)
     return unmix(spectra / peak, mix_bands(spectra.T / peak**2, pixels))
 
 
 def shares(spectra: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    """As `abundances`, but summing to 1."""
+    """Unmixes as `abundances` does, into shares that sum to 1."""
     peak = max(float(spectra.max()), 1e-30)
     weight = _SUM_WEIGHT * float(np.linalg.norm(spectra / peak, axis=0).mean())
     extended = np.vstack([spectra / peak, np.full(spectra.shape[1], weight)])
@@ -97,7 +97,7 @@ def shares(spectra: np.ndarray, pixels: np.ndarray) -> np.ndarray:
 
 
 def widened(spectra: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    """The spectra, moved outwards until their non-negative mixes hold nearly all the `pixels`."""
+    """Moves the spectra outwards until their non-negative mixes hold nearly all the `pixels`."""
     pixels = pixels[:, :: pixels.shape[1] // _WIDENING_PIXELS + 1].copy()
     maps = unmix(spectra, matmul(spectra.T, pixels)).astype(float)
     for _ in range(_WIDENING_ROUNDS):
@@ -110,7 +110,7 @@ def widened(spectra: np.ndarray, pixels: np.ndarray) -> np.ndarray:
 
 
 def unmix(spectra: np.ndarray, products: np.ndarray) -> np.ndarray:
-    """Non-negative abundances (R, ...), from each pixel's `products` with the (band, R) spectra.
+    """Solves for non-negative abundances (R, ...), from the pixels' `products` with the spectra.
 
     Spectra are much alike, which makes HALS alone crawl. So ADMM comes first.
     """
@@ -133,6 +133,6 @@ def unmix(spectra: np.ndarray, products: np.ndarray) -> np.ndarray:
 
 
 def as_shares(maps: np.ndarray) -> np.ndarray:
-    """Abundances (R, ...) that sum to 1: each pixel's brightness is divided out."""
+    """Scales abundances (R, ...) to sum to 1, which divides out each pixel's brightness."""
     maps = maps + np.float32(1e-12)
     return np.asarray(maps / maps.sum(axis=0))

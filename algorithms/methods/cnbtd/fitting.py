@@ -41,7 +41,7 @@ class Refined:
     decomposition: Decomposition
     regression: Estimator
     endmembers: np.ndarray
-    seconds_per_megapixel: float = 0  # a preview's window tells it
+    seconds_per_megapixel: float = 0  # not measured here, as a preview's window tells it
 
     @property
     def reach(self) -> float:
@@ -58,11 +58,11 @@ class Refined:
         return self.regression(chip, window, progress)
 
     def abundances(self, fused: np.ndarray, _window: Window, _progress: Progress) -> np.ndarray:
-        """Of the `fused` bands."""
+        """Unmixes the `fused` bands into the endmembers' abundances."""
         return endmembers.abundances(self.endmembers, fused)
 
     def shares(self, fused: np.ndarray, _window: Window, _progress: Progress) -> np.ndarray:
-        """Abundances that sum to 1."""
+        """Gives abundances that sum to 1."""
         return endmembers.shares(self.endmembers, fused)
 
 
@@ -75,7 +75,7 @@ class Factors:
     abundances: np.ndarray | None
 
     def on(self, pair: Pair) -> Unrefined:
-        """Their product. Patches are solved as they are asked for, from the pixels of `pair`."""
+        """Binds the factors to a pair, from whose pixels patches are solved on demand."""
 
         def solved(chip: Chip, progress: Progress) -> np.ndarray:
             if self.abundances is not None and chip.fine.shape == self.abundances.shape[1:]:
@@ -112,11 +112,11 @@ class Unrefined:
         return mix_bands(self.endmembers, self.maps(placed, progress))
 
     def abundances(self, _fused: np.ndarray, window: Window, progress: Progress) -> np.ndarray:
-        """On a `window` of the fine image."""
+        """Gives the abundances on a `window` of the fine image."""
         return self.maps(window, progress)
 
     def shares(self, _fused: np.ndarray, window: Window, progress: Progress) -> np.ndarray:
-        """Abundances that sum to 1."""
+        """Gives abundances that sum to 1."""
         return endmembers.as_shares(self.maps(window, progress))
 
 
@@ -155,7 +155,7 @@ def fit(
 
 @dataclass(frozen=True)
 class _Learner:
-    """`pixels` are the HSI's, denoised. `pure` are the endmembers, and `given` if the user's."""
+    """A fit under way, from denoised HSI `pixels` and `pure` endmembers, `given` or found."""
 
     scene: Scene
     regression: Estimator
@@ -199,7 +199,7 @@ class _Learner:
     def _decomposed(
         self, starts: Sequence[InitialEstimate], enclosed: np.ndarray
     ) -> tuple[Decomposition, list[np.ndarray]]:
-        """The spectra start out wide enough for the `enclosed` pixels."""
+        """Runs the solver, from spectra that are widened to hold the `enclosed` pixels."""
         terms = self.pure.shape[1]
         rank = self.settings.rank or min(self._rank(starts), MAX_COLUMNS // terms)
         origin = "given" if self.settings.terms or self.given else "chosen from the data"
@@ -224,7 +224,7 @@ class _Learner:
         return decomposition, maps
 
     def _rank(self, starts: Sequence[InitialEstimate]) -> int:
-        """The share of its side that the sample's most detailed piece needs, of a patch's side."""
+        """Chooses L: the rank that the most detailed piece needs, scaled to a patch's side."""
         noise = per_band(self.scene.sensor.guide_noise)
         related = self.response.related
         if not related.any():
@@ -247,7 +247,7 @@ def _require_ground(scene: Scene) -> None:
 
 
 def _shows_ground(images: Sequence[Image]) -> bool:
-    """Whether neighbouring pixels are alike in any band that varies."""
+    """Tells whether neighbouring pixels are alike in any band that varies."""
     variance = pixels_of(images).var(axis=1, dtype=float)
     steps = [Image(np.diff(one.data), one.valid[:, 1:] & one.valid[:, :-1]) for one in images]
     squares = np.square(pixels_of(steps), dtype=float)
@@ -265,9 +265,9 @@ def _start(regression: Estimator, chip: Chip) -> InitialEstimate:
 
 @once_a_scene
 def _spectra(scene: Scene, _seed: int, _progress: Progress) -> tuple[np.ndarray, Response]:
-    """The HSI's (band, count) pixels, denoised and never negative, and the sharp image's response.
+    """Gives denoised, non-negative HSI pixels (band, count), and the sharp image's response.
 
-    Both come from the ground on which the two images agree.
+    Both come from the inliers.
     """
     sensor = scene.sensor
     chips = [sensor.reconciled(chip, to_learn=True) for chip in scene.sample.inliers]

@@ -1,4 +1,4 @@
-"""Starting values for A and B, and the choice of L."""
+"""Initial estimates of A and B, and the choice of L."""
 
 from __future__ import annotations
 
@@ -8,22 +8,22 @@ from scipy import linalg
 from ...core.blas import matmul
 from .solver import side_by_side
 
-# Of the noise's energy: what the rank may cut from the denoised sharp image. It is so little since
-# non-negative factors lose far more than the singular values say.
+# The share of the noise's energy that the rank may cut from the denoised sharp image. It is small,
+# as non-negative factors lose far more than the singular values say.
 _LOST_NOISE = 3e-4
 _SWEEPS = 5
 _SMALLEST = 1e-7  # keeps a column from dying out
 
 
 def needed_rank(bands: np.ndarray) -> int:
-    """The lowest rank that holds these denoised `bands`, which are in units of their noise."""
+    """Gives the lowest rank that holds denoised `bands`, given in units of their noise."""
     energy = np.square([linalg.svdvals(band) for band in bands]).mean(axis=0)
     lost = np.cumsum(energy[::-1]) / bands[0].size
     return max(int((lost > _LOST_NOISE).sum()), 1)
 
 
 def factorise(maps: np.ndarray, rank: int) -> list[np.ndarray]:
-    """Non-negative A and B whose terms come near the (R, row, column) `maps`.
+    """Finds non-negative A and B whose terms come near the (R, row, column) `maps`.
 
     Each A_r starts as its map's most independent columns, and B_r interpolates between them. That
     is exact at full rank, where HALS from a random start is still 10 dB short.
@@ -48,7 +48,7 @@ def factorise(maps: np.ndarray, rank: int) -> list[np.ndarray]:
 
 
 def _sweep(factor: np.ndarray, other: np.ndarray, maps: np.ndarray) -> None:
-    """One round of HALS, in place, on all the maps at once; tensorly's takes them one by one."""
+    """Does a round of HALS in place, on all maps at once. tensorly's takes them one by one."""
     gram = matmul(other, other.transpose(0, 2, 1))
     scale = 1 / (np.einsum("rii->ri", gram)[..., None] + np.float32(1e-12))
     gram *= scale

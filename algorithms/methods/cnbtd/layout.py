@@ -37,7 +37,7 @@ class PatchGrid:
         )
 
     def patch(self, cell: Cell) -> tuple[Window, np.ndarray]:
-        """Its place, and its weights, which sum to 1 with its neighbours'."""
+        """Gives a patch's window, and its weights, which sum to 1 with its neighbours'."""
         top, rows = self._span(0, cell[0])
         left, cols = self._span(1, cell[1])
         return Window(top, left, len(rows), len(cols)), np.outer(rows, cols).astype(np.float32)

@@ -25,7 +25,7 @@ _CACHED_ROWS = 4  # of patches; tiles come row by row, so older ones are seldom 
 
 
 class PatchMaps:
-    """The patches are fixed on the overlap, so no result depends on tiles, threads or the extent.
+    """A scene's abundances. Patches are fixed, so tiles, threads and the extent change nothing.
 
     Args:
         pair: Both whole images.
@@ -48,12 +48,12 @@ class PatchMaps:
 
     @property
     def seconds_per_megapixel(self) -> float:
-        """On one core, by the patches that have been solved so far."""
+        """The time on one core, judged by the patches that have been solved so far."""
         cell = self._layout.area.area / math.prod(self._layout.counts)
         return 1e6 * self._seconds / max(self._solves, 1) / cell
 
     def __call__(self, window: Window, progress: Progress) -> np.ndarray:
-        """(R, row, column) on a window of the fine image. Beyond the overlap, its edge repeats."""
+        """Gives (R, row, column) on a fine window. Past the overlap, its edge repeats."""
         area = self._layout.area
         rows, cols = (
             np.clip(np.arange(span.start, span.stop), limit.start, limit.stop - 1)
@@ -78,7 +78,7 @@ class PatchMaps:
         return Image(total, covered).filled()
 
     def _claim(self, cell: Cell, progress: Progress) -> Future[Maps]:
-        """Neighbouring tiles share one solve."""
+        """Solves a patch unless another thread has begun to, so that tiles share a solve."""
         with self._lock:
             mine = cell not in self._solved
             future = self._solved.setdefault(cell, Future())

@@ -15,9 +15,14 @@ MAX_COLUMNS = 1600  # R x L, the width of the factors A and B; time grows with i
 
 @dataclass(frozen=True)
 class CnbtdSettings(Settings):
-    """`terms` is the paper's R and `rank` its L; 0 chooses them from the data.
+    """The settings of 2D-CNBTD. `terms` is the paper's R and `rank` its L; 0 chooses from the data.
 
     `smoothness`, `penalty` and `proximal` are its lambda, mu and beta, for data with a peak of 1.
+
+    Example:
+        >>> published = CnbtdSettings(terms=10, rank=20, smoothness=0.1, refine=False)
+        >>> published == PAPER_CNBTD
+        True
     """
 
     terms: int = declared(
@@ -113,7 +118,7 @@ class CnbtdSettings(Settings):
             )
 
     def check_sizes(self, bands: int, shape: tuple[int, int]) -> None:
-        """Against the HSI's usable bands, and the fine pixels that both images cover."""
+        """Refuses an R above the HSI's usable `bands`, or an L above a side of the overlap."""
         if self.terms > bands:
             raise FusionError(
                 f"`terms` cannot be {self.terms}, as the HSI has {bands} usable bands; give a "

@@ -30,22 +30,22 @@ _JOINT_COLUMNS = 200
 
 
 def _terms(factor: np.ndarray, count: int) -> np.ndarray:
-    """(size, R x L) as (R, size, L)."""
+    """Reshapes (size, R x L) to (R, size, L)."""
     return factor.reshape(len(factor), count, -1).transpose(1, 0, 2)
 
 
 def side_by_side(terms: np.ndarray) -> np.ndarray:
-    """(R, size, L) as (size, R x L)."""
+    """Reshapes (R, size, L) to (size, R x L)."""
     return terms.transpose(1, 0, 2).reshape(terms.shape[1], -1)
 
 
 def abundances(a: np.ndarray, b: np.ndarray, count: int) -> np.ndarray:
-    """The maps A_r B_r', as (R, row, column)."""
+    """Gives the maps A_r B_r', as (R, row, column)."""
     return matmul(_terms(a, count), _terms(b, count).transpose(0, 2, 1))
 
 
 class Patch:
-    """Both images of a piece of ground, scaled to a peak of 1, and its factors A and B.
+    """A piece of both images, scaled to a peak of 1, with its factors A and B.
 
     `uncut` are the abundances that the factors stand for, before their rank was limited.
     """
@@ -68,7 +68,7 @@ class Patch:
         )
 
     def maps(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """The abundances on the HSI's grid and on the MSI's."""
+        """Gives the abundances on the HSI's grid and on the MSI's."""
         fine = abundances(self.a.value, self.b.value, count)
         return self.reduced(fine), fine
 
@@ -76,7 +76,7 @@ class Patch:
         return matmul(matmul(self.a.normal.operator, maps), self.b.normal.operator.T)
 
     def misfit(self, maps: np.ndarray, spectra: np.ndarray, seen: np.ndarray) -> float:
-        """The data terms of the objective, for C = `spectra` and P_M C = `seen`."""
+        """Gives the data terms of the objective, for C = `spectra` and P_M C = `seen`."""
         hsi = tensorly.norm(self.hsi - mix_bands(spectra, self.reduced(maps)))
         msi = tensorly.norm(self.msi - mix_bands(seen, maps))
         return float(hsi**2 + msi**2) / 2
@@ -84,7 +84,7 @@ class Patch:
     def update(
         self, spectra: np.ndarray, seen: np.ndarray, settings: CnbtdSettings, progress: Progress
     ) -> None:
-        """A, then B, for C = `spectra` and P_M C = `seen`."""
+        """Updates A and then B, for C = `spectra` and P_M C = `seen`."""
         count = spectra.shape[1]
         rank = self.a.value.shape[1] // count
         term_of = np.arange(count * rank) // rank

@@ -1,6 +1,18 @@
 """Our own estimator, with its presets for a few guide bands and for a cube.
 
 Its preset for a PAN is among the `classical` methods.
+
+- `mtf_glp_hpm` follows Aiazzi, Alparone, Baronti, Garzelli and Selva (2006), "MTF-tailored
+  multiscale fusion of high-resolution MS and Pan imagery", Photogramm. Eng. Remote Sens. 72(5).
+  Its gains are regressed, over the scene and locally. High-pass modulation, which scales the
+  detail by band over PAN, is only one term of them, and counts as far as the scene bears it out.
+- `hypersharpening` follows Selva, Aiazzi, Butera, Chiarantini and Baronti (2015),
+  "Hyper-sharpening: a first approach on SIM-GA data", IEEE JSTARS 8(6). It regresses detail
+  instead of whole bands, with a ridge, and lets the slopes vary from place to place.
+- `regression` is our own extension of that, with kernels on the guide's colours.
+
+Unlike the published methods, all three measure the blur, denoise both images, deblur the coarse
+one, and make the result agree with it.
 """
 
 from __future__ import annotations
@@ -23,7 +35,7 @@ class RegressionSettings(Settings):
 
 
 def for_a_pan(scene: Scene, sharpness: float, progress: Progress) -> Estimator:
-    """The PAN is restored as far as it needs, and as `sharpness` asks."""
+    """Fits `mtf_glp_hpm`, which also undoes the PAN's own softness as far as `sharpness` asks."""
     from .estimator import Estimator
     from .guide import softness, to_taste
 
@@ -41,7 +53,7 @@ def for_few_bands(scene: Scene, _settings: object, progress: Progress) -> Estima
 
 @once_a_scene
 def for_a_cube(scene: Scene, seed: int, progress: Progress) -> Estimator:
-    """Kernels bend the scene's slopes."""
+    """Fits `regression`, in which kernels on the guide's colours bend the scene's slopes."""
     from .estimator import Estimator
 
     return Estimator.fit(scene.sample.inliers, scene.sensor, progress, kernel_seed=seed)

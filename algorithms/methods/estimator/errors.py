@@ -34,10 +34,10 @@ class ErrorFilter:
     Attributes:
         wiener: Designed for blurred ground and white errors.
         encoder: (direction, component).
-        decoder: Its inverse.
+        decoder: The encoder's inverse.
         noise: The energy of the sensor's noise.
-        error: That of the vendor's errors, on ground of the mean contrast.
-        ground: That of the ground there.
+        error: The energy of the vendor's errors, at the mean contrast.
+        ground: The energy of the signal, at the mean contrast.
         unit: The amplitude of the ground's spectrum over the errors', where their energies match.
     """
 
@@ -79,7 +79,7 @@ class ErrorFilter:
         return cls(wiener, encoder, (directions / scale).T, noise, error, ground, float(unit))
 
     def __call__(self, residual: np.ndarray, contrast: np.ndarray) -> np.ndarray:
-        """The errors in the components of which this is the `residual`."""
+        """Estimates the components' errors from their `residual`."""
         residual = mix_bands(self.encoder, residual)
         errors = per_band(self.error) * Sensor.error_strength(contrast) + per_band(self.noise)
         # The ground's energy is judged from what stands out here, and from what is usual.

@@ -7,7 +7,8 @@ With D for the coarse sensor, U for the enlargement that undoes it, and g for th
 
 The slopes are the scene's, plus a part that varies from place to place. For a cube, kernel terms
 bend the scene's part. This is the detail injection of MTF-GLP (Aiazzi et al. 2006), and with
-several guide bands that of hypersharpening (Selva et al. 2015).
+several guide bands that of hypersharpening (Selva et al. 2015). The package's docstring has the
+references, and how ours departs from them.
 """
 
 from __future__ import annotations
@@ -41,7 +42,7 @@ _PIXELS = 50_000  # coarse, that a fit learns from
 _KERNEL_FINE_PIXELS = 250_000
 _KERNEL_PIXELS = (6000, 16_000)  # coarse: the fewest and the most
 _LOCAL_SCALE = 1.7  # sigma, coarse pixels; local slopes say nothing of broader patterns
-_BROAD = 2.0  # the same; the coarse image's own broader patterns are kept
+_BROAD = 2.0  # sigma, coarse pixels; the coarse image's own broader patterns are kept
 _QUIET = Progress().muted()
 
 
@@ -52,13 +53,13 @@ class Estimate:
     Attributes:
         chip: The chip with its guide cleaned.
         subspace: Turns components into bands.
-        prediction: The scene's.
+        prediction: The map from the guide that was fitted to the whole scene.
         base: The components less their errors.
         residual: What the scene's prediction misses of the components.
         slopes: (leading guide component, coarse component, row, column), the scene's included.
         bent: What the kernels add to the components, on the fine grid.
         error: The error that all bands shared, as the guide's brightness would show it.
-        contrast: From `Sensor.contrast`.
+        contrast: The guide's local contrast; see `Sensor.contrast`.
     """
 
     chip: Chip
@@ -72,16 +73,16 @@ class Estimate:
     contrast: np.ndarray
 
     def detail(self, window: Window) -> np.ndarray:
-        """What the guide's bands have on a window that the coarse grid lacks."""
+        """Gives what the guide's bands have on a window that the coarse grid lacks."""
         detail = self.chip.resampler.up(self.chip.reduced, window)
         return np.asarray(np.subtract(window.cut(self.chip.fine.data), detail, out=detail))
 
     def bands(self, window: Window, detail: np.ndarray | None = None) -> np.ndarray:
-        """The sharpened bands on a window, whose `detail` the caller may have already."""
+        """Gives the sharpened bands on a window, whose `detail` the caller may have already."""
         return self.subspace.decode(self.components(window, detail))
 
     def components(self, window: Window, detail: np.ndarray | None = None) -> np.ndarray:
-        """The same, before they are decoded."""
+        """Gives the sharpened components on a window, before they are decoded into bands."""
         resampler, prediction = self.chip.resampler, self.prediction
         detail = self.detail(window) if detail is None else detail
         detail = mix_bands(prediction.rotation, detail)
@@ -175,7 +176,7 @@ class Estimator:
         return estimate.bands(window)
 
     def estimate(self, chip: Chip) -> Estimate:
-        """The estimate for any chip of the scene."""
+        """Computes the terms of the estimate for any chip of the scene."""
         chip = self.sensor.reconciled(self.cleaning(chip))
         level, bent = _level(chip, self.sensor, self.prediction)
         base, residual, slopes, error = self._corrected(chip, level)
@@ -197,8 +198,8 @@ class Estimator:
         )
 
     def _corrected(self, chip: Chip, level: Level) -> tuple[np.ndarray, ...]:
-        """The components less their shared error, what the slopes leave of them, those slopes, and
-        that error."""
+        """Gives the components less their shared error, what the slopes leave of them, those
+        slopes, and that error."""
         sensor, slopes = self.sensor, self.local(level)
         weights = sensor.transfer.weights @ sensor.subspace.spectra
         difference = mix_bands(weights[None], level.components)
@@ -215,7 +216,7 @@ class Estimator:
 
 
 def _level(chip: Chip, sensor: Sensor, prediction: Prediction) -> tuple[Level, np.ndarray | None]:
-    """A cleaned chip on its coarse grid, and what the kernels add on its fine one."""
+    """Gives a cleaned chip on its coarse grid, and what the kernels add on its fine one."""
     guides = prediction.guides(chip.reduced)
     predicted, bent = mix_bands(prediction.slopes, guides), prediction.bent(chip.fine.data)
     if bent is not None:

@@ -18,7 +18,7 @@ from ...measurement.sensor import Sensor
 
 _CHIPS = 4
 _NOTABLE_NOISE = 0.01  # of the energy of a band's finest detail; less is not worth the time
-_TOLERABLE_NOISE = 0.08  # the same; a PAN that has this much is restored by half
+_TOLERABLE_NOISE = 0.08  # of that energy too; a PAN with this much is restored by half
 _BINOMIAL = (0.5, 0.25)  # taps from the centre on, which pass nothing at the Nyquist frequency
 # How many times finer grained than its brightness a guide's colours may be, and how much more so
 # if the bands match it.
@@ -32,14 +32,14 @@ _CRISP = 0.3  # what a sharpness of 1 adds
 
 
 def noise_shares(chips: Sequence[Chip], sensor: Sensor) -> np.ndarray:
-    """Each guide band's noise, over the energy of its finest detail. Pure noise has about 2."""
+    """Gives each guide band's noise over its finest detail's energy; about 2 for pure noise."""
     chips = chips[:_CHIPS]
     details = gathered((detail_of(c.sharp) for c in chips), (c.fine.valid for c in chips))
     return safe_divide(sensor.guide_noise**2, np.square(details).mean(axis=1))
 
 
 def softness(chips: Sequence[Chip], sensor: Sensor, nominal_sigma: float) -> float:
-    """The variance of the blur that a PAN has beyond that of an ideal result.
+    """Gives the variance of the blur that a PAN has beyond that of an ideal result.
 
     If the PAN needs less blur than the sensor's MTF to match the MS, it carries the difference
     already. Resampling hides that, so the rougher the MS is, the more a typical value counts.
@@ -52,7 +52,7 @@ def softness(chips: Sequence[Chip], sensor: Sensor, nominal_sigma: float) -> flo
 
 
 def to_taste(variance: float, sharpness: float) -> float:
-    """The variance to take out: none at a `sharpness` of 0, `variance` at 0.5, and more above."""
+    """Scales the blur to undo: none at a `sharpness` of 0, `variance` at 0.5, and more above."""
     return float(np.interp(sharpness, [0, 0.5, 1], [0, variance, variance + _CRISP]))
 
 
@@ -61,8 +61,8 @@ class Cleaning:
     """What is taken out of the guide, in this order.
 
     Attributes:
-        denoiser: Its noise.
-        zips: Mixes its finest octave into the false colours that this holds.
+        denoiser: Removes its noise.
+        zips: The matrix that gives the false colours in its finest octave.
         softness: The variance of a blur, in its own pixels.
     """
 
@@ -80,7 +80,7 @@ class Cleaning:
         return cls(denoiser, _zips(list(map(cls(denoiser), chips[:2])), sensor), softness)
 
     def __call__(self, chip: Chip) -> Chip:
-        """The chip with its guide cleaned, and with the blur that then gives its coarse image."""
+        """Cleans the chip's guide, and sets the blur that then gives its coarse image."""
         guide = self.denoiser(chip.sharp) if self.denoiser else chip.sharp
         if self.zips is not None:
             guide = guide - mix_bands(self.zips, _finest(guide))
@@ -98,7 +98,7 @@ def _finest(guide: np.ndarray) -> np.ndarray:
 
 
 def _zips(chips: Sequence[Chip], sensor: Sensor) -> np.ndarray | None:
-    """The colours that are finer grained than the guide's brightness, if any are.
+    """Finds the filter for colours that are finer grained than the guide's brightness, if any.
 
     Bands that lie slightly apart, or were aliased or demosaiced differently, differ in zips and
     speckle. Those vanish on the coarse grid, where no fit can see them, and the slopes on such

@@ -46,7 +46,7 @@ class Level:
     trusted: np.ndarray
 
     def details(self) -> tuple[np.ndarray, np.ndarray]:
-        """The guides' and the residual's, from which slopes are carried to finer scales."""
+        """Gives the guides' detail and the residual's, on which local slopes are fitted."""
         return high_pass(self.guides, _DETAIL) * self.trusted, high_pass(self.residual, _DETAIL)
 
 
@@ -58,8 +58,8 @@ class Shading:
     band varies in proportion to its own level.
 
     Attributes:
-        black: For each component, and last for the guide, the level that counts as no light.
-        span: From there up to their means.
+        black: The level that counts as no light, in each component and last in the guide.
+        span: The distance from there up to their means.
         strength: How far each component follows that rule.
     """
 
@@ -69,7 +69,7 @@ class Shading:
 
     @classmethod
     def fit(cls, levels: Sequence[Level], subspace: Subspace) -> Shading | None:
-        """None for a flat guide."""
+        """Fits how far each component follows the rule, or gives None for a flat guide."""
         masks = [level.trusted for level in levels]
         known = gathered((np.vstack([one.components, one.guides]) for one in levels), masks)
         known = known[:, :: known.shape[1] // 20_000 + 1, None].astype(np.float32)
@@ -92,7 +92,7 @@ class Shading:
         )
 
     def __call__(self, level: Level) -> np.ndarray:
-        """Each component's brightness over the guide's, less what that is at their means."""
+        """Gives each component's brightness over the guide's, less what that is at their means."""
         above = smooth(np.vstack([level.components, level.guides]), 0.5) - per_band(self.black)
         least = np.float32(self.span[-1] * _SHADE_MARGIN / (1 + _SHADE_MARGIN))
         slopes = above[:-1] / np.maximum(above[-1], least) - per_band(
@@ -106,9 +106,9 @@ class LocalSlopes:
     """A ridge regression in a sliding window, trusted as far as held-out pixels bear it out.
 
     Attributes:
-        shading: For a guide of one band.
-        ridge: In the guides' squared units.
-        shares: Of each component's local slopes. Where the scene's do harm, they count in full.
+        shading: The slopes that follow the light, if the guide has one band.
+        ridge: The regularisation, in the guides' squared units.
+        shares: How much of each component's local slopes is used; all where the scene's do harm.
         scales: Make the components count alike.
     """
 
@@ -132,7 +132,7 @@ class LocalSlopes:
         return cls(shading, ridge, best_share(agreement, energy, chance, 0.5).clip(0, 1), scales)
 
     def __call__(self, level: Level) -> np.ndarray:
-        """What to add to the scene's slopes: (guide component, coarse component, row, column)."""
+        """Gives the change of the slopes, as (guide component, coarse component, row, column)."""
         guides, residual, shaded = _unshaded(level, self.shading)
         # Where the prediction misses more than there is, the guide shows something else.
         left, whole = (
@@ -147,14 +147,14 @@ class LocalSlopes:
 
 
 def _unshaded(level: Level, shading: Shading | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The guides' detail, the residual's less what shading explains, and the shading's slopes."""
+    """Gives the guides' detail, the residual's beyond shading, and the shading's slopes."""
     guides, residual = level.details()
     slopes = shading(level) if shading else np.zeros((), np.float32)
     return guides, residual - slopes * guides[0] if shading else residual, slopes
 
 
 def _held_out(guides: np.ndarray, residual: np.ndarray, ridge: float) -> np.ndarray:
-    """The residual on every other strip, as slopes from the strips between predict it."""
+    """Predicts the residual on every other strip, by slopes from the strips between."""
     even = folds_of(residual[:HYPERSPECTRAL_BANDS], _FOLD) % 2 == 0
     slopes = (windowed_ridge(guides * fold, residual, ridge / 2, _WINDOW) for fold in (~even, even))
     return np.einsum("gcij,gij->cij", np.where(even, *slopes), guides)

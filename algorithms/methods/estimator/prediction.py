@@ -41,11 +41,11 @@ class Prediction:
     """A linear map of the guide, which kernel terms may bend.
 
     Attributes:
-        mean: Of the guide's bands.
+        mean: The mean of each of the guide's bands.
         rotation: Gives the principal components of their detail, the strongest first.
         slopes: (coarse component, guide component).
         scales: Makes each coarse component's detail count alike, unless it is mostly noise.
-        kernels: Of the guide's colours.
+        kernels: Nonlinear features of the guide's colours.
         bends: (coarse component, kernel).
     """
 
@@ -62,7 +62,7 @@ class Prediction:
 
         Args:
             chips: Each holds the cleaned guide, and the components without gaps.
-            kernels: With them, the map bends as far as held-out ground bears that out.
+            kernels: Let the map bend, as far as held-out pixels bear that out.
             progress: Is only asked whether to cancel.
         """
         masks = [interior(chip.trusted) for chip in chips]
@@ -82,7 +82,7 @@ class Prediction:
         folds = gathered(
             (folds_of(y[:HYPERSPECTRAL_BANDS] * mask) for y, mask in zip(scaled, masks)), masks
         )
-        # At first all ground has about an equal say, or a few clouds or roofs would decide.
+        # At first all pixels have about an equal say, or a few clouds or roofs would decide.
         contrasts = (
             smooth(np.square(g * per_band(unit)).mean(axis=0) + np.square(y).sum(axis=0), 1.0) / 2
             for g, y in zip(guides, scaled)
@@ -108,16 +108,16 @@ class Prediction:
         return replace(linear, slopes=slopes - bends @ along, kernels=kernels, bends=bends)
 
     def guides(self, bands: np.ndarray) -> np.ndarray:
-        """The principal components of the guide's bands, on either grid."""
+        """Gives the principal components of the guide's bands, on either grid."""
         return mix_bands(self.rotation, bands - per_band(self.mean))
 
     def bent(self, bands: np.ndarray) -> np.ndarray | None:
-        """What the kernels add to the linear map of the guide's bands, if there are any."""
+        """Gives what the kernels add to the linear map of the guide's bands, if there are any."""
         return None if self.kernels is None else self.kernels(bands, self.bends)
 
 
 def _emphasised(images: Sequence[np.ndarray], masks: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """The images with their broad patterns damped, since the coarse image supplies those."""
+    """Damps the images' broad patterns, since the coarse image supplies those."""
     level = per_band(gathered(images, masks).mean(axis=1))
     centred, broad = [image - level for image in images], np.float32(_BROAD_SHARE)
     return [

@@ -1,4 +1,10 @@
-"""Pansharpening by a small network that corrects the linear estimate."""
+"""Pansharpening by a small network that corrects the linear estimate.
+
+`dccnp` has the layers of Huang, Feng, Wang and Sun (2020), "A New Architecture of Densely
+Connected Convolutional Networks for Pan-Sharpening", ISPRS Int. J. Geo-Inf. 9(4), 242. The paper
+trains one network for each sensor, from the enlarged MS and the PAN. Ours corrects `mtf_glp_hpm`,
+and sees mixes of the bands, so that it serves any sensor. `fast` is our own, smaller network.
+"""
 
 from __future__ import annotations
 

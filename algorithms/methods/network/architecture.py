@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 CONDITION = "condition.weight"
 
-# The pansharpening networks' interface; see `encoding`.
+# The pansharpening networks' interface; see `channels`.
 MAX_MIXES = 8  # of the bands, which go in and come out; the paper's S
 OTHER_INPUTS = 2
 CONDITIONS = 6
@@ -31,8 +31,8 @@ class Architecture:
     """A residual network of convolutions.
 
     Args:
-        name: For logs and messages.
-        stages: In order. A stage of one layer replaces the feature maps. A stage of two, a 1 x 1
+        name: What logs and messages call it.
+        stages: The layers. A stage of one replaces the feature maps. A stage of two, a 1 x 1
             and a 3 x 3, is a dense unit: its result is appended to the maps that it read. The first
             and the last stage are single 3 x 3 layers, named "first" and "last".
         stride: The layers see the image folded into cells of this side.
@@ -52,7 +52,7 @@ class Architecture:
         stride: int,
         shapes: Mapping[str, tuple[int, ...]],
     ) -> Architecture | None:
-        """The network whose parameters have these `shapes`, or None if they make none."""
+        """Gives the network whose parameters have these `shapes`, or None if they make none."""
 
         def layer(name: str) -> Convolution:
             outputs, inputs, side, *_ = (*shapes.get(f"{name}.weight", ()), 0, 0, 0)
@@ -107,7 +107,7 @@ class Architecture:
 
     @property
     def parameter_shapes(self) -> dict[str, tuple[int, ...]]:
-        """In PyTorch's layout."""
+        """The shape of each parameter, in PyTorch's layout."""
         shapes: dict[str, tuple[int, ...]] = {}
         for layer in self.layers:
             shapes[f"{layer.name}.weight"] = (layer.outputs, layer.inputs, layer.side, layer.side)
@@ -130,10 +130,10 @@ def plain(
     stride: int = 1,
     conditions: int = 0,
 ) -> Architecture:
-    """A stack without dense units.
+    """Builds a stack of convolutions without dense units.
 
     Args:
-        name: For logs and messages.
+        name: What logs and messages call it.
         inputs: Channels of the image that goes in.
         hidden: (width, side) of each layer but the last; the first side is 3.
         outputs: Channels of the image that comes out.
@@ -148,7 +148,7 @@ def plain(
 
 
 def _dccnp() -> Architecture:
-    """Figure 4 of the paper, with theta = 0.5 in the transition and in both reductions."""
+    """Builds figure 4 of Huang et al. (2020), with theta = 0.5 in all three compressions."""
     width = 2 * _GROWTH
     stages: list[tuple[Convolution, ...]] = [
         (Convolution("first", MAX_MIXES + OTHER_INPUTS, width, 3),)

@@ -49,7 +49,7 @@ _STRIP_HALOS = 48  # a strip's height; it bounds the memory, and its halo adds 4
 def pansharpening_network(
     checkpoint: Checkpoint, linear: Estimator, chips: Sequence[Chip]
 ) -> Network:
-    """The network on an estimate that was fitted to these chips."""
+    """Puts the network on top of a linear estimate that was fitted to these chips."""
     shape = checkpoint.architecture
     reach = (shape.halo + shape.stride) / min(chips[0].geometry.step)
     channels = PanChannels.of(chips, linear.sensor, shape.outputs)
@@ -58,10 +58,10 @@ def pansharpening_network(
 
 @dataclass(frozen=True)
 class PanChannels:
-    """The way between one scene's bands and a network's channels.
+    """The mapping between one scene's bands and a network's channels.
 
     Args:
-        statistics: Of the bands and the PAN, deblurred on the coarse grid.
+        statistics: The moments of the bands and the PAN, deblurred on the coarse grid.
         encoder: (channel, band).
         decoder: (band, channel).
         conditions: The pair's ratio, blur, errors and mismatch, each about 0 for a typical pair.
@@ -74,7 +74,7 @@ class PanChannels:
 
     @classmethod
     def of(cls, chips: Sequence[Chip], sensor: Sensor, mixes: int) -> PanChannels:
-        """For a sample of a pair, and a network of so many `mixes`."""
+        """Derives the channels from a sample of a pair, for a network of so many `mixes`."""
         transfer, ratio, chips = (
             sensor.transfer,
             chips[0].geometry.ratio,
@@ -101,7 +101,7 @@ class PanChannels:
         return cls(statistics, *_channels(statistics, mixes), limited)
 
     def network_input(self, estimate: Estimate, window: Window) -> tuple[np.ndarray, np.ndarray]:
-        """The linear estimate on a window, and the network's channels there."""
+        """Gives the linear estimate on a window, and the network's channels there."""
         statistics, resampler = self.statistics, estimate.chip.resampler
         detail = estimate.detail(window)
         fused = estimate.bands(window, detail)
@@ -135,7 +135,7 @@ class PanChannels:
         return 50 + 3 * len(self.decoder)
 
     def encode(self, correction: np.ndarray) -> np.ndarray:
-        """A change to the bands, as the network would give it."""
+        """Expresses a change to the bands as the network would give it."""
         return mix_bands(self.encoder, correction)
 
     @property
@@ -146,7 +146,7 @@ class PanChannels:
 
 
 def _channels(statistics: SceneStatistics, mixes: int) -> tuple[np.ndarray, np.ndarray]:
-    """The encoder and the decoder. Mixes beyond the number of bands are empty."""
+    """Gives the encoder and the decoder. Mixes beyond the number of bands are empty."""
     spread = statistics.detail_spread[:-1]
     count = len(spread)
     unit = safe_divide(1, spread)

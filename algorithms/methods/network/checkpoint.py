@@ -40,7 +40,7 @@ class Checkpoint:
     task: str = PANSHARPENING
 
     def conditioned(self, conditions: np.ndarray) -> Checkpoint:
-        """The network for one scene, with that scene's numbers worked into its first layer."""
+        """Works one scene's `conditions` into the first layer."""
         weights = dict(self.weights)
         scale, shift = np.split(weights.pop(CONDITION) @ conditions.astype(np.float32), 2)
         weights["first.weight"] = weights["first.weight"] * (1 + scale[:, None, None, None])
@@ -62,7 +62,7 @@ class Checkpoint:
 
 @cache
 def bundled(name: str, task: str = PANSHARPENING) -> Checkpoint:
-    """One of the networks that ship with the plugin."""
+    """Loads one of the networks that ship with the plugin."""
     return load(_BUNDLED / f"{name}.npz", task)
 
 

@@ -18,13 +18,13 @@ _CHANCE_GAIN = 0.01  # of ERGAS; an adaptation that gains less is dropped
 def fit_network(
     checkpoint: Checkpoint, scene: Scene, progress: Progress, *, sharpness: float, adapt: bool
 ) -> Network:
-    """The network on this scene's linear estimate.
+    """Fits this scene's linear estimate, and puts the network on top of it.
 
     Args:
         checkpoint: A pansharpening network.
         scene: The measured pair.
         progress: Gets the adaptation's scores.
-        sharpness: From 0 (natural) to 1 (crisp).
+        sharpness: A value from 0 (natural) to 1 (crisp).
         adapt: Whether to try refitting the last layer to the scene.
     """
     if adapt and (trial := Trial.of(one_scale_down(scene.sample.inliers, scene.sensor, progress))):
@@ -35,7 +35,7 @@ def fit_network(
 
 
 def on_trial(fitted: Network, scene: Scene, progress: Progress) -> Network:
-    """The same weights on a reduced scene, whose PAN is as sharp as its truth already."""
+    """Puts the same weights on a reduced scene, whose PAN is as sharp as its truth already."""
     return pansharpening_network(
         fitted.checkpoint, for_a_pan(scene, 0, progress), scene.sample.inliers
     )

@@ -53,7 +53,7 @@ class Frame:
         return cls(architecture, window, wanted, wanted.intersect(chip.whole))
 
     def filled(self, channels: np.ndarray) -> np.ndarray:
-        """The input on `known`, mirrored out to all of `wanted`."""
+        """Mirrors the input on `known` out to all of `wanted`."""
         known, wanted = self.known, self.wanted
         if known == wanted:
             return channels
@@ -64,7 +64,7 @@ class Frame:
     def results(
         self, inference: Inference, channels: np.ndarray, progress: Progress
     ) -> Iterator[tuple[Window, np.ndarray]]:
-        """Pieces of the window, counted from its corner, each with the network's result there.
+        """Yields pieces of the window, counted from its corner, with the network's result there.
 
         Args:
             inference: Runs the network.
@@ -83,7 +83,7 @@ class Frame:
 
 
 def _may_have_gpu() -> bool:
-    """A quick test, as importing torch takes seconds and hundreds of megabytes."""
+    """Looks for a GPU's driver, as importing torch takes seconds and hundreds of megabytes."""
     if sys.platform == "darwin":
         return platform.machine() == "arm64"
     try:
@@ -95,7 +95,7 @@ def _may_have_gpu() -> bool:
 
 @cache
 def usable_gpu() -> tuple[str | None, str]:
-    """The torch device of a GPU that works, if there is one, and a line for the log."""
+    """Gives the torch device of a GPU that works, if there is one, and a line for the log."""
     if not (_may_have_gpu() and find_spec("torch")):
         return None, ""
     try:

@@ -21,8 +21,8 @@ _FORMAT_1_SHAPES = {
 def from_format_1(
     description: dict[str, Any], weights: dict[str, np.ndarray]
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """Format 1 named one of two fixed shapes. Its networks saw neither the MS's error nor the
-    scene's conditions, so they get zero weights for both, and compute what they did before."""
+    """Upgrades format 1, which named one of two fixed shapes. Its networks saw neither the MS's
+    error nor the conditions, so they get zero weights for both, and compute as before."""
     shape = _FORMAT_1_SHAPES[description["architecture"]]
     upgraded = {**description, **shape, "task": "pansharpening"}
     first = weights["first.weight"]

@@ -20,7 +20,7 @@ from .inference import Frame, Inference, inference_for
 
 
 class Channels(Protocol):
-    """The way between one scene's bands and a kind of network."""
+    """The mapping between one scene's bands and a kind of network."""
 
     @property
     def conditions(self) -> np.ndarray:
@@ -32,16 +32,16 @@ class Channels(Protocol):
 
     @property
     def bytes_per_pixel(self) -> float:
-        """The memory that they take, beyond the linear estimate's."""
+        """The memory that the channels take, beyond the linear estimate's."""
 
     def network_input(self, estimate: Estimate, window: Window) -> tuple[np.ndarray, np.ndarray]:
-        """The linear estimate on a window, and the network's channels there."""
+        """Gives the linear estimate on a window, and the network's channels there."""
 
     def trust(self, estimate: Estimate, window: Window) -> np.ndarray | None:
-        """The share of the correction that each pixel gets, unless all get the whole."""
+        """Gives the share of the correction that each pixel gets, unless all get the whole."""
 
     def reduced(self, chips: Sequence[Chip]) -> list[Case]:
-        """The chips one scale down, if the sensor is known well enough to imitate; else none."""
+        """Reduces the chips by one scale, or gives none if the sensor cannot be imitated."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class Network:
         return fused
 
     def view(self, estimate: Estimate, window: Window) -> tuple[Frame, np.ndarray, np.ndarray]:
-        """What the network must see of a window, the linear estimate there, and its input."""
+        """Gives what the network must see of a window, the linear estimate there, and its input."""
         frame = Frame.around(window, estimate.chip, self.checkpoint.architecture)
         linear, channels = self.channels.network_input(estimate, frame.known)
         return frame, window.within(frame.known).cut(linear), frame.filled(channels)

@@ -42,13 +42,13 @@ _NODES_TO_ROWS = np.ascontiguousarray(
 
 
 def fold(channels: np.ndarray, stride: int) -> np.ndarray:
-    """torch's pixel_unshuffle."""
+    """Folds each cell of `stride` pixels a side into channels, as torch's pixel_unshuffle does."""
     cells = _as_cells(channels, stride)
     return np.moveaxis(cells, 0, 3).reshape(-1, len(cells), cells.shape[-1])
 
 
 def _as_cells(channels: np.ndarray, stride: int) -> np.ndarray:
-    """A view: (row of cells, channel, row in the cell, column in the cell, column of cells)."""
+    """Views it as (row of cells, channel, row in cell, column in cell, column of cells)."""
     count, height, width = channels.shape
     cells = channels.reshape(count, height // stride, stride, width // stride, stride)
     return cells.transpose(1, 0, 2, 4, 3)
@@ -79,7 +79,7 @@ class NumpyInference:
         return self._run(self._architecture.stages, channels, stride, progress)
 
     def features(self, channels: np.ndarray, progress: Progress) -> np.ndarray:
-        """What the last layer reads: the result's grid, one cell wider on each side."""
+        """Gives what the last layer reads: the result's grid, one cell wider on each side."""
         return self._run(self._architecture.stages[:-1], channels, 1, progress)
 
     def _run(
@@ -89,7 +89,7 @@ class NumpyInference:
         side: int,
         progress: Progress,
     ) -> np.ndarray:
-        """The stages' result, with each cell unfolded into pixels, `side` to a side."""
+        """Gives the stages' result, with each cell unfolded into pixels, `side` to a side."""
         stride = self._architecture.stride
         cells = _as_cells(channels, stride)
         height, width = len(cells), cells.shape[-1]
@@ -112,7 +112,7 @@ class NumpyInference:
 
 
 class _Stream:
-    """Each `step` takes new rows from `inlet`, and puts as many in `outlet`.
+    """The layers as a stream. Each `step` takes new rows from `inlet`, and fills `outlet`.
 
     Every 3 x 3 layer makes those lag by one row.
     """
@@ -150,7 +150,7 @@ class _Stream:
             old[...] = new
 
     def _maps(self, channels: int, readers: Sequence[Sequence[Convolution]]) -> np.ndarray:
-        """Feature maps under a channel of ones, which carries the 1 x 1 layers' biases.
+        """Allocates feature maps under a channel of ones, which carries the 1 x 1 layers' biases.
 
         They have room for what the dense units among their `readers` append and, above the new
         rows, for the old ones that are still needed.

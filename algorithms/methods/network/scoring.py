@@ -47,7 +47,7 @@ class Trial:
 
     @classmethod
     def of(cls, cases: Sequence[Case]) -> Trial | None:
-        """None if the cases are too small or too broken up to say anything."""
+        """Fits the linear estimate to the cases; None if they are too small or too broken up."""
         usable = [
             case
             for case in cases
@@ -82,7 +82,7 @@ class Trial:
         return Errors(ergas(self.linear), ergas(network))
 
     def split(self) -> tuple[Trial, Trial]:
-        """Two thirds of the ground to fit on and one third to hold out, in interleaved windows."""
+        """Splits the pixels into interleaved windows: two thirds to fit on, and one to hold out."""
 
         def part(case: Case, *, held_out: bool) -> Case:
             rows, cols = np.indices(case.truth.shape) // _HELD_OUT_CELL
@@ -96,7 +96,7 @@ class Trial:
         return fitting, held
 
     def refit_last_layer(self, checkpoint: Checkpoint, progress: Progress) -> Checkpoint:
-        """The ridge regression of the network's remaining error on what its last layer reads."""
+        """Refits the last layer, by a ridge regression of the remaining error on its inputs."""
         stride = checkpoint.architecture.stride
         network = self.network(checkpoint)
         inference = NumpyInference(checkpoint.conditioned(network.channels.conditions))

@@ -45,7 +45,7 @@ class Network(nn.ModuleDict):
         }
 
     def forward(self, x: torch.Tensor, conditions: torch.Tensor | None = None) -> torch.Tensor:
-        """`conditions` is (batch, number), for an architecture that takes any."""
+        """Runs the network. `conditions` is (batch, number), for an architecture that takes any."""
         x = functional.pixel_unshuffle(x, self.architecture.stride)
         x = self["first"](x.contiguous(memory_format=torch.channels_last))
         if self.architecture.conditions:

@@ -1,4 +1,7 @@
-"""Sentinel-2's 20 m bands, sharpened by a small network that corrects hypersharpening."""
+"""Sentinel-2's 20 m bands, sharpened by a small network that corrects hypersharpening.
+
+The network is our own. The estimate that it corrects follows Selva et al. (2015); see `estimator`.
+"""
 
 from __future__ import annotations
 

@@ -14,22 +14,22 @@ BANDS = ("B5", "B6", "B7", "B8A", "B11", "B12")
 RED_EDGE = slice(0, 4)  # of BANDS, with the narrow near infrared
 SWIR = slice(4, 6)
 
-# Of a centre. It spans the satellites and their tables: 833 to 842 nm for B8, 490 to 497 for B2.
+# A share of a band's centre. Satellites and tables give 833 to 842 nm for B8, 490 to 497 for B2.
 _TOLERANCE = 0.012
 
 
 def centres(names: Sequence[str]) -> list[float]:
-    """The wavelengths of Sentinel-2's bands, in nm."""
+    """Gives the wavelengths of Sentinel-2's bands, in nm."""
     return [SENSORS["sentinel2"].bands[name].centre for name in names]
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Where a pair has the network's bands.
+    """The places of the network's bands in a pair.
 
     Attributes:
-        guides: For each of `GUIDES`, its index among the pair's fine bands.
-        slots: For each of the pair's coarse bands, its index in `BANDS`.
+        guides: The index of each of `GUIDES` among the pair's fine bands.
+        slots: The index in `BANDS` of each of the pair's coarse bands.
     """
 
     guides: list[int]
@@ -37,7 +37,7 @@ class Layout:
 
     @classmethod
     def of(cls, guide: Wavelengths, coarse: Wavelengths) -> Layout | None:
-        """None unless these are all the 10 m bands and some of the 20 m ones, in any order."""
+        """Places the bands, if they are all the 10 m ones and some 20 m ones, in any order."""
         guides, slots = _matches(guide, GUIDES), _matches(coarse, BANDS)
         if len(guides) < len(GUIDES) or not slots:
             return None
@@ -45,7 +45,7 @@ class Layout:
 
     @property
     def sources(self) -> list[int]:
-        """For each of `BANDS`, the coarse band that is it, or else the nearest in wavelength."""
+        """The coarse band that stands for each of `BANDS`: itself, or the nearest in wavelength."""
         known = centres(BANDS)
         return [
             min(range(len(self.slots)), key=lambda band: abs(known[self.slots[band]] - centre))
@@ -53,12 +53,12 @@ class Layout:
         ]
 
     def has_any(self, group: slice) -> bool:
-        """Whether a band of this part of `BANDS` is given."""
+        """Tells whether a band of this part of `BANDS` is given."""
         return any(group.start <= slot < group.stop for slot in self.slots)
 
 
 def _matches(wavelengths: Wavelengths, names: Sequence[str]) -> list[int]:
-    """The index in `names` of each wavelength; nothing unless each is a different one of them."""
+    """Gives each wavelength's index in `names`, or nothing unless all match different ones."""
     found = [
         index
         for wavelength in wavelengths

@@ -41,7 +41,7 @@ _CONDITION_LIMIT = 4  # units; the network has seen nothing beyond
 
 @dataclass(frozen=True)
 class Sentinel2Channels:
-    """The way between one scene's bands and the network's channels.
+    """The mapping between one scene's bands and the network's channels.
 
     Attributes:
         layout: Which band is which.
@@ -57,7 +57,7 @@ class Sentinel2Channels:
 
     @classmethod
     def of(cls, chips: Sequence[Chip], sensor: Sensor, layout: Layout) -> Sentinel2Channels:
-        """From a pair's sample. A few clouds sway a mean absolute value less than a deviation."""
+        """Measures the units on a sample, as mean absolute details, which resist clouds."""
         chips = first_chips(chips, 80_000)
         bands, guides = (
             np.abs(gathered(map(detail_of, images), (chip.trusted for chip in chips))).mean(axis=1)
@@ -67,7 +67,7 @@ class Sentinel2Channels:
 
     @property
     def output_units(self) -> np.ndarray:
-        """For each coarse band, what 1 in its channel of the network's result stands for."""
+        """The change of each coarse band that 1 in its channel of the result stands for."""
         return _OUTPUT_UNIT * self.band_units
 
     @property
@@ -76,20 +76,20 @@ class Sentinel2Channels:
 
     @property
     def bytes_per_pixel(self) -> float:
-        return 0  # its strips are low
+        return 0  # it works in strips, whose memory is negligible
 
     def trust(self, _estimate: Estimate, _window: Window) -> None:
         return None
 
     def reduced(self, chips: Sequence[Chip]) -> list[Case]:
-        """The chips reduced as real products are made, which is what the network must cope with."""
+        """Reduces the chips as real products are made, which the network must cope with."""
         cases = [Reduction()(chip, self.layout) for chip in chips]
         cases = [case for case in cases if case.chip.trusted.any()]
         measured = with_measured_blur([case.chip for case in cases]) if cases else []
         return [replace(case, chip=chip) for case, chip in zip(cases, measured)]
 
     def network_input(self, estimate: Estimate, window: Window) -> tuple[np.ndarray, np.ndarray]:
-        """The linear estimate on a window, and the network's channels there."""
+        """Gives the linear estimate on a window, and the network's channels there."""
         chip, guides, sources = estimate.chip, self.layout.guides, self.layout.sources
         wide = window.padded(_MARGIN, chip.fine.shape)
         inner, linear = window.within(wide), estimate.bands(wide)
@@ -120,7 +120,7 @@ class Sentinel2Channels:
 
 
 def _conditions(sensor: Sensor, layout: Layout) -> np.ndarray:
-    """Only how the pair was made. Numbers about its content let training learn scenes by heart."""
+    """Describes only how the pair was made, as its content would let training memorise scenes."""
     transfer, sources = sensor.transfer, np.array(layout.sources)
     blurs = sensor.matching.amounts[2] if sensor.matching else np.zeros(len(layout.slots))
     measured = [

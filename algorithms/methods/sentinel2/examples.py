@@ -67,8 +67,8 @@ class Sentinel2Examples:
 
 
 def _softened(chip: Chip, share: float) -> Chip:
-    """Scenes differ in how soft their short-wave infrared looks. A network that had not seen that
-    would take it for blur to be undone."""
+    """Softens the short-wave infrared, which differs in that from scene to scene. A network that
+    had not seen this would take it for blur to be undone."""
     bands = chip.coarse.data.copy()
     bands[SWIR] -= np.float32(share) * high_pass(bands[SWIR])
     return replace(chip, coarse=replace(chip.coarse, data=bands))
@@ -84,7 +84,7 @@ def _layout(rng: np.random.Generator) -> Layout:
 
 
 def _reduction(rng: np.random.Generator) -> Reduction:
-    """As real products are made, or cleanly, as in the two usual protocols and all around them."""
+    """Draws a reduction: as real products are made, or a clean one around the usual protocols."""
     kind = str(rng.choice(["delivered", "mtf", "block means", "any"], p=[0.36, 0.2, 0.22, 0.22]))
     # The red edge's blur, the guides' over it, and how far each band has a blur of its own.
     ranges = {

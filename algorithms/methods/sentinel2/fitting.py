@@ -17,7 +17,7 @@ _STRIP = 144  # fine rows
 
 
 def fit_sentinel2(scene: Scene, progress: Progress) -> Fitted:
-    """The bundled network on this scene's linear estimate; or that alone, for other pixel sizes."""
+    """Puts the bundled network on the linear estimate, which stays alone at other pixel sizes."""
     linear = for_few_bands(scene, None, progress)
     layout = Layout.of(scene.guide_positions.tolist(), scene.positions.tolist())
     if layout is None or abs(scene.pair.geometry.ratio - RATIO) > _RATIO_TOLERANCE:

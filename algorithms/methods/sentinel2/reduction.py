@@ -33,7 +33,7 @@ class Reduction:
 
     Attributes:
         guide_sigma: The blur of the 10 m bands.
-        sigmas: That of each of `BANDS`.
+        sigmas: The blur of each of `BANDS`.
         delivery: The flaws of the 20 m bands; None leaves them exactly a blur of the truth.
     """
 
@@ -42,7 +42,7 @@ class Reduction:
     delivery: Delivery | None = REAL_DELIVERY
 
     def __call__(self, chip: Chip, layout: Layout) -> Case:
-        """The case whose truth is the chip's coarse image."""
+        """Makes the case whose truth is the chip's coarse image."""
         guides = reduce_image(chip.fine, chip.with_blur(self.guide_sigma).resampler)
         case = simulate(guides, chip.coarse, Geometry((RATIO, RATIO)))
         sigmas, truth, reduced = self.sigmas[layout.slots], chip.coarse.filled(), case.chip
@@ -55,6 +55,6 @@ class Reduction:
 
 
 def with_measured_blur(chips: Sequence[Chip]) -> list[Chip]:
-    """Reduced chips with the blur that a run would find in them."""
+    """Gives reduced chips the blur that a run would measure in them."""
     sigma = round(measure_blur(chips, chips[0].geometry.sigma, _SIGMAS, Progress()).sigma, 2)
     return [chip.with_blur(sigma) for chip in chips]

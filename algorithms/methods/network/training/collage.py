@@ -17,7 +17,7 @@ _TINT = 0.25  # the deviation of a layer's log gain, overall and in each band
 
 
 def _rectangles(shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
-    """An antialiased mask of random cells of a turned grid."""
+    """Gives an antialiased mask of random cells of a turned grid."""
     angle, side = rng.uniform(0, np.pi), rng.uniform(3, 14)
     rows, cols = np.ix_(*(np.arange(2 * size, dtype=np.float32) / 2 for size in shape))
     cos, sin = float(np.cos(angle) / side), float(np.sin(angle) / side)

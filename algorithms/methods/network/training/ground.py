@@ -35,7 +35,7 @@ class Ground:
     Args:
         pan: The real one, or None if each case is to make one up.
         ms: The target.
-        ratio: That of the real pair.
+        ratio: The real pair's ratio of pixel sizes.
     """
 
     pan: Image | None
@@ -44,29 +44,29 @@ class Ground:
 
     @classmethod
     def of(cls, chip: Chip) -> Ground:
-        """From a piece of a measured pair."""
+        """Takes a piece of a measured pair, with the PAN reduced to the grid of the MS."""
         pan, ms = at_coarse_scale(chip)
         ratio = _USUAL_RATIO if chip.geometry.same_grid else chip.geometry.ratio
         return cls(_as_sharp_as(pan, ms), ms, ratio)
 
     def cropped(self, rng: np.random.Generator) -> Ground:
-        """A random piece that is small enough for one example."""
+        """Cuts out a random piece that is small enough for one example."""
         height, width = (min(side, MAX_SIDE) for side in self.ms.shape)
         row, col = rng.integers(np.subtract(self.ms.shape, (height, width)) + 1).tolist()
         window = Window(row, col, height, width)
         return replace(self, pan=self.pan and self.pan.read(window), ms=self.ms.read(window))
 
     def plain_case(self, delivery: Delivery | None) -> Case:
-        """The pair one scale down, with a typical blur."""
+        """Simulates the pair one scale down, with a typical blur."""
         pan = self.pan or _made_up_pan(self.ms, np.random.default_rng(0))
         return simulate(pan, self.ms, Geometry((self.ratio, self.ratio)), delivery)
 
     def own_case(self, rng: np.random.Generator) -> Case:
-        """The scene's own bands and ratio, from any vendor."""
+        """Simulates the scene's own bands and ratio, as a random vendor would deliver them."""
         return _case(self.pan or _made_up_pan(self.ms, rng), self.ms, self.ratio, rng)
 
     def varied_case(self, rng: np.random.Generator) -> Case:
-        """The scene as some other sensor might have recorded it."""
+        """Simulates the scene as some other sensor might have recorded it."""
         pan, ms = self.pan or _made_up_pan(self.ms, rng), self.ms
         if rng.random() < 0.3:
             pan, ms = _shrunk(pan, ms, rng)
@@ -92,7 +92,7 @@ def _in_units_of_detail(data: np.ndarray) -> np.ndarray:
 
 
 def _shrunk(pan: Image, ms: Image, rng: np.random.Generator) -> tuple[Image, Image]:
-    """The ground as larger pixels would show it, which no network has then learnt by heart."""
+    """Reduces both images by a random factor, so that no network learns them by heart."""
     step = round(rng.uniform(1, max(min(ms.shape) / _SMALLEST, 1)), 1)
     rows, cols = (int(side / step) for side in ms.shape)
     resampler = Resampler(Geometry((step, step), sigma=0.3), ms.shape, (rows, cols))
@@ -100,7 +100,7 @@ def _shrunk(pan: Image, ms: Image, rng: np.random.Generator) -> tuple[Image, Ima
 
 
 def _harsher(pan: Image, ms: Image, rng: np.random.Generator) -> tuple[Image, Image]:
-    """With bright ground far brighter, as white roofs are where no tone curve has tamed them."""
+    """Makes bright ground far brighter, as white roofs are where no tone curve has tamed them."""
     stack = np.concatenate([pan.filled(), ms.filled()])
     haze = per_band(np.quantile(stack[:, ::4, ::4], 0.001, axis=(1, 2)))
     brightness = np.maximum(_in_units_of_detail(stack - haze).mean(axis=0), 0)
@@ -110,7 +110,7 @@ def _harsher(pan: Image, ms: Image, rng: np.random.Generator) -> tuple[Image, Im
 
 
 def _other_bands(bands: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The bands of another sensor."""
+    """Makes up the bands of another sensor."""
     count = len(bands)
     if rng.random() < 0.4:
         bands = mix_bands(np.eye(count) + rng.uniform(-0.1, 0.25, (count, count)), bands)
@@ -136,7 +136,7 @@ def _made_up_pan(ms: Image, rng: np.random.Generator) -> Image:
 def _made_up_band(
     bands: np.ndarray, weights: np.ndarray, spread: float, rng: np.random.Generator
 ) -> np.ndarray:
-    """A mix of the bands. It also sees between them, so materials `spread` its weights."""
+    """Mixes a new band. It also sees between the others, so its weights `spread` by material."""
     colour = mix_bands(rng.normal(0, 1, (1, len(bands))), _in_units_of_detail(bands))
     colour = np.tanh((colour - colour.mean()) / max(float(colour.std()), 1e-12))
     between = mix_bands(rng.normal(0, spread, (1, len(bands))), bands - bands.mean(axis=0))
@@ -158,7 +158,7 @@ def _case(pan: Image, ms: Image, ratio: float, rng: np.random.Generator) -> Case
 
 
 def _as_sharp_as(pan: Image, ms: Image) -> Image:
-    """The PAN, filtered so that its detail is as strong as the MS's at every frequency.
+    """Filters the PAN so that its detail is as strong as the MS's at every frequency.
 
     Otherwise a soft target would teach the network to blur, and a sharp one to ring.
     """
@@ -179,7 +179,7 @@ def _as_sharp_as(pan: Image, ms: Image) -> Image:
 
 
 def _beyond_scene_gains(wanted: np.ndarray, detail: np.ndarray) -> np.ndarray:
-    """`wanted`, less what a stronger or a sharper copy of the PAN's detail would give everywhere.
+    """Takes out of `wanted` what a stronger or sharper copy of the PAN's detail would give.
 
     No patch shows that part. A network would learn it by heart for the training scenes, and then
     soften or harden others; how sharp the PAN should be is left to restoration and to taste.
@@ -191,14 +191,14 @@ def _beyond_scene_gains(wanted: np.ndarray, detail: np.ndarray) -> np.ndarray:
 
 
 def _visibility(detail: np.ndarray) -> np.ndarray:
-    """How much an error shows: most where the PAN is smooth. Its mean is 1."""
+    """Weighs errors by how much they show: most where the PAN is smooth. The mean weight is 1."""
     energy = smooth(detail * detail, 1.5)
     visibility = (energy / (energy.mean() + 1e-30) + np.float32(_LOW_CONTRAST)) ** -0.25
     return np.asarray(visibility / visibility.mean())
 
 
 def example_of(case: Case, mixes: int) -> Example:
-    """A case in the network's terms. Errors count as in ERGAS, relative to the estimator's own."""
+    """Encodes a case for the network. Errors count as in ERGAS, relative to the estimator's own."""
     chip, valid = case.chip, case.truth.valid
     sensor = Sensor.measure(Sample.of([chip]))
     encoding = PanChannels.of([chip], sensor, mixes)
@@ -221,7 +221,7 @@ class Examples:
         shares: How often each place is drawn, relative to the others.
         any_sensor: Whether to imitate other band sets and ratios too.
         mixes: How many mixes of the bands the network takes.
-        seed: Of the whole series.
+        seed: Draws the whole series.
     """
 
     places: Sequence[Sequence[Ground]]

@@ -33,11 +33,11 @@ class _Packed(Dataset):
 
 
 class Pool:
-    """Patches depend on the seed and the step alone, so a resumed run repeats an unbroken one.
+    """The examples in use. Patches depend on the seed and step alone, so a run can be resumed.
 
     Args:
         examples: Gives the example of any number, the same each time.
-        architecture: Of the network that they are for.
+        architecture: The shape of the network that they are for.
         recipe: Sets the batches, and how fast examples are replaced.
         seed: Draws the patches.
         device: Where the examples are held.
@@ -92,7 +92,7 @@ class Pool:
         self._scales.copy_(torch.tensor(scales, dtype=torch.float32), non_blocking=True)
 
     def batch(self) -> list[torch.Tensor]:
-        """The fields of `Example` for the patches last drawn, stacked. It stays on the device."""
+        """Stacks the fields of `Example` for the patches last drawn, on the device."""
         slots, (corners, down, across) = self._places[0], self._places[1:, :, None, None]
         steps = torch.arange(self._side, device=slots.device)
         patches = self._pixels[corners + down * steps[:, None] + across * steps]

@@ -10,14 +10,14 @@ class Recipe:
     """How a network is trained.
 
     Args:
-        steps: Of the whole schedule.
+        steps: The length of the whole schedule.
         batch: Patches a step.
         patch: A patch's side, in pixels.
         rate: The highest learning rate.
         final_share: The share of the rate at which the last two layers learn under Adam.
-        weight_decay: For each unit of the rate.
+        weight_decay: The decay in one step, divided by the rate.
         anneal: Whether the rate first rises and then falls to 0.
-        squared_loss: Instead of the pseudo-Huber loss.
+        squared_loss: Whether the squared error replaces the pseudo-Huber loss.
         muon: Whether all convolutions but the last learn by Muon instead of Adam.
         offsets: Whether biases and shifts learn. A network that starts without them then stays
             exactly proportional to its input.
@@ -41,7 +41,7 @@ class Recipe:
 
 RECIPES = {
     "standard": Recipe(steps=20_000, batch=8, patch=40, rate=1e-3, weight_decay=0.2),
-    # Section 4.2.1 of the paper.
+    # Section 4.2.1 of DCCNP's paper (Huang et al. 2020).
     "paper": Recipe(
         steps=45_100,
         batch=128,

@@ -26,7 +26,7 @@ _DECAY_SHARE = 0.7  # of the schedule, over which the rate falls to 0
 
 
 def untrained(architecture: Architecture, seed: int) -> Checkpoint:
-    """Gaussian weights and a zero last layer, so that training starts at the classical result."""
+    """Draws Gaussian weights and a zero last layer, so training starts at the linear estimate."""
     rng = np.random.default_rng(seed)
     weights = {
         name: np.zeros(shape, np.float32) for name, shape in architecture.parameter_shapes.items()
@@ -38,7 +38,7 @@ def untrained(architecture: Architecture, seed: int) -> Checkpoint:
 
 
 def _has_bfloat16(device: str) -> bool:
-    """It about doubles the speed, where the hardware has it."""
+    """Tells whether the hardware has bfloat16, which about doubles the speed."""
     if device == "cuda":
         return torch.cuda.get_device_capability()[0] >= 8
     return device == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
@@ -103,7 +103,7 @@ class Trainer:
         self._half = _has_bfloat16(self.device)
 
     def _rate(self) -> Any:
-        """A learning rate. A recorded step reads it from the device."""
+        """Makes a learning rate as a tensor, which a recorded step reads from the device."""
         return torch.zeros((), device="cuda" if self.device == "cuda" else "cpu")
 
     def _make_optimisers(self) -> list[torch.optim.Optimizer]:
@@ -124,7 +124,7 @@ class Trainer:
         return [*optimisers, adam]
 
     def advance(self, share: float) -> torch.Tensor:
-        """One step, `share` of the way through the schedule. Returns the loss."""
+        """Takes one step, `share` of the way through the schedule, and gives the loss."""
         rate = self._recipe.rate
         if self._recipe.anneal:
             rate *= min(1, (self.step + 1) / _WARM_UP, (1 - share) / _DECAY_SHARE)
@@ -164,11 +164,11 @@ class Trainer:
         self._pool.close()
 
     def checkpoint(self) -> Checkpoint:
-        """The network as it is now."""
+        """Gives the network as it is now."""
         return replace(self._start, weights=self._network.weights(), training={})
 
     def save_state(self, path: Path) -> None:
-        """All that a run needs to resume."""
+        """Saves all that a run needs to resume."""
         state = {
             "network": self._network.state_dict(),
             "optimisers": [optimiser.state_dict() for optimiser in self._optimisers],
