@@ -499,3 +499,15 @@ def test_a_dem_removes_the_parallax_between_raw_layers(pair):
     )
     pair.out = dem
     refusal(lambda: placed(pair, ms, metadata, dem=dem), "dem.tif")
+
+
+def test_a_field_does_not_run_on_over_open_water():
+    def steep(rows, cols):
+        return cols / 32 - 2, 0 * cols
+
+    coast = TRUTH.copy()
+    coast[..., 128:] = 300
+    found = measured(coast.mean(axis=0), seen(coast, steep)).displacement
+    field = 4 * found.on_grid(np.arange(48.0), np.arange(48.0))[0]
+    assert field[:, 26].mean() - field[:, 2].mean() == pytest.approx(3, abs=0.5)
+    assert field.max() < 2.7

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
-from support import Log, grid, ground, read, reduce, write
+from support import Log, ergas, grid, ground, read, reduce, write
 
 from bandfusion.algorithms import workflows
 from bandfusion.algorithms.core.grid import Geometry, Window
@@ -179,3 +179,11 @@ def test_tiles_threads_extent_and_gaps_do_not_change_the_result(tmp_path):
     )
     assert np.isnan(whole[:, 60:100, 40:90]).all()
     assert np.nanmax(np.abs(whole - BANDS)[:, 50:110, 30:100]) < 20
+
+
+def test_guide_bands_that_repeat_others_on_the_coarse_grid_do_no_harm(data, tmp_path):
+    """The 20 m results join the guide, and differ from mixes of its bands only by their errors."""
+    folder = data / "mended/s2_60m_bands"
+    fused = workflows.cnbtd(folder / "stack20m.tif", folder / "b10m.tif", tmp_path / "o.tif").output
+    truth = read(folder / "truth.tif")
+    assert ergas(truth[6:], read(fused)[6:]) < ergas(truth[:6], read(fused)[:6])

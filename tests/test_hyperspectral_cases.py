@@ -16,7 +16,8 @@ from bandfusion.algorithms.methods.registry import METHODS
 from bandfusion.algorithms.pipeline.agreement import Agreeing
 from bandfusion.algorithms.report.decomposition import uncovered
 from bandfusion.algorithms.workflows import CnbtdSettings, Progress
-from benchmarks.population.cases import Case
+from benchmarks.population.cases import Case, draw
+from benchmarks.population.yardsticks import textbook_glp
 
 SIDE = 128
 TRUTH = ground(SIDE, 64)
@@ -87,6 +88,19 @@ def test_a_rare_absorption_keeps_its_depth(centre, in_sample):
     patch = np.s_[depth.argmax(), 15:18, 10:13]
     ours, theirs = ((reduce(TRUTH) - one)[patch].mean() for one in (reduce(fused), reduce(truth)))
     assert 0.9 * theirs < ours < 1.1 * theirs
+
+
+def test_where_the_guide_sees_a_cubes_wavelengths_the_result_is_as_sharp_as_by_glp(data, tmp_path):
+    case = draw(17)
+    assert "111 bands under RGB" in case.about
+    covered = [
+        np.corrcoef(case.truth.reshape(111, -1), g.ravel())[-1, :-1].argmax()
+        for g in case.chip.sharp
+    ]
+    ours, theirs = case.sharpened(tmp_path, QUIET), textbook_glp(case.chip)
+    assert decibels(case.truth[covered], ours[covered]) > decibels(
+        case.truth[covered], theirs[covered]
+    )
 
 
 def changed(kind):
@@ -365,6 +379,10 @@ def test_written_endmembers_can_be_given_again(mixture):
     again = mixture.unmix(endmember_file=mixture.library)
     np.testing.assert_allclose(again[0], spectra, rtol=1e-6)
     np.testing.assert_allclose(again[1], maps, atol=0.02)
+    few = mixture.unmix(
+        endmember_file=mixture.library, options=workflows.FusionOptions(bands="3-5")
+    )
+    np.testing.assert_allclose(few[1], again[1], atol=1e-4)
 
 
 def test_unusable_endmember_tables_are_refused(mixture):

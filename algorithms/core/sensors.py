@@ -229,7 +229,6 @@ def _load() -> dict[str, SensorPreset]:
 
 
 SENSORS = _load()
-SENSOR_CHOICES = ("auto", *SENSORS)
 
 
 def nominal_gain(sensor: str) -> float:

@@ -22,7 +22,7 @@ from .sharing import SharedContext
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_MEMORY = 460 * 2**20  # for the tiles in flight; QGIS takes the rest of 1 GB
+_MEMORY = 420 * 2**20  # for the tiles in flight; QGIS takes the rest of 1 GB
 _SLACK = 8 * 2**20  # what the allocator keeps for each thread
 
 
