@@ -62,13 +62,13 @@ def test_a_cloud_in_the_guide_does_not_sway_the_guard():
 @pytest.mark.parametrize(("best", "kept"), [(-1, 0), (0.25, 0.25), (0.6, 0.75), (0.8, 1), (2, 1)])
 def test_a_large_trial_keeps_the_best_share_of_a_poor_method_and_all_of_a_good_one(best, kept):
     offered = np.ones((1, 160_000))
-    found = guard._shares(best * offered, offered, [Case(CHIP, CHIP.fine)])
+    found = guard._shares(best * offered, offered, [Case(CHIP, CHIP.fine)], 0.01)
     assert found == pytest.approx([kept], abs=0.006)
 
 
 def test_a_small_trial_gives_a_method_the_benefit_of_the_doubt():
     offered = np.resize([1.0, -1], (1, 16 * 30))  # unrelated to what is wanted, on 30 coarse pixels
-    found = guard._shares(np.ones_like(offered), offered, [Case(CHIP, CHIP.fine)])
+    found = guard._shares(np.ones_like(offered), offered, [Case(CHIP, CHIP.fine)], 0.01)
     assert found == pytest.approx([0.5], abs=0.01)
 
 
