@@ -1,6 +1,7 @@
 """The layers import one way, checked on the graph of every import statement that ships."""
 
 import ast
+from collections import Counter
 from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 
@@ -80,3 +81,10 @@ def test_no_modules_load_one_another():
 def test_each_heavy_package_has_one_home(package, home):
     importers = [name for name in GRAPH if package in {x.split(".")[0] for x in GRAPH[name]}]
     assert importers and not [name for name in importers if not name.startswith(home)]
+
+
+def test_no_two_classes_share_a_name():
+    trees = (ast.parse(path.read_text(encoding="utf-8")) for path in FILES.values())
+    nodes = (node for tree in trees for node in ast.walk(tree))
+    counts = Counter(node.name.lstrip("_") for node in nodes if isinstance(node, ast.ClassDef))
+    assert [name for name, count in counts.items() if count > 1] == []

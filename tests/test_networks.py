@@ -128,9 +128,11 @@ def test_any_shape_is_read_from_its_file(tmp_path):
     if find_spec("torch"):
         import torch
 
-        from bandfusion.algorithms.methods.network.torch_network import Network
+        from bandfusion.algorithms.methods.network.torch_network import TorchNetwork
 
-        theirs = Network.of(loaded)(torch.tensor(channels[None]), torch.tensor(conditions[None]))
+        theirs = TorchNetwork.of(loaded)(
+            torch.tensor(channels[None]), torch.tensor(conditions[None])
+        )
         np.testing.assert_allclose(ours, theirs.detach()[0, :, 9:-9, 9:-9], atol=1e-4)
 
 

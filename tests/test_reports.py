@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from bandfusion.algorithms.core.image import Image
-from bandfusion.algorithms.report.decomposition import Fit
+from bandfusion.algorithms.report.decomposition import Reproduction
 from bandfusion.algorithms.report.display import Stretch
 
 
@@ -19,6 +19,6 @@ def test_a_stretch_spans_the_valid_pixels_but_for_one_percent_at_each_end():
 
 def test_a_bands_misfit_is_a_percentage_of_its_level():
     observed = np.full((3, 2), 200.0)
-    fit = Fit(observed, observed + np.outer([2, 30, 8], [1, -1]), np.array([1, 5, 6]), {})
+    fit = Reproduction(observed, observed + np.outer([2, 30, 8], [1, -1]), np.array([1, 5, 6]), {})
     assert fit.percent == pytest.approx([1, 15, 4])
     assert fit.summary == "4.0% in the median band, and at most 15.0%, in band 5"

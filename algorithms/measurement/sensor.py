@@ -147,19 +147,23 @@ class Sensor:
             float(np.square(brightness @ guides).mean()),
             agreement,
         )
+        return sensor._with_errors(chips, _MOST_CUBE_ERROR * energy if agreement else None)
+
+    def _with_errors(self, chips: Sequence[Chip], most: np.ndarray | None) -> Sensor:
+        """Tells the noise from the other errors, whose variances may be at `most` so large."""
+        subspace, transfer, masks = self.subspace, self.transfer, [chip.trusted for chip in chips]
         # Undoing a sharpening takes as much off the noise.
         noise = subspace.noise / transfer.sharpening(np.array(0.9))
-        if agreement:
+        if self.agreement:
             noise = noise * _white_share(subspace, chips) ** 0.5
-        components = [sensor.evened(subspace.encode(chip.level()[0])) for chip in chips]
-        left = _left(components, reduced, clear)
-        errors = white_power(subspace.spectra, components, left, masks, geometry.sigma)
+        components = [self.evened(subspace.encode(chip.level()[0])) for chip in chips]
+        left = _left(components, [chip.reduced for chip in chips], list(map(interior, masks)))
+        errors = white_power(subspace.spectra, components, left, masks, transfer.sigma)
         errors -= noise**2 * np.square(subspace.basis).sum(axis=1)
-        strength = gathered((cls.error_strength(sensor.contrast(c)) for c in chips), masks).mean()
+        strength = gathered((self.error_strength(self.contrast(c)) for c in chips), masks).mean()
         # Under an unlike guide the blur is unsure, and what seems white may be sharp ground.
-        errors = errors * transfer.likeness
-        errors = np.clip(errors, 0, _MOST_CUBE_ERROR * energy if agreement else None) / strength
-        return replace(sensor, noise=noise, errors=errors)
+        errors = np.clip(errors * transfer.likeness, 0, most) / strength
+        return replace(self, noise=noise, errors=errors)
 
     def evened(self, coarse: np.ndarray) -> np.ndarray:
         """Gives the bands, or their components, as one Gaussian blur would record them all."""

@@ -25,7 +25,7 @@ _MUCH_DISAGREEMENT = 0.05  # of the ground
 
 
 @dataclass(frozen=True)
-class Fit:
+class Reproduction:
     """An input's (band, count) pixels, what the result predicts for them, and its band numbers."""
 
     observed: np.ndarray
@@ -72,8 +72,8 @@ class Findings:
     positions: np.ndarray
     in_nanometres: bool
     response_is_known: bool
-    hsi: Fit
-    msi: Fit
+    hsi: Reproduction
+    msi: Reproduction
     names: Sequence[str]
     endmembers: np.ndarray
     maps: np.ndarray

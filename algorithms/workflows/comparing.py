@@ -138,7 +138,7 @@ def compare(
         outcomes = {}
         for number, (name, method) in enumerate(methods.items()):
             progress.advance(number / len(methods))
-            outcomes[name] = _Outcome.of(method, inputs, cases, native, progress.muted())
+            outcomes[name] = _Performance.of(method, inputs, cases, native, progress.muted())
         ranked = dict(sorted(outcomes.items(), key=lambda item: item[1].means["ERGAS"]))
         ranking = Ranking(
             {name: outcome.means for name, outcome in ranked.items()},
@@ -186,7 +186,7 @@ def _open(coarse: Layers, fine: Layers, nodata: float | None, progress: Progress
 
 
 @dataclass(frozen=True)
-class _Outcome:
+class _Performance:
     """One method's indices in each form, and its pictures one scale down and at native scale."""
 
     scores: dict[str, dict[str, float]]
@@ -202,7 +202,7 @@ class _Outcome:
         cases: Mapping[str, Case],
         native: Chip,
         progress: Progress,
-    ) -> _Outcome:
+    ) -> _Performance:
         images = {
             form: _fused(method, inputs, case.chip, progress)[0] for form, case in cases.items()
         }

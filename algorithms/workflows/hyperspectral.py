@@ -30,7 +30,7 @@ from ..pipeline.planning import plan
 from ..pipeline.request import Layers, Request
 from ..pipeline.result import Result
 from ..pipeline.writing import Companion, ResultWriter, shares_of
-from ..report.decomposition import Findings, Fit, decomposition_page
+from ..report.decomposition import Findings, Reproduction, decomposition_page
 from ..report.page import Page
 
 if TYPE_CHECKING:
@@ -179,10 +179,12 @@ def _report(
         positions=scene.positions,
         in_nanometres=wavelengths_of(pair.coarse) is not None,
         response_is_known=scene.response is not None,
-        hsi=Fit(
+        hsi=Reproduction(
             chip.coarse.data[:, chip.trusted], reduced[:, chip.trusted], scene.numbers, scene.names
         ),
-        msi=Fit(chip.fine.data[:, valid], seen[:, valid], scene.guide_numbers, scene.guide_names),
+        msi=Reproduction(
+            chip.fine.data[:, valid], seen[:, valid], scene.guide_numbers, scene.guide_names
+        ),
         names=names,
         endmembers=fitted.endmembers,
         maps=unmixed(fused, Window(*chip.corner, *chip.fine.shape)),

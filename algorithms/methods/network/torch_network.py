@@ -20,7 +20,7 @@ def best_device() -> str:
     return "mps" if torch.backends.mps.is_available() else "cpu"
 
 
-class Network(nn.ModuleDict):
+class TorchNetwork(nn.ModuleDict):
     """Maps (batch, channel, row, column) to a result of the same size."""
 
     def __init__(self, architecture: Architecture) -> None:
@@ -33,7 +33,7 @@ class Network(nn.ModuleDict):
         self.architecture = architecture
 
     @classmethod
-    def of(cls, checkpoint: Checkpoint) -> Network:
+    def of(cls, checkpoint: Checkpoint) -> TorchNetwork:
         network = cls(checkpoint.architecture)
         network.load_state_dict({k: torch.tensor(v) for k, v in checkpoint.weights.items()})
         return network
@@ -65,7 +65,7 @@ class TorchInference:
     """The counterpart of `NumpyInference` on a torch device."""
 
     def __init__(self, checkpoint: Checkpoint, device: str) -> None:
-        self._network = Network.of(checkpoint).to(device).eval()
+        self._network = TorchNetwork.of(checkpoint).to(device).eval()
         self._device = device
         self._one_at_a_time = threading.Lock()  # bounds the device's memory
 

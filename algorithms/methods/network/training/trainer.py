@@ -13,7 +13,7 @@ import torch
 
 from ..architecture import CONDITION, Architecture
 from ..checkpoint import Checkpoint
-from ..torch_network import Network, best_device
+from ..torch_network import TorchNetwork, best_device
 from .examples import Example
 from .muon import Muon
 from .pool import Pool
@@ -97,7 +97,7 @@ class Trainer:
         self._start = start
         self._recipe = recipe
         self._pool = Pool(examples, start.architecture, recipe, seed, self.device, workers)
-        self._network = Network.of(start).to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._network = TorchNetwork.of(start).to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._optimisers = self._make_optimisers()
         self._learn = _Replayed(self._one_step) if self.device == "cuda" else self._one_step
         self._half = _has_bfloat16(self.device)
