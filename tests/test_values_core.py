@@ -11,6 +11,7 @@ from bandfusion.algorithms.core.grid import Geometry, Window
 from bandfusion.algorithms.core.image import Image
 from bandfusion.algorithms.core.pair import Chip, Pair, Sample, trusted_count
 from bandfusion.algorithms.core.progress import Progress, band_list
+from bandfusion.algorithms.core.sensors import SensorBand, common_band
 from bandfusion.algorithms.core.splines import Spline
 from bandfusion.algorithms.estimation import noise, sampling, spectra
 from bandfusion.algorithms.estimation.kernels import Kernels
@@ -174,3 +175,58 @@ def test_kernels_fall_off_with_distance_and_whiten_to_their_own_norm():
     distances = np.linalg.norm(kernels.centres[:, None] - kernels.centres[..., None], axis=0)
     assert gram[distances > 2] == pytest.approx(np.exp(-distances[distances > 2] / 2), rel=0.01)
     assert np.diag(kernels.whitening @ gram @ kernels.whitening.T)[-20:] == pytest.approx(1, 0.01)
+
+
+@pytest.mark.parametrize(("bands", "ratio"), [(1, 1), (300, 1), (6, 8)])
+def test_a_sample_of_a_huge_pair_is_bounded_and_spread_over_it(bands, ratio):
+    def blank(side, bands):
+        def render(window):
+            data = np.broadcast_to(np.float32(1), (bands, *window.shape))
+            return Image(data, np.ones(window.shape, bool))
+
+        return sources.Rendered((side, side), bands, Window(0, 0, side, side), render)
+
+    pair = Pair(blank(9600 * ratio, 1), blank(9600, bands), Geometry((ratio, ratio)))
+    chips = pair.sample(Progress())
+    values = sum(chip.fine.data.size + chip.coarse.data.size for chip in chips)
+    assert 12 <= len(chips) <= 21 and 300_000 < values < 10_000_000
+    assert np.ptp([chip.coarse_corner for chip in chips], axis=0).min() > 6000
+
+
+def test_a_ragged_edge_is_cut_back_only_near_the_edge():
+    valid, lacking = np.zeros((2, 8, 80), bool)
+    valid[:, 4:] = lacking[:, 4:44] = True
+    image = Image(np.ones((2, 8, 80), "f"), valid, {1: lacking})
+    found = Completed([image], range(2), "", Progress().muted()).read(Window(0, 0, 8, 80))
+    assert np.flatnonzero(found.valid[0]).tolist() == list(range(20, 80))
+    assert np.flatnonzero(found.band_gaps[1][0]).tolist() == list(range(20, 44))
+
+
+@pytest.mark.parametrize(
+    ("name", "inside", "outside"),
+    [
+        ("coastal", 443, 455),
+        ("blue", 497, 510),
+        ("green", 545, 580),
+        ("red", 680, 690),
+        ("rededge1", 710, 717),
+        ("rededge2", 745, 750),
+        ("rededge3", 780, 790),
+        ("nir", 865, 900),
+        ("nir08", 833, 915),
+        ("nir09", 910, 1000),
+        ("cirrus", 1360, 1400),
+        ("swir16", 1650, 1700),
+        ("swir1", 1570, 1550),
+        ("swir22", 2215, 2260),
+        ("swir2", 2165, 2130),
+    ],
+)
+def test_a_common_name_means_a_band_in_its_part_of_the_spectrum(name, inside, outside):
+    assert common_band(name, [outside, inside]) == 1 and common_band(name, [outside]) is None
+
+
+def test_a_presets_band_covers_its_width_and_at_least_the_spread_between_tables():
+    narrow, wide = SensorBand("a", 700, 10), SensorBand("b", 700, 100)
+    assert [narrow.covers(nm) for nm in (680, 721)] == [True, False]
+    assert [wide.covers(nm) for nm in (650, 751)] == [True, False]

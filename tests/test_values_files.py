@@ -24,15 +24,16 @@ from bandfusion.algorithms.files.library import read_library
 from bandfusion.algorithms.files.masking import Mask
 from bandfusion.algorithms.files.masks import is_alpha
 from bandfusion.algorithms.files.naming import band_gains
-from bandfusion.algorithms.files.products import airbus, maxar, paths
+from bandfusion.algorithms.files.products import airbus, maxar, paths, prisma
 from bandfusion.algorithms.files.products.metadata import Metadata, ProductError
 from bandfusion.algorithms.files.products.opening import open_any
 from bandfusion.algorithms.files.reader import Raster, open_raster
 from bandfusion.algorithms.files.repeats import require_one_scene
+from bandfusion.algorithms.files.sensor_placement import MARGIN
 from bandfusion.algorithms.files.staging import Staging, write_failure
 from bandfusion.algorithms.files.swath import control_points
 from bandfusion.algorithms.files.units import holds_stored_values_of
-from bandfusion.algorithms.files.unpacking import Spool
+from bandfusion.algorithms.files.unpacking import Packing, Spool, packing_of
 from bandfusion.algorithms.files.variables import _covers
 from bandfusion.algorithms.files.writer import _is_complete
 
@@ -395,3 +396,126 @@ def test_stacked_layers_take_the_finest_grid_the_widest_type_and_any_gaps():
     assert (both.shape, both.dtype, both.nodata, both.may_have_gaps) == ((16, 16), "i2", 7, True)
     assert both.names == {0: "a", 1: "b"}
     assert both.source.read(Window(0, 15, 1, 1)).data.ravel() == pytest.approx([1, 2])
+
+
+@pytest.mark.parametrize(
+    ("found", "is_kept"),
+    [(Georeference(grid(2), UTM), True), (Georeference(grid(2)), False), (Georeference(), False)],
+)
+def test_an_airbus_image_is_placed_by_its_metadata_unless_its_file_says_it_all(
+    tmp_path, found, is_kept
+):
+    placed = airbus._place(Metadata.read(made_up.airbus(tmp_path).as_posix()), found)
+    assert placed.transform == (grid(2) if is_kept else (600000, 2, 0, 4000000, 0, -2))
+
+
+@pytest.mark.parametrize(
+    ("make", "name", "old", "new", "cause"),
+    [
+        (made_up.airbus, "DIM*_MS_*", "Data_Files>", "x>", "no bands"),
+        (made_up.enmap, "*.XML", "bandID", "x", "no bands"),
+        (made_up.landsat, "*.txt", "FILE_NAME", "x", "no bands"),
+        (made_up.maxar, "*-M2AS*.IMD", "BAND_", "x", "no bands"),
+        (made_up.maxar, "*.TIL", "TILE_", "x", "no tiles"),
+        (made_up.sentinel2, "MTD_MSI*", "_B", "_x", "no bands"),
+    ],
+)
+def test_metadata_that_lists_nothing_is_refused(tmp_path, make, name, old, new, cause):
+    path, edited = make(tmp_path), next(tmp_path.rglob(name))
+    edited.write_text(edited.read_text().replace(old, new))
+    refusal(lambda: open_any(path, "input", Progress(), None), cause)
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("1,400\n2,500\n3,600\n", [[1, 400], [2, 500], [3, 600]]),
+        ("0,45\n0,55\n0,65\n", [[0.45], [0.55], [0.65]]),
+        ("2,1\n3,2\n4,1\n", [[2.1], [3.2], [4.1]]),
+        ("400,10\n410,35\n", [[400.1], [410.35]]),
+        ("nm,fwhm\n400,10\n410,25\n", [[400, 10], [410, 25]]),
+    ],
+)
+def test_a_comma_between_whole_numbers_is_decimal_unless_they_look_like_columns(
+    tmp_path, text, values
+):
+    assert tables.read_table(table_of(tmp_path, text), "table").values.tolist() == values
+
+
+@pytest.mark.parametrize(("rows", "is_stream"), [(2048, False), (2049, True)])
+def test_a_tiff_in_huge_compressed_strips_is_decoded_only_once(tmp_path, rows, is_stream):
+    options = ["COMPRESS=DEFLATE", f"BLOCKYSIZE={rows}", "SPARSE_OK=YES"]
+    dataset = gdal.GetDriverByName("GTiff").Create(
+        str(tmp_path / "a.tif"), 4096, 9000, 1, 2, options
+    )
+    del dataset
+    assert packing_of(gdal.Open(str(tmp_path / "a.tif")), []) == (
+        Packing((rows, 4096), True, True) if is_stream else None
+    )
+
+
+def test_a_wavelength_that_is_stated_as_a_range_outranks_one_in_the_name(tmp_path):
+    tags = {"Metadata": [{"wavelength": "450-510nm"}], "Description": ["Blue 900 nm"]}
+    path = write(tmp_path / "a.tif", np.ones((8, 8), "f"), **tags)
+    (band,) = open_raster(path, "x", Progress()).bands
+    assert (band.wavelength, band.fwhm) == (480, 60)
+
+
+@pytest.mark.parametrize(
+    ("read", "changes", "cause"),
+    [
+        ("cube", {"List_Fwhm_Vnir": "10"}, "differ in length"),
+        ("cube", {"L2ScaleVnirMax": "0.5"}, "L2ScaleVnirMax"),
+        ("place", {"Product_LRcorner_easting": "70"}, "out of order"),
+        ("place", {"Product_LRcorner_northing": "930"}, "out of order"),
+        ("place", {"Epsg_Code": "1234567"}, "no EPSG code"),
+    ],
+)
+def test_prismas_attributes_are_refused_if_they_contradict_themselves(read, changes, cause):
+    items = {"List_Cw_Vnir": "500 600", "List_Fwhm_Vnir": "10 10", "Epsg_Code": "32632"}
+    items.update(L2ScaleVnirMin="0.5", L2ScaleVnirMax="1")
+    items.update(Product_ULcorner_easting="100", Product_ULcorner_northing="900")
+    items.update(Product_LRcorner_easting="310", Product_LRcorner_northing="690")
+    call = {
+        "cube": lambda found: prisma._cube_bands(Metadata.of("a", found), "Vnir"),
+        "place": lambda found: prisma._georeference(Metadata.of("a", found), (8, 8)),
+    }[read]
+    assert call(items)
+    with pytest.raises(ProductError, match=cause):
+        call({**items, **changes})
+
+
+def raw_raster(side, degrees, turn=0.0):
+    """Its RPCs span so many degrees around 10 E on the equator, turned by `turn` radians."""
+
+    def terms(*first):
+        return " ".join(map(str, [*first, *[0] * (20 - len(first))]))
+
+    rpc = {"LAT_OFF": 0, "LONG_OFF": 10, "HEIGHT_OFF": 0, "HEIGHT_SCALE": 1}
+    rpc.update(LAT_SCALE=degrees / 2, LONG_SCALE=degrees / 2)
+    cos, sin = np.cos(turn), np.sin(turn)
+    for axis, slopes in (("LINE", (sin, -cos)), ("SAMP", (cos, sin))):
+        rpc.update({f"{axis}_OFF": (side - 1) / 2, f"{axis}_SCALE": side / 2})
+        rpc.update({f"{axis}_NUM_COEFF": terms(0, *slopes), f"{axis}_DEN_COEFF": terms(1)})
+    place = Georeference(rpc={key: str(value) for key, value in rpc.items()})
+    return replace(raster_of(np.indices((side, side))), georeference=place)
+
+
+def test_parallel_raw_layers_are_placed_without_resampling():
+    coarse = raw_raster(40, 0.02)
+    placed, geometry = alignment.align(raw_raster(80, 0.01), coarse, Progress())
+    assert placed is coarse and geometry.step == (4, 4)
+    assert geometry.origin == pytest.approx((-40, -40), abs=0.01)
+
+
+def test_a_turned_raw_layer_is_warped_only_as_far_as_the_search_reaches():
+    fine, coarse = raw_raster(80, 0.01), raw_raster(400, 0.2, turn=0.3)
+    warped, geometry = alignment.align(fine, coarse, Progress())
+    assert warped.shape == (20 + 2 * MARGIN,) * 2
+    assert geometry.origin == pytest.approx((-4 * MARGIN,) * 2, abs=2)
+    offset = (np.add(geometry.origin, 4 * 100.5) - 40) / 4
+    cos, sin = np.cos(0.3), np.sin(0.3)
+    wanted = 199.5 + np.array([[cos, sin], [-sin, cos]]) @ offset
+    assert warped.source.read(Window(100, 100, 1, 1)).data.ravel() == pytest.approx(
+        wanted, abs=0.03
+    )

@@ -9,13 +9,16 @@ from scipy import ndimage
 from support import ground, reduce
 
 from bandfusion.algorithms.core.displacement import Displacement
+from bandfusion.algorithms.core.errors import CancelledError
 from bandfusion.algorithms.core.grid import Geometry, Window
 from bandfusion.algorithms.core.image import Image
 from bandfusion.algorithms.core.pair import Chip, Pair
 from bandfusion.algorithms.core.progress import Progress
 from bandfusion.algorithms.measurement import (
     band_offsets,
+    blur,
     comparison,
+    consensus,
     enlargement,
     field,
     locating,
@@ -27,7 +30,12 @@ from bandfusion.algorithms.measurement import (
 )
 from bandfusion.algorithms.measurement.cells import Cells
 from bandfusion.algorithms.measurement.class_bands import find_class_bands
-from bandfusion.algorithms.measurement.interpolation import Interpolation, Original, _matrix
+from bandfusion.algorithms.measurement.interpolation import (
+    Interpolation,
+    Original,
+    _matrix,
+    find_interpolations,
+)
 from bandfusion.algorithms.measurement.lattice import _Excess
 from bandfusion.algorithms.measurement.response import Response, band_windows
 from bandfusion.algorithms.measurement.texture import texture
@@ -379,3 +387,87 @@ def test_a_transfer_function_states_its_blur_and_its_errors():
     assert transfer.error(nyquist) == pytest.approx((0.4 - 0.05 - 0.11) / 2)
     assert transfer.error_share(nyquist) == pytest.approx(0.12 / 0.56)
     assert transfer.resampled == pytest.approx(0.5) and 0.9 < transfer.roughness < 0.95
+
+
+def test_an_enlargements_blur_is_measured_at_a_shift_of_several_pixels():
+    blurred = ndimage.gaussian_filter(np.roll(TRUTH, (8, -4), (1, 2)), (0, 2, 2))
+    found = enlargement.enlargement_blur([chip_of(PAN, blurred, ratio=1)], Progress())
+    assert found == pytest.approx(2, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("repeats", "sigma", "factor"), [(3, 2, 3), (1, 2, 4), (8, 2, 4), (1, 9, 8)]
+)
+def test_an_enlargement_is_told_by_its_repeats_unless_the_blur_contradicts_them(
+    repeats, sigma, factor
+):
+    values = np.kron(rng().normal(size=(32, 32)), np.ones((repeats, repeats)))[:32, :32]
+    chip = chip_of(values, values, ratio=1)
+    pair = Pair(chip.fine, chip.coarse, chip.geometry)
+    assert enlargement.enlargement_factor(pair, [chip], sigma) == factor
+
+
+def test_an_enlarged_image_is_reduced_onto_whole_pixels_a_little_larger_than_its_own():
+    reduced = enlargement.reduction(Image.of(np.ones((100, 60))), (2, 30))
+    assert reduced.shape == (36, 4) and reduced.geometry.step == (100 / 36, 15)
+
+
+def test_a_blur_that_is_given_is_taken_as_sure():
+    chip = chip_of(PAN, reduce(TRUTH))
+    pair = Pair(chip.fine, chip.coarse, Geometry((4, 4), sigma=0.7))
+    given = measurement.measure_pair(pair, Progress(), blur_is_known=True)[0].blur
+    assert (given.sigma, given.sure) == (0.7, 1)
+
+
+@pytest.mark.parametrize(("slope", "found"), [(0.14, True), (0.16, False)])
+def test_a_scaling_too_strong_for_pieces_to_match_is_not_believed(slope, found):
+    centres = np.array(list(product((-50.0, 0, 50), repeat=2)))
+    scores = np.zeros((9, 21, 21))
+    scores[(np.arange(9), *np.rint(slope * centres.T + 10).astype(int))] = 1
+    turn = search._best_turn(search._Pieces(centres, scores), np.zeros(2))
+    assert (turn is not None) == found
+
+
+@pytest.mark.parametrize(
+    ("gain", "pixels", "size", "share"),
+    [(0.15, 1e9, 1, 0.5), (0.25, 499, 1, 0.25), (9, 1e9, 0.035, 0.75), (0.05, 1e9, 1, 0)],
+)
+def test_a_field_fades_in_with_its_gain_its_evidence_and_its_size(gain, pixels, size, share):
+    fit = field.FieldFit(STILL, gain, pixels, size)
+    assert locating._support(fit) == pytest.approx(share, abs=1e-4)
+
+
+def test_a_displaced_window_is_read_with_the_fine_pixels_that_it_truly_shows():
+    image = Image.of(PAN)
+    pair = Pair(image, Image.of(PAN[::2, ::2]), Geometry((2, 2)))
+    (chip,) = locating._chips(pair, [Window(20, 20, 8, 8)], Displacement((10, -6)), Progress())
+    assert np.add(chip.corner, np.divide(chip.fine.shape, 2)).tolist() == [68, 36]
+    assert chip.fine.shape[0] > 16 and chip.coarse_corner == (20, 20)
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda pair, chip, p: list(locating._chips(pair, [chip.coarse_window], STILL, p)),
+        lambda pair, chip, p: search.search(pair, [chip], p),
+        lambda pair, chip, p: pair.sample(p, search=True),
+        lambda pair, chip, p: registration.register([chip], p),
+        lambda pair, chip, p: field.fit_shift(cells_at(0, 0), STILL, p),
+        lambda pair, chip, p: field.fit_field(cells_at(0, 0), STILL, chip.coarse_window, 8, p),
+        lambda pair, chip, p: band_offsets.with_offsets(Cells.of([chip], STILL), STILL, p),
+        lambda pair, chip, p: blur.measure_blur([chip], 0.5, (0.3, 1), p),
+        lambda pair, chip, p: find_interpolations(chip.fine, p),
+    ],
+)
+def test_each_slow_part_of_measuring_can_be_cancelled(work):
+    chip = chip_of(PAN, reduce(TRUTH))
+    with pytest.raises(CancelledError):
+        work(Pair(chip.fine, chip.coarse, chip.geometry), chip, Progress(cancelled=lambda: True))
+
+
+@pytest.mark.parametrize(("brightness", "is_marked"), [(700, False), (1500, True)])
+def test_a_glint_is_left_out_once_it_holds_a_good_share_of_the_energy(brightness, is_marked):
+    glint = np.zeros(PAN.shape, "f")
+    glint[60:68, 60:68] = brightness
+    (marks,) = consensus.disagreements([chip_of(PAN + glint, reduce(TRUTH))], Progress())
+    assert marks.any() == marks[16, 16] == is_marked

@@ -1,11 +1,12 @@
 """The methods' parts, against their published formulas or an independent calculation."""
 
+import zipfile
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy import ndimage, optimize
-from support import ground, reduce
+from support import ground, reduce, refusal
 
 from bandfusion.algorithms.core.grid import Geometry, Window
 from bandfusion.algorithms.core.image import Image
@@ -199,3 +200,18 @@ def test_the_middle_of_an_initial_estimate_keeps_its_pixels_together():
     middle = InitialEstimate(chip_of(truth), truth).middle(20)
     assert middle.components.shape == (1, 20, 20) and middle.chip.corner[0] == 20
     assert (middle.components == middle.chip.fine.data).all()
+
+
+def test_a_model_file_with_a_pickle_among_its_members_is_refused_as_pickled(tmp_path):
+    with zipfile.ZipFile(tmp_path / "model.npz", "w") as archive:
+        archive.writestr("version", "3")
+        archive.writestr("data.pkl", "")
+    refusal(lambda: checkpoint.load(tmp_path / "model.npz"), "is pickled")
+
+
+def test_the_simplex_of_the_vertices_cannot_be_widened_by_any_other_pixel():
+    pixels = rng(3).normal(size=(3, 60))
+    corners = endmembers.vertices(pixels, 4)
+    weights = np.linalg.solve(np.r_[corners, np.ones((1, 4))], np.r_[pixels, np.ones((1, 60))])
+    assert np.abs(weights).max() == pytest.approx(1)
+    assert endmembers.vertices(pixels, 1)[:, 0] == pytest.approx(pixels.mean(axis=1))

@@ -5,15 +5,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy import ndimage
-from support import Log, ground, reduce
+from support import Log, X, Y, grid, ground, reduce, refusal, write
 from test_values_files import raster_of
 
 from bandfusion.algorithms.core.degradation import Case
+from bandfusion.algorithms.core.delivery import FORMS
 from bandfusion.algorithms.core.displacement import Displacement
 from bandfusion.algorithms.core.grid import Geometry, Window
 from bandfusion.algorithms.core.image import Image
 from bandfusion.algorithms.core.pair import Chip, Pair, Sample
 from bandfusion.algorithms.core.progress import Progress
+from bandfusion.algorithms.core.settings import FusionOptions, Polygons
 from bandfusion.algorithms.files.bands import Band, Role
 from bandfusion.algorithms.measurement.blur import Blur
 from bandfusion.algorithms.measurement.measurement import Measurement, Outcome
@@ -25,15 +27,23 @@ from bandfusion.algorithms.pipeline import (
     findings,
     grouping,
     guard,
+    measuring,
     output,
     planning,
+    previewing,
 )
 from bandfusion.algorithms.pipeline.alignment import Alignment
+from bandfusion.algorithms.pipeline.fitting import fit
+from bandfusion.algorithms.pipeline.local_registration import LocalRegistration
+from bandfusion.algorithms.pipeline.overruling import overruled
 from bandfusion.algorithms.pipeline.picture import stretch_of, stretched
+from bandfusion.algorithms.pipeline.preview_cache import Cache
 from bandfusion.algorithms.pipeline.previewing import Preview
+from bandfusion.algorithms.pipeline.provenance import _values
 from bandfusion.algorithms.pipeline.raster_pair import RasterPair
+from bandfusion.algorithms.pipeline.request import Request
 from bandfusion.algorithms.pipeline.selection import selected
-from bandfusion.algorithms.pipeline.summary import Summary
+from bandfusion.algorithms.pipeline.summary import Summary, summarise
 
 TRUTH = ground(192, 2)
 CHIP = Chip(Image.of(TRUTH.mean(axis=0)), Image.of(reduce(TRUTH)), Geometry((4, 4)))
@@ -192,3 +202,124 @@ def test_values_are_clustered_from_the_least_up():
 def test_bands_are_chosen_by_number_or_by_the_nearest_wavelength(choice, keys):
     bands = {index: Band(wavelength=centre) for index, centre in enumerate((500, 600, 2200))}
     assert selected(choice, bands, range(3)) == keys
+
+
+def test_lengths_come_from_the_coarse_layer_if_only_that_is_placed():
+    coarse = raster_of(np.ones((8, 16)), (500_000, 4, 0, 5e6, 0, -8))
+    pair = RasterPair(raster_of(np.ones((32, 32))), coarse, Geometry((4, 2)), Window(0, 0, 32, 32))
+    assert pair.metres(np.array([3, -4])) == pytest.approx(10, rel=0.005)
+
+
+@pytest.mark.parametrize(
+    ("size", "shape", "words"),
+    [(0.94, (8, 8), "swapped"), (65, (8, 8), "65 times"), (1, (3, 8), "under 4 pixels")],
+)
+def test_layers_that_cannot_be_a_pair_are_refused(size, shape, words):
+    def align(size, shape):
+        fine, coarse = (
+            raster_of(np.ones((300, 300)), grid(1)),
+            raster_of(np.ones(shape), grid(size)),
+        )
+        return RasterPair.align(fine, coarse, FusionOptions(), Progress())
+
+    assert [align(size, (4, 4)).geometry.ratio for size in (0.96, 64)] == [0.96, 64]
+    refusal(lambda: align(size, shape), words)
+
+
+def test_a_bad_band_stays_with_the_most_bands_and_a_map_keeps_its_own_group():
+    noise = np.random.default_rng(0).normal(size=(6, 48, 48))
+    noise[1:4] = np.kron(noise[1:4, :24, :24], np.ones((2, 2)))
+    bands = [*[Band()] * 4, Band(bad=True), Band(role=Role.QUALITY, empty=True)]
+    raster = raster_of(noise, grid(10), bands)
+    groups = grouping.grouped([raster], [], raster, Progress())
+    assert [(g.places, g.size) for g in groups] == [([0], 1), ([5], 1), ([1, 2, 3, 4], 2)]
+    assert groups[2].metres == pytest.approx(20, rel=0.005) and groups[2].raster.shape == (24, 24)
+
+
+def test_stated_resolutions_are_counted_in_stored_pixels():
+    bands = [Band(resolution=metres) for metres in (None, 22, 60)]
+    raster = raster_of(np.ones((3, 8, 8)), (500_000, 20, 0, 5e6, 0, -10), bands)
+    assert grouping._stated_steps(raster) == [None, (2.2, 1.1), (6, 3)]
+    (told,) = overruled([raster], "1=2 px; 2=thermal 30 m")
+    assert told.bands[0].resolution == pytest.approx(2 * 200**0.5, rel=0.005)
+    assert (told.bands[1].role, told.bands[1].resolution) == (Role.THERMAL, 30)
+
+
+@pytest.mark.parametrize(("moves", "shift"), [("coarse", 5), ("fine", -3)])
+def test_the_strip_that_a_moved_image_uncovers_is_measured(moves, shift):
+    fine, coarse, log = raster_of(np.ones((128, 128))), raster_of(np.ones((32, 32))), Log()
+    pair = RasterPair(fine, coarse, Geometry((4, 4)), Window(0, 0, 128, 128))
+    alignment = Alignment(found_with(Displacement((0, shift))), pair.geometry, moves)
+    measuring._warn_of_lost_ground(pair, alignment, log.progress)
+    share = float(log.warned(r"about (\S+)%")[1])
+    assert share == pytest.approx(100 * 2 / 32, abs=0.4)  # two coarse pixels beyond the rim
+
+
+@pytest.fixture(scope="module")
+def result(tmp_path_factory):
+    """Two guides, and two coarser bands that have a gap."""
+    folder, truth = tmp_path_factory.mktemp("result"), ground(64)
+    coarse = reduce(truth[2:], 2)
+    coarse[:, :4, :4] = np.nan
+    layers = [write(folder / "a.tif", truth[:2], grid(1)), write(folder / "b.tif", coarse, grid(2))]
+    return fit(planning.plan(Request("any", layers), Progress()), Progress())
+
+
+def test_the_main_bands_of_a_tile_are_valid_only_where_both_are(result):
+    window = Window(0, 0, 16, 16)
+    tile = result.read(window)
+    main = result.main_bands(window, replace(tile, valid=np.indices((16, 16))[0] < 12), Progress())
+    assert main.valid.sum() == 12 * 16 - 8 * 8
+    assert (main.data[:, main.valid] == tile.data[2:, main.valid]).all()
+
+
+def test_a_summary_counts_the_outputs_bytes_and_lists_each_group(result):
+    summary = summarise(result.plan)
+    assert (summary.ratio, summary.bands, summary.overlap, summary.size) == (2, 4, 1, 4 * 4 * 64**2)
+    rows = [(row.resolution, row.use, list(row.names)) for row in summary.groups]
+    assert rows == [("1 m", "Guide, kept", [1, 2]), ("2 m", "Sharpened", [3, 4])]
+    assert summary.own_work == summary.work["auto"] < summary.work["regression"]
+    slower = summary.work["regression"] - summary.own_work
+    times = [METHODS[name].seconds_per_megapixel for name in ("regression", "hypersharpening")]
+    assert slower == pytest.approx(64**2 / 1e6 * (times[0] - times[1]))
+
+
+@pytest.mark.parametrize(
+    ("centre", "corner"), [(None, (22, 22)), ((30.5, -15.5), (5, 20)), ((60.5, -2.5), (0, 44))]
+)
+def test_a_preview_is_centred_on_the_chosen_place_as_far_as_the_overlap_allows(
+    result, centre, corner
+):
+    place = centre and (X + centre[0], Y + centre[1])
+    assert previewing._window(result.plan, place, 20) == Window(*corner, 20, 20)
+
+
+def test_the_cache_repeats_warnings_and_works_again_only_for_a_new_key():
+    cache, log, calls = Cache(), Log(), []
+
+    def work(progress):
+        progress.warn("once")
+        calls.append(1)
+        return len(calls)
+
+    assert [cache.recalled("a", key, work, log.progress) for key in (1, 1, 2)] == [1, 1, 2]
+    assert log.warnings == ["once"] * 3
+
+
+def test_a_file_records_the_options_that_were_set_and_names_no_folder():
+    found = _values(FusionOptions(mtf=0.2, dem="/secret/heights.tif", mask=Polygons((b"", b""))))
+    assert (found["mtf"], found["dem"], found["mask"]) == (0.2, "heights.tif", "2 polygon(s)")
+    assert "extent" not in found
+
+
+@pytest.mark.parametrize(
+    ("bands", "coregister", "stages"), [(15, True, 1), (16, True, 0), (4, False, 0)]
+)
+def test_local_registration_is_only_for_a_multispectral_image_that_may_be_moved(
+    bands, coregister, stages
+):
+    coarse = FORMS["nearest"](TRUTH, CHIP.geometry, (48, 48))
+    scene = scene_of(Sample.of([replace(CHIP, coarse=Image.of(coarse))]))
+    options = FusionOptions(coregister=coregister)
+    found = LocalRegistration.fit(replace(scene, numbers=np.arange(bands)), options, Progress())
+    assert len(found.stages) == stages and found.reach == sum(one.reach for one in found.stages)

@@ -16,6 +16,7 @@ import scipy
 from scipy import ndimage
 from support import ground, reduce
 
+from bandfusion.algorithms.core.completion import Completed
 from bandfusion.algorithms.core.delivery import FORMS, Delivery
 from bandfusion.algorithms.core.displacement import Displacement
 from bandfusion.algorithms.core.grid import Geometry, Window
@@ -23,6 +24,7 @@ from bandfusion.algorithms.core.image import Image
 from bandfusion.algorithms.core.pair import Chip, Pair, Sample
 from bandfusion.algorithms.core.progress import Progress
 from bandfusion.algorithms.estimation.floors import Floors
+from bandfusion.algorithms.estimation.noise import white_noise
 from bandfusion.algorithms.measurement import consensus, field, motion, search
 from bandfusion.algorithms.measurement.cells import Cells
 from bandfusion.algorithms.measurement.comparison import Agreement
@@ -30,15 +32,18 @@ from bandfusion.algorithms.measurement.lattice import Lattice
 from bandfusion.algorithms.measurement.measurement import measure_pair
 from bandfusion.algorithms.measurement.parallax import Parallax
 from bandfusion.algorithms.measurement.registration import register
+from bandfusion.algorithms.measurement.soft_bands import find_soft_bands
 from bandfusion.algorithms.methods import estimator
 from bandfusion.algorithms.methods.base import Scene
 from bandfusion.algorithms.methods.cnbtd.settings import CnbtdSettings
 from bandfusion.algorithms.methods.network import checkpoint
-from bandfusion.algorithms.methods.network.channels import pansharpening_network
+from bandfusion.algorithms.methods.network.channels import PanChannels, pansharpening_network
 from bandfusion.algorithms.methods.network.scoring import Trial
 from bandfusion.algorithms.methods.network.training import ground as training
 from bandfusion.algorithms.methods.registry import METHODS
 from bandfusion.algorithms.methods.sentinel2 import examples as sentinel2
+from bandfusion.algorithms.methods.sentinel2.bands import Layout
+from bandfusion.algorithms.methods.sentinel2.reduction import Reduction
 from bandfusion.algorithms.methods.trial import one_scale_down
 from bandfusion.algorithms.pipeline.agreement import Agreeing, Consistency
 from bandfusion.algorithms.pipeline.guard import PLAIN
@@ -135,6 +140,41 @@ def band_offsets():
 def an_enlarged_image():
     enlarged = ndimage.zoom(reduce(truth()), (1, 4, 4), mode="nearest", grid_mode=True)
     return measured(chip_of(truth().mean(axis=0, keepdims=True), enlarged, ratio=1))
+
+
+@stage
+def a_turn_and_a_far_shift():
+    turned = displaced(truth(), 18 + (COLS - 64) / 16, (64 - ROWS) / 16 - 14)
+    return measured(under_a_pan(reduce(turned)))
+
+
+@stage
+def a_cubes_two_detectors():
+    halves = [reduce(half, shift=s) for half, s in zip(np.split(truth(32), 2), [(0, 0), (2, -1)])]
+    return measured(under_a_pan(np.vstack(halves), 32))
+
+
+@stage
+def guides_that_lie_apart():
+    guides = np.vstack([displaced(truth()[[band]], band, 0) for band in range(3)])
+    chip = chip_of(guides, reduce(truth(), shift=(3, 0)))
+    return motion.fine_band_spread([chip], QUIET), *measured(chip)
+
+
+@stage
+def soft_bands():
+    blurs = zip(truth(), (0, 0, 1.5, 3))
+    bands = np.array([ndimage.gaussian_filter(band, sigma) for band, sigma in blurs])
+    found = find_soft_bands([Image.of(bands)], range(4))
+    return [value for band in found for value in (band.index, band.sigma, band.weights)]
+
+
+@stage
+def filling_bands():
+    gaps = {band: np.hypot(ROWS - 60, COLS - 9 * band) < 9 for band in (2, 3, 9)}
+    image = Image(truth(16), np.ones((SIDE, SIDE), bool), gaps)
+    filled = Completed([image], range(16), "", QUIET).read(Window(0, 0, SIDE, SIDE))
+    return filled.data - image.data, *filled.band_gaps.values()
 
 
 @stage
@@ -282,6 +322,20 @@ def the_channels_of_eight_bands():
 
 
 @stage
+def the_conditions_of_an_odd_pair():
+    chip = chip_of(noise((1, SIDE, SIDE), 300, 7, blur=2), reduce(truth(), 8), ratio=8)
+    return PanChannels.of([chip], scene_of(chip).sensor, 4).conditions
+
+
+@stage
+def noise_under_rough_ground_and_speckle():
+    contrast = (COLS / 16).astype("f")
+    images = [contrast * noise((1, SIDE, SIDE), 30, 8, blur) for blur in (0, 0.5, 0.7, 2)]
+    images = [image + noise((1, SIDE, SIDE), 5, 9) for image in images]
+    return [white_noise([image], [ROWS >= 0]) for image in images]
+
+
+@stage
 def training_cases():
     pan, ms = (Image.of(image[:, :40, :40]) for image in (truth().mean(axis=0)[None], truth()))
     grounds = [training.Ground(pan if seed % 3 else None, ms) for seed in range(40)]
@@ -308,7 +362,10 @@ def sentinel2_examples():
     pair = scene_of(chip_of(guides, reduce(bands, 2), ratio=2)).pair
     example = sentinel2.Sentinel2Examples([pair])(0)
     blurs = [[one.guide_sigma, *one.sigmas] for one in drawn]
-    return blurs, *np.transpose(flaws), np.hstack(layouts), *vars(example).values()
+    piece = pair.chip(Window(0, 0, 96, 96))[0].with_bands([0, 4])
+    real = Reduction()(piece, Layout([0, 1, 2, 3], [0, 4])).chip
+    real = np.diff(real.fine.data), np.diff(real.coarse.data)
+    return blurs, *np.transpose(flaws), np.hstack(layouts), *vars(example).values(), *real
 
 
 def summary(quantity):
