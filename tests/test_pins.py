@@ -21,6 +21,8 @@ from bandfusion.algorithms.methods.registry import METHODS
 PINS = Path(__file__).with_name("pins.json")
 TEN, TWENTY = [490, 560, 665, 842], [705, 740, 783, 865, 1610, 2190]
 TOLERANCE = 0.01  # of the result's error; another BLAS or SciPy changes far less
+# Rounding moves the denoiser's clusters and the solver's path, though hardly the size of the error.
+UNSTEADY = dict.fromkeys(["fast, nearest", "fast, sharpened", "cnbtd, unrefined"], 0.25)
 
 
 def noise(shape, deviation, seed):
@@ -81,4 +83,5 @@ def test_a_methods_output_is_as_pinned(case, tmp_path, request):
         pins[case] = [round(float(value), 3) for value in found]
         lines = (f"{json.dumps(name)}: {pins[name]}" for name in sorted(pins) if name in CASES)
         PINS.write_text("{\n" + ",\n".join(lines) + "\n}\n")
-    assert found == pytest.approx(pins[case], abs=TOLERANCE * pins[case][0])
+    assert found[0] == pytest.approx(pins[case][0], rel=TOLERANCE / 5)
+    assert found == pytest.approx(pins[case], abs=UNSTEADY.get(case, TOLERANCE) * pins[case][0])
