@@ -42,7 +42,9 @@ def text_of(page, folder):
 
 def fit_of(*percents):
     level = np.full((len(percents), 1), 100.0)
-    return decomposition.Fit(level, level + np.c_[list(percents)], np.arange(len(level)) + 1, {})
+    return decomposition.Reproduction(
+        level, level + np.c_[list(percents)], np.arange(len(level)) + 1, {}
+    )
 
 
 POSITIONS = np.array([410.0, 400, 420, 460, 470, 495])

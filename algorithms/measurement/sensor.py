@@ -48,6 +48,7 @@ _LEAST_NOISE = 0.003  # of a band's detail; less makes no difference, and none w
 # A share of a band's detail. A cube's guide is another sensor's, and what it alone shows must not
 # take the result further from the cube than plain enlargement lies.
 _MOST_CUBE_ERROR = 0.08
+_DETAIL_FREQUENCY = 0.7  # of Nyquist; the errors' share there stands for that of all detail
 _EVEN_ERROR = 0.1  # the share of a vendor's errors that lies on flat ground too
 _RINGING = 1.0  # sigma, coarse pixels; the regularisation is 1 there, and 0.1 at three quarters
 _LEAST_AGREEING = 0.2  # of a chip; fewer inliers put the comparison itself in doubt
@@ -147,10 +148,10 @@ class Sensor:
             float(np.square(brightness @ guides).mean()),
             agreement,
         )
-        return sensor._with_errors(chips, _MOST_CUBE_ERROR * energy if agreement else None)
+        return sensor._with_errors(chips, energy)
 
-    def _with_errors(self, chips: Sequence[Chip], most: np.ndarray | None) -> Sensor:
-        """Tells the noise from the other errors, whose variances may be at `most` so large."""
+    def _with_errors(self, chips: Sequence[Chip], energy: np.ndarray) -> Sensor:
+        """Tells the noise from the other errors. `energy` is that of each band's detail."""
         subspace, transfer, masks = self.subspace, self.transfer, [chip.trusted for chip in chips]
         # Undoing a sharpening takes as much off the noise.
         noise = subspace.noise / transfer.sharpening(np.array(0.9))
@@ -162,8 +163,13 @@ class Sensor:
         errors -= noise**2 * np.square(subspace.basis).sum(axis=1)
         strength = gathered((self.error_strength(self.contrast(c)) for c in chips), masks).mean()
         # Under an unlike guide the blur is unsure, and what seems white may be sharp ground.
-        errors = np.clip(errors * transfer.likeness, 0, most) / strength
-        return replace(self, noise=noise, errors=errors)
+        errors = np.maximum(errors, 0) * transfer.likeness
+        if self.agreement:
+            errors = np.minimum(errors, _MOST_CUBE_ERROR * energy)
+        elif len(errors) > 1:
+            # Jitter is not white, but the guide shows it. A lone band may simply differ from that.
+            errors = np.maximum(errors, transfer.error(np.array(_DETAIL_FREQUENCY)) * energy)
+        return replace(self, noise=noise, errors=errors / strength)
 
     def evened(self, coarse: np.ndarray) -> np.ndarray:
         """Gives the bands, or their components, as one Gaussian blur would record them all."""

@@ -13,12 +13,13 @@ from ...core.image import Image, mix_bands
 from ...core.pair import Chip
 from ...core.resample import filtered
 from ...estimation.denoising import Denoiser
+from ...estimation.noise import grain_of
 from ...estimation.sampling import detail_of, gathered, safe_divide
 from ...measurement.sensor import Sensor
 
 _CHIPS = 4
 _NOTABLE_NOISE = 0.03  # of the energy of the bands' finest detail; less is not worth the time
-_TOLERABLE_NOISE = 0.08  # of that energy too; a PAN with this much is restored by half
+_FULL_GRAIN = 0.2  # of that energy too; a PAN with this much finest grain is restored by half
 _BINOMIAL = (0.5, 0.25)  # taps from the centre on, which pass nothing at the Nyquist frequency
 # How many times finer grained than its brightness a guide's colours may be, and how much more so
 # if the bands match it.
@@ -49,7 +50,13 @@ def softness(chips: Sequence[Chip], sensor: Sensor, nominal_sigma: float) -> flo
     lacking = (nominal_sigma**2 - geometry.sigma**2) * geometry.ratio**2
     measured = np.interp(lacking, *_SOFTNESS)
     variance = measured + sensor.transfer.roughness * (_TYPICAL_SOFTNESS - measured)
-    return float(variance / (1 + noise_shares(chips, sensor)[0] / _TOLERABLE_NOISE))
+    # A PAN whose finest scales are full already, of noise or of detail, is better left alone.
+    chips = chips[:_CHIPS]
+    grain, detail = (
+        np.square(gathered((part(c.sharp) for c in chips), (c.fine.valid for c in chips))).sum()
+        for part in (grain_of, detail_of)
+    )
+    return float(variance / (1 + (safe_divide(grain, detail) / _FULL_GRAIN) ** 2))
 
 
 def to_taste(variance: float, sharpness: float) -> float:
