@@ -106,7 +106,9 @@ def test_kernel_ridge_recovers_a_linear_map():
     assert rms(predicted(fine, truth) - truth) < 0.01 * truth.std()
 
 
-def test_kernel_ridge_goes_part_way_from_a_line_to_a_curve():
+def test_kernel_ridge_goes_part_way_from_a_line_to_a_curve(monkeypatch):
+    # The feedback takes the guide for a mix of the bands, which this one is not.
+    monkeypatch.setattr(f"{Prediction.__module__}._feedback", lambda response, *_: 0 * response.T)
     fine = 50 * texture((2, 128, 128), 2)
     truth = 100 * np.tanh(fine[:1] / 40) + np.abs(fine[1:])
     line = np.linalg.lstsq(np.c_[fine.reshape(2, -1).T, np.ones(128**2)], truth.ravel(), rcond=None)

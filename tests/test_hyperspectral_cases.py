@@ -207,11 +207,11 @@ def test_shadows_under_trees_are_not_crushed(tmp_path):
     truth = np.where(trees, red, 1500) * shade
     camera = np.stack([np.where(trees, level, 180) + 60 * np.log(shade) for level in (70, 110)])
     chip = chip_of(reduce(truth), camera, noise=1)
-    fused, enlarged = through_files(chip, tmp_path), cubic(chip)
+    fused = through_files(chip, tmp_path)
     darkest = np.quantile(chip.coarse.data, 0.001, axis=(1, 2), keepdims=True)
     assert (fused < darkest / 2).any(axis=0).mean() <= 0.01
     inner = ndimage.binary_erosion(trees, iterations=6)
-    assert fused[0, inner].mean() == pytest.approx(enlarged[0, inner].mean(), rel=0.15)
+    assert fused[0, inner].mean() == pytest.approx(truth[0, inner].mean(), rel=0.15)
 
 
 def test_with_a_pan_shade_scales_each_band_by_its_own_brightness():

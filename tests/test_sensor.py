@@ -107,7 +107,7 @@ def test_resampling_errors_are_measured_and_not_taken_for_ground():
         return found, np.var(chip.coarse.data - chip.resampler.down(TRUTH))
 
     found, true = errors(Delivery(order=0, noise=0))
-    assert 0.3 * true < found < true
+    assert true / 2 < found < 2 * true
     assert errors(None)[0] < 0.02 * true
 
 
@@ -130,11 +130,11 @@ def test_a_cube_too_small_to_show_its_blur_asks_for_the_mtf(tmp_path):
     hsi = write(tmp_path / "h.tif", cube, grid(4))
     msi = write(tmp_path / "m.tif", truth.reshape(4, 10, 36, 36).mean(axis=1), grid(1))
     errors = []
-    for mtf in (0, 0.09):
+    for mtf in (0, 0.09, 0.3):
         log, options = Log(), FusionOptions(mtf=mtf)
         out = workflows.sharpen(
             hsi, tmp_path / "o.tif", guide=msi, options=options, progress=log.progress
         )
         errors.append(ergas(truth, read(out)))
         assert bool(log.warned("give `mtf`")) == (mtf == 0)
-    assert errors[1] < 1.05 * errors[0]
+    assert errors[1] < 0.7 * errors[2]

@@ -85,7 +85,8 @@ def fit_step(step: Step, measured: MeasuredStep, progress: Progress) -> Fit:
             verdict = judge(method, settings, fitted, scene, quiet)
             tell_of_guard(verdict, scene, progress)
             usable = [step.group.places.index(number - 1) for number in scene.numbers]
-            trust = scene.sensor.transfer.likeness if len(scene.guide_numbers) > 1 else 0
+            # A PAN says little of any one band, and a camera's three are seldom linear in the dark.
+            trust = scene.sensor.transfer.likeness if len(scene.guide_numbers) > 3 else 0
             floors = floors.with_haze(usable, scene.sample.chips, trust)
         preparation, registration = measured.preparation, measured.registration
         fit = Fit(preparation, registration, scene.sensor, fitted, second, verdict, floors, {})

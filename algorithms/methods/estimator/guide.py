@@ -114,11 +114,15 @@ def _zips(chips: Sequence[Chip], sensor: Sensor) -> np.ndarray | None:
     """
     fine = gathered((_finest(chip.sharp) for chip in chips), (c.fine.valid for c in chips))
     coarse = gathered((detail_of(chip.reduced) for chip in chips), (c.trusted for c in chips))
-    fine, coarse = (matmul(x, x.T) / x.shape[1] for x in (fine, coarse))
+    unit = safe_divide(1, coarse.std(axis=1))
+    fine, coarse = (matmul(x, x.T) * np.outer(unit, unit) / x.shape[1] for x in (fine, coarse))
+    usual = safe_divide(fine.sum(), coarse.sum())
     # Without a ridge, a colour that the coarse grid lacks could be blamed on any of the bands.
-    fine, coarse = (x + np.diag(_RIDGE * x.diagonal() + 1e-30) for x in (fine, coarse))
-    grain, axes = linalg.eigh(fine, coarse)
-    brightness = coarse.diagonal() ** -0.5
-    usual = brightness @ fine @ brightness / (brightness @ coarse @ brightness)
-    false = 1 - ((_TOLERANCE[0] + _TOLERANCE[1] * sensor.transfer.likeness) * usual / grain) ** 3
-    return np.linalg.solve(axes.T, false.clip(0)[:, None] * axes.T) if false.max() > 0 else None
+    ridge = _RIDGE * np.eye(len(unit))
+    grain, axes = linalg.eigh(fine + usual * ridge, coarse + ridge)
+    most = (_TOLERANCE[0] + _TOLERANCE[1] * sensor.transfer.likeness) * usual
+    if not grain[-1] > most > 0:
+        return None
+    false = 1 - (most / np.maximum(grain, most)) ** 3
+    zips = np.linalg.solve(axes.T, false[:, None] * axes.T)
+    return np.asarray(safe_divide(1, unit)[:, None] * zips * unit)
