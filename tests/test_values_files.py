@@ -502,9 +502,9 @@ def raw_raster(side, degrees, turn=0.0):
 
 
 def test_parallel_raw_layers_are_placed_without_resampling():
-    coarse = raw_raster(40, 0.02)
-    placed, geometry = alignment.align(raw_raster(80, 0.01), coarse, Progress())
-    assert placed is coarse and geometry.step == (4, 4)
+    coarse, log = raw_raster(40, 0.02), Log()
+    placed, geometry = alignment.align(raw_raster(80, 0.01), coarse, log.progress)
+    assert placed is coarse and geometry.step == (4, 4) and log.find("RPCs, over flat ground")
     assert geometry.origin == pytest.approx((-40, -40), abs=0.01)
 
 
@@ -519,3 +519,19 @@ def test_a_turned_raw_layer_is_warped_only_as_far_as_the_search_reaches():
     assert warped.source.read(Window(100, 100, 1, 1)).data.ravel() == pytest.approx(
         wanted, abs=0.03
     )
+
+
+def test_a_lone_variable_is_named_after_itself(tmp_path):
+    made_up.write_hdf5(tmp_path / "a.nc", {}, {"in/blue": made_up.stored(1)[0]})
+    source = f'NETCDF:"{(tmp_path / "a.nc").as_posix()}":/in/blue'
+    assert open_raster(source, "x", Progress()).names == {0: "blue"}
+
+
+def test_an_output_whose_sidecar_cannot_be_moved_is_reported(tmp_path):
+    def publish():
+        with Staging(progress=Log().progress) as staging:
+            partial = staging.reserve(tmp_path / "a.img", "output")
+            partial.with_name(f"{partial.name}.hdr").touch()
+            (tmp_path / "a.img.hdr" / "in the way").mkdir(parents=True)
+
+    refusal(publish, "a.img", "cannot be written")

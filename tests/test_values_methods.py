@@ -10,9 +10,10 @@ from support import ground, reduce, refusal
 
 from bandfusion.algorithms.core.grid import Geometry, Window
 from bandfusion.algorithms.core.image import Image
-from bandfusion.algorithms.core.pair import Chip, Pair
+from bandfusion.algorithms.core.pair import Chip, Pair, Sample
 from bandfusion.algorithms.core.progress import Progress
 from bandfusion.algorithms.estimation.subspace import Subspace
+from bandfusion.algorithms.measurement.sensor import Sensor
 from bandfusion.algorithms.methods.classical.injection import Classical
 from bandfusion.algorithms.methods.classical.statistics import SceneStatistics
 from bandfusion.algorithms.methods.cnbtd import endmembers, solver
@@ -21,6 +22,7 @@ from bandfusion.algorithms.methods.cnbtd.decomposition import InitialEstimate, a
 from bandfusion.algorithms.methods.cnbtd.layout import PatchGrid
 from bandfusion.algorithms.methods.cnbtd.product import PatchMaps
 from bandfusion.algorithms.methods.cnbtd.settings import CnbtdSettings
+from bandfusion.algorithms.methods.estimator.estimator import Estimator
 from bandfusion.algorithms.methods.network import channels, checkpoint
 from bandfusion.algorithms.methods.network.architecture import Architecture, plain
 from bandfusion.algorithms.methods.network.inference import Frame
@@ -215,3 +217,12 @@ def test_the_simplex_of_the_vertices_cannot_be_widened_by_any_other_pixel():
     weights = np.linalg.solve(np.r_[corners, np.ones((1, 4))], np.r_[pixels, np.ones((1, 60))])
     assert np.abs(weights).max() == pytest.approx(1)
     assert endmembers.vertices(pixels, 1)[:, 0] == pytest.approx(pixels.mean(axis=1))
+
+
+@pytest.mark.parametrize("model", ["fast", "dccnp"])
+def test_a_networks_reach_covers_all_that_it_looks_at(model):
+    chip = chip_of(ground(64))
+    linear = Estimator.fit([chip], Sensor.measure(Sample.of([chip])))
+    network = channels.pansharpening_network(checkpoint.bundled(model), linear, [chip])
+    seen = Frame.around(Window(32, 30, 1, 1), chip, network.checkpoint.architecture).wanted
+    assert 4 * (network.reach - linear.reach) >= max(32 - seen.row, seen.right - 31)

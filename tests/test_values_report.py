@@ -15,6 +15,7 @@ from bandfusion.algorithms.quality import verdict
 from bandfusion.algorithms.quality.artefacts import Artefacts
 from bandfusion.algorithms.quality.no_reference import pan_scale_for
 from bandfusion.algorithms.report import decomposition, scores, training
+from bandfusion.algorithms.report.comparison import Pictures, comparison_page
 from bandfusion.algorithms.report.display import colour_bands
 from bandfusion.algorithms.report.page import Page
 
@@ -157,3 +158,40 @@ def test_either_artefact_alone_is_visible():
 def test_a_pan_is_scaled_only_as_far_as_its_units_seem_to_differ():
     assert [pan_scale_for(level, 100) for level in (80, 125, 250, 10)] == [1, 1, 2.5, 0.1]
     assert pan_scale_for(2.6**0.5, 1) == pytest.approx(2.6**0.25)
+
+
+def test_a_comparison_has_a_table_for_each_kind_of_figure_and_a_crop_of_each_result(
+    drawn, tmp_path
+):
+    image = Image.of(ground(48, 3))
+    results = {"ours": image, "cubic": Image.of(image.data + 50)}
+    rows = [["rank", "method", "ERGAS", "ERGAS clean", "texture", "crushed", "seconds"]]
+    rows += [[1, "ours", 11, 12, 13, 14, 15], [2, "cubic", 21, 22, 23, 24, 25]]
+    page = comparison_page({}, rows, Pictures([Band()] * 3, image, results, image, results))
+    text = text_of(page, tmp_path)
+    assert "this scene is ours" in text and text.count("<h2>") == 8
+    for cells in ([1, "ours", 11], ["cubic", 22], ["ours", 13, 14, 15]):
+        assert f"<tr>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>" in text
+    assert scores.MEANINGS["ERGAS"][1][:20] in text
+    crops = drawn["Crops at native resolution"]
+    assert [axis.get_title() for axis in crops] == ["sharp layer", "ours", "cubic"]
+    ours, cubic = (axis.images[0].get_array()[..., :3].mean() for axis in crops[1:])
+    assert cubic > ours + 5  # they share one stretch
+
+
+def test_a_cubes_misfits_are_drawn_with_the_unseen_wavelengths_shaded(drawn):
+    decomposition._add_misfits(Page(""), replace(FINDINGS, msi=fit_of(2, 3)), [(400, 430)])
+    cube, sharp = drawn["Each band's misfit"]
+    assert np.nanmean(cube.lines[0].get_ydata()) == pytest.approx(9) and len(cube.patches) == 1
+    assert [bar.get_height() for bar in sharp.patches] == pytest.approx([2, 3])
+    assert (cube.get_xlabel(), sharp.get_xlabel()) == ("Wavelength (nm)", "Band")
+
+
+def test_a_report_without_a_reference_shows_its_inputs_its_result_and_its_indices(drawn, tmp_path):
+    truth = ground(48, 1)
+    chip = Chip(Image.of(truth), Image.of(reduce(truth)), Geometry((4, 4)))
+    pieces = [verdict.Piece(chip, chip.fine)]
+    page = scores.qnr_page({}, ["Mind"], {"QNR": 0.5}, "Fine.", pieces, [Band()])
+    assert [axis.get_title() for axis in next(iter(drawn.values()))] == ["MS", "Result", "PAN"]
+    text = text_of(page, tmp_path)
+    assert all(part in text for part in ("Mind", "<p>Fine.", "<h2>Indices", ">0.5000<"))

@@ -52,7 +52,12 @@ from bandfusion.algorithms.quality.artefacts import artefacts
 PINS = Path(__file__).with_name("stage_pins.json")
 TOLERANCE = 0.002  # of each quantity's root mean square; another BLAS changes far less
 # The guide's denoiser is part of these, and rounding moves their pixels more.
-DENOISED = ("a_trial_and_an_adaptation", "the_channels_of_eight_bands", "a_training_example")
+DENOISED = (
+    "estimating_under_six_guides",
+    "a_trial_and_an_adaptation",
+    "the_channels_of_eight_bands",
+    "a_training_example",
+)
 SIDE, QUIET = 128, Progress().muted()
 ROWS, COLS = np.indices((SIDE, SIDE))
 STAGES = {}
@@ -355,7 +360,7 @@ def a_training_example():
 
 @stage
 def sentinel2_examples():
-    drawn = [sentinel2._reduction(np.random.default_rng(seed)) for seed in range(60)]
+    drawn = [sentinel2._reduction(np.random.default_rng(seed)) for seed in range(300)]
     layouts = [sentinel2._layout(np.random.default_rng(seed)).slots for seed in range(200)]
     flaws = [list(vars(one.delivery).values())[:-1] for one in drawn if one.delivery]
     guides, bands = np.split(ground(192, 10) + noise((10, 192, 192), 60, 6, blur=2), [4])

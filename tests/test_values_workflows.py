@@ -66,9 +66,9 @@ def test_a_report_without_matplotlib_is_refused_before_any_work(cube, monkeypatc
 
 
 def test_a_training_verdict_states_the_gain_over_the_start():
-    result = learning.TrainingResult(scores={0: 2.0, 5: 1.5, 9: 2.0}, kept_step=5)
+    result = learning.TrainingResult(scores={0: 2.0, 5: 1.5, 7: 2.0, 9: 3.0}, kept_step=5)
     assert "step 5" in result.verdict and "1.5, which is 25.0% lower" in result.verdict
-    assert replace(result, kept_step=9).verdict.startswith("No step")
+    assert replace(result, kept_step=7).verdict.startswith("No step")
     assert "no held-out check" in replace(result, scores={}).verdict
 
 
