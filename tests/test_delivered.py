@@ -7,14 +7,25 @@ from bandfusion.algorithms.quality.artefacts import artefacts
 from benchmarks import delivered
 
 
-def test_delivered_forms_beat_the_best_classical_peer(data, tmp_path):
+@pytest.fixture(scope="module")
+def shares(data, tmp_path_factory):
+    """Each of our methods' ERGAS over the best peer's, case by case."""
+    tmp_path = tmp_path_factory.mktemp("delivered")
     best = delivered.best_classical(data)
-    dccnp, fast, classical = (
+    return [
         np.array([delivered.ergas_of(method, data, *case, tmp_path) / best[case] for case in best])
         for method in delivered.OURS
-    )
-    assert dccnp.max() < 1 and classical.mean() <= 0.95 and fast.mean() <= 1.04 * dccnp.mean()
-    assert dccnp.mean() <= 0.83
+    ]
+
+
+def test_delivered_forms_beat_the_best_classical_peer(shares):
+    dccnp, _, classical = shares
+    assert dccnp.max() < 1 and dccnp.mean() <= 0.83 and classical.mean() <= 0.95
+
+
+def test_fast_is_close_behind_dccnp(shares):
+    dccnp, fast, _ = shares
+    assert fast.mean() <= 1.04 * dccnp.mean()
 
 
 @pytest.mark.parametrize(

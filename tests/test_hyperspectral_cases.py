@@ -430,3 +430,11 @@ def test_a_sharp_image_of_pure_noise_is_refused(cube):
     msi = write(cube.folder / "m.tif", noise, grid(1))
     options = workflows.FusionOptions(coregister=False)
     refusal(lambda: workflows.cnbtd(cube.hsi, msi, cube.out, options=options), "No band")
+
+
+def test_a_table_of_spectra_keeps_its_names_beside_a_column_of_row_numbers(mixture):
+    nanometres = np.arange(350, 1100, 3.0)
+    rows = np.c_[np.arange(len(nanometres)), nanometres, mixture.at(nanometres)]
+    np.savetxt(mixture.library, rows, "%.5g", ",", header=",wavelength,oak,sand,tar", comments="")
+    mixture.unmix(endmember_file=mixture.library)
+    assert mixture.table.read_text().splitlines()[0].endswith("wavelength_nm,oak,sand,tar")

@@ -254,7 +254,9 @@ def _table_of(rows: Sequence[Sequence[str]], path: Path, parameter: str) -> Tabl
         return 2 * numbers > len(columns) and not labelled
 
     body = [index for index in candidates if any(cells(index)) and not stray(index)]
-    above = [index for index in range(body[0] if body else 0) if all(cells(index))]
+    # pandas and R leave the heading of their row numbers empty.
+    headed = slice(len(columns) > 2, None)
+    above = [index for index in range(body[0] if body else 0) if all(cells(index)[headed])]
     names = cells(above[-1]) if above else [""] * len(columns)
     for index in range(len(rows)):
         inside = not body or (body[0] < index < body[-1] and cells(index) != names)

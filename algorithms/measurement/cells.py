@@ -348,10 +348,6 @@ def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.asarray(np.einsum("...pc,...pc->...c", first, second))
 
 
-def _column(offset: np.ndarray) -> np.ndarray:
-    return np.asarray(offset, np.float32).reshape(2, 1, 1)
-
-
 def _inverse_spread(pixels: np.ndarray) -> np.ndarray:
     spread = pixels.std(axis=1, dtype=float) if pixels.size else np.zeros(len(pixels))
     return np.asarray(np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0))
