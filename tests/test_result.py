@@ -115,6 +115,13 @@ def test_far_out_nothing_is_sharpened_and_the_edge_has_no_data(scene, monkeypatc
     np.testing.assert_allclose(image.data[:, 2:], means, rtol=1e-5)
 
 
+def test_a_window_can_reach_past_the_edge(tmp_path):
+    result = fitted(Request("any", Tile(tmp_path, 72).stacks[:2], method_name="hypersharpening"))
+    image = result.read(Window(60, -4, 20, 20))
+    assert image.valid.sum() == 12 * 16 and image.valid[:12, 4:].all()
+    np.testing.assert_allclose(image.data[:, :12, 4:], result.read(Window(60, 0, 12, 16)).data)
+
+
 def test_a_mask_and_classes_hold_at_any_scale(tmp_path):
     pair = PanScene(tmp_path, 96)
     classes = np.random.default_rng(0).choice([3, 8], (1, 24, 24)).astype("f")

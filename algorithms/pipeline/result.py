@@ -26,7 +26,7 @@ _QUIET = Progress().muted()
 
 @dataclass(frozen=True)
 class Result:
-    """A plan with its fits. It keeps no sample and no callback, and any thread may read it.
+    """A plan with its fits. It keeps no sample, and any thread may read it.
 
     Attributes:
         plan: What was fitted.
@@ -81,17 +81,17 @@ class Result:
         """Computes the output's bands on a window of the guide, as arrays that the caller owns.
 
         Args:
-            window: The area, in the guide's pixels.
+            window: The area, in the guide's pixels. Past the guide's edge, it has no data.
             progress: Cancels this read alone.
             shape: The rows and columns to give, if not the window's own. Each is then the mean of
                 the pixels in it. Once they are as large as a group's own, it is not sharpened.
         """
-        shape = shape or window.shape
+        shape, whole = shape or window.shape, Window.whole(self.plan.guide.shape)
         inside = self.plan.mask.inside(window, shape) if self.plan.mask else None
         if inside is not None and not inside.any():
             return Image(np.zeros((len(self.plan.written), *shape), np.float32), inside)
         with reading(progress):
-            if shape == window.shape:
+            if shape == window.shape and window.intersect(whole) == window:
                 image = self._stacked(self.sources, window)
             else:
                 image = self._stacked(self._rescaled(window, shape), Window.whole(shape))
