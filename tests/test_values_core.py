@@ -14,6 +14,7 @@ from bandfusion.algorithms.core.progress import Progress, band_list
 from bandfusion.algorithms.core.sensors import SensorBand, common_band
 from bandfusion.algorithms.core.splines import Spline
 from bandfusion.algorithms.estimation import noise, sampling, spectra
+from bandfusion.algorithms.estimation.denoising import Denoiser
 from bandfusion.algorithms.estimation.kernels import Kernels
 
 
@@ -230,3 +231,18 @@ def test_a_presets_band_covers_its_width_and_at_least_the_spread_between_tables(
     narrow, wide = SensorBand("a", 700, 10), SensorBand("b", 700, 100)
     assert [narrow.covers(nm) for nm in (680, 721)] == [True, False]
     assert [wide.covers(nm) for nm in (650, 751)] == [True, False]
+
+
+def test_a_denoiser_learns_past_a_sliver_and_leaves_a_wide_cube_alone():
+    noisy = rng().normal(5, 1, (25, 48, 48)).astype("f")
+    band, sliver = Image.of(noisy[:1]), Image.of(noisy[:1, :2])
+    denoised = Denoiser.fit([band, sliver], np.ones(1, "f"))(band.data)
+    assert np.std(denoised) < 0.6 and np.mean(denoised) == pytest.approx(5, abs=0.1)
+    assert (Denoiser.fit([Image.of(noisy)], np.ones(25, "f"))(noisy) == noisy).all()
+
+
+def test_a_bands_gaps_follow_it_when_images_are_stacked_in_another_order():
+    whole, holed = Image.of(np.ones((2, 1, 2))), Image.of(np.array([[7, np.nan]]))
+    stacked = Image.stacked([whole, holed], [2, 0])
+    assert stacked.data[:, 0, 0].tolist() == [7, 1] and stacked.valid.all()
+    assert {band: gap.tolist() for band, gap in stacked.band_gaps.items()} == {0: [[0, 1]]}

@@ -23,7 +23,7 @@ from bandfusion.algorithms.files.georeference import Georeference
 from bandfusion.algorithms.files.library import read_library
 from bandfusion.algorithms.files.masking import Mask
 from bandfusion.algorithms.files.masks import is_alpha
-from bandfusion.algorithms.files.naming import band_gains
+from bandfusion.algorithms.files.naming import _by_its_own_marks, band_gains
 from bandfusion.algorithms.files.products import airbus, maxar, paths, prisma
 from bandfusion.algorithms.files.products.metadata import Metadata, ProductError
 from bandfusion.algorithms.files.products.opening import open_any
@@ -34,7 +34,7 @@ from bandfusion.algorithms.files.staging import Staging, write_failure
 from bandfusion.algorithms.files.swath import control_points
 from bandfusion.algorithms.files.units import holds_stored_values_of
 from bandfusion.algorithms.files.unpacking import Packing, Spool, packing_of
-from bandfusion.algorithms.files.variables import _covers
+from bandfusion.algorithms.files.variables import _covers, joined
 from bandfusion.algorithms.files.writer import _is_complete
 
 UTM = wkt()
@@ -535,3 +535,61 @@ def test_an_output_whose_sidecar_cannot_be_moved_is_reported(tmp_path):
             (tmp_path / "a.img.hdr" / "in the way").mkdir(parents=True)
 
     refusal(publish, "a.img", "cannot be written")
+
+
+def test_a_warped_edge_rings_below_zero_only_in_a_band_that_has_negatives():
+    step = np.tile(np.repeat([0.0, 100], 8), (16, 1))
+    flipped = raster_of([step, step - 1], (X + 0.5, 1, 0, Y - 16, 0, 1))
+    warped = alignment.on_grid_of(raster_of(step, grid(1)), flipped, Progress())
+    lowest = warped.source.read(Window(4, 4, 8, 8)).data.min(axis=(1, 2))
+    assert lowest[0] == 0 and lowest[1] < -3
+
+
+def test_of_a_repeated_variable_the_finest_is_joined_and_tables_are_not(tmp_path):
+    shapes = {"coarse/b": (16, 24), "fine/b": (32, 48), "tiny/b": (8, 12), "fine/table": (4, 48)}
+    arrays = {name: np.full(shape, shape[0], np.uint16) for name, shape in shapes.items()}
+    made_up.write_hdf5(tmp_path / "a.nc", {}, arrays)
+    dataset, elsewhere = joined(gdal.Open(str(tmp_path / "a.nc")), 8)
+    assert dataset.ReadAsArray().tolist() == arrays["fine/b"].tolist() and not elsewhere
+
+
+def test_a_products_own_band_among_others_keeps_a_file_name_from_naming_them():
+    bands = [Band(name=name) for name in ("blue", "green", "red", "nir")]
+    plain = raster_of(np.ones((4, 8, 8)), bands=bands, name="S2A_MSIL2A_20200101.tif")
+    assert all(band.wavelength for band in _by_its_own_marks(plain).bands)
+    known = replace(plain, bands=[replace(bands[0], role=Role.SPECTRAL), *bands[1:]])
+    assert not any(band.wavelength for band in _by_its_own_marks(known).bands)
+
+
+@pytest.mark.parametrize(
+    ("text", "read", "words"),
+    [
+        ("wavelength bbl\n400 0\n500 0\n600 0\n", "with_wavelengths", "every band as bad"),
+        ("wavelength,a\n40,0\n50,1\n60,0\n", "table_response", "out of range"),
+        ("wavelength,a,b\n40,2,3\n50,4,3\n60,2,5\n", "read_library", "out of range"),
+    ],
+)
+def test_a_table_that_leaves_no_usable_wavelength_is_refused(tmp_path, text, read, words):
+    path, cube = table_of(tmp_path, text), cube_of([400, 500, 600])
+    calls = {
+        "with_wavelengths": lambda: spectral.with_wavelengths(cube, path),
+        "table_response": lambda: spectral.table_response(path, cube),
+        "read_library": lambda: read_library(path, cube, 2),
+    }
+    refusal(calls[read], words)
+
+
+def test_a_mask_without_an_area_is_refused():
+    line = bytes(ogr.CreateGeometryFromWkt("LINESTRING (2 -4, 8 -6)").ExportToWkb())
+    refusal(lambda: Mask(Polygons((line,)), Georeference(grid(1)), (10, 10)), "no polygons")
+
+
+def test_a_layer_that_lies_elsewhere_is_not_put_on_a_grid():
+    here, there = (raster_of(np.ones((8, 8)), grid(1, right)) for right in (0, 500))
+    refusal(lambda: alignment.on_grid_of(here, there, Progress()), "overlap")
+
+
+def test_columns_may_be_padded_with_spaces_on_both_sides(tmp_path):
+    path = table_of(tmp_path, "400.5  1.5  \n 500.5 2.5 \n600.5   3.5\n")
+    values = tables.read_table(path, "x").values
+    assert values.tolist() == [[400.5, 1.5], [500.5, 2.5], [600.5, 3.5]]

@@ -471,3 +471,13 @@ def test_a_glint_is_left_out_once_it_holds_a_good_share_of_the_energy(brightness
     glint[60:68, 60:68] = brightness
     (marks,) = consensus.disagreements([chip_of(PAN + glint, reduce(TRUTH))], Progress())
     assert marks.any() == marks[16, 16] == is_marked
+
+
+def test_a_gap_in_the_guide_does_not_hide_a_cloud_elsewhere():
+    cloud = np.zeros((128, 128), "f")
+    cloud[40:72, 60:92] = 300
+    agreement, chip, _ = two_dates(lambda msi: msi + cloud)
+    holed = chip.fine.data.copy()
+    holed[:, :8, :8] = np.nan
+    gapped = Chip(Image.of(holed), chip.coarse, chip.geometry)
+    assert agreement.reconciled(gapped)[1][10:18, 15:23].all()

@@ -1,5 +1,6 @@
 """The methods' parts, against their published formulas or an independent calculation."""
 
+import tracemalloc
 import zipfile
 from dataclasses import replace
 
@@ -7,7 +8,10 @@ import numpy as np
 import pytest
 from scipy import ndimage, optimize
 from support import ground, reduce, refusal
+from test_values_stages import delivered, scene_of
 
+from bandfusion.algorithms.core.degradation import Case
+from bandfusion.algorithms.core.errors import CancelledError
 from bandfusion.algorithms.core.grid import Geometry, Window
 from bandfusion.algorithms.core.image import Image
 from bandfusion.algorithms.core.pair import Chip, Pair, Sample
@@ -26,7 +30,9 @@ from bandfusion.algorithms.methods.estimator.estimator import Estimator
 from bandfusion.algorithms.methods.network import channels, checkpoint
 from bandfusion.algorithms.methods.network.architecture import Architecture, plain
 from bandfusion.algorithms.methods.network.inference import Frame
-from bandfusion.algorithms.methods.network.numpy_network import NumpyInference
+from bandfusion.algorithms.methods.network.numpy_network import NumpyInference, fold
+from bandfusion.algorithms.methods.network.scoring import Trial
+from bandfusion.algorithms.methods.registry import METHODS
 
 
 def rng(seed=0):
@@ -226,3 +232,50 @@ def test_a_networks_reach_covers_all_that_it_looks_at(model):
     network = channels.pansharpening_network(checkpoint.bundled(model), linear, [chip])
     seen = Frame.around(Window(32, 30, 1, 1), chip, network.checkpoint.architecture).wanted
     assert 4 * (network.reach - linear.reach) >= max(32 - seen.row, seen.right - 31)
+
+
+def test_a_refitted_last_layer_solves_the_ridge_regression_of_what_is_left():
+    truth, start = (
+        ground(96) * rng().normal(1, 0.02, (96, 96)).astype("f"),
+        checkpoint.bundled("fast"),
+    )
+    chip = Chip(Image.of(truth.mean(axis=0)), Image.of(reduce(truth)), Geometry((4, 4)))
+    trial, quiet = Trial.of([Case(chip, Image.of(truth))]), Progress().muted()
+    network = trial.network(start)
+    _, linear, seen = network.view(trial.linear.estimate(chip), chip.whole)
+    features = NumpyInference(start.conditioned(network.channels.conditions)).features(seen, quiet)
+    side = features.shape[1] - 2
+    taps = [one[r : r + side, c : c + side] for one in features for r, c in np.ndindex(3, 3)]
+    inputs = np.reshape([*taps, np.ones((side, side))], (-1, side**2)).astype(float)
+    wanted = fold(network.channels.encode(truth - linear), start.architecture.stride)
+    before, after = (
+        np.c_[one["last.weight"].reshape(len(wanted), -1), one["last.bias"]]
+        for one in (start.weights, trial.refit_last_layer(start, quiet).weights)
+    )
+    # At the minimum, the misfit pulls on each weight as hard as the penalty holds it back.
+    pull = (wanted.reshape(-1, side**2) - after @ inputs) @ inputs.T
+    penalty = (0.01 + 500 / side**2) * np.square(inputs[:-1]).sum() / len(inputs)
+    assert np.linalg.norm(pull - penalty * (after - before)) < 0.01 * np.linalg.norm(pull)
+
+
+@pytest.mark.parametrize("bands", [4, 8])
+def test_a_classical_method_takes_about_the_memory_that_it_states(bands):
+    method, small, quiet = METHODS["gsa"], delivered("cubic", bands), Progress().muted()
+    fitted = method.fit(scene_of(small), method.settings(), quiet)
+    images = (Image.of(np.tile(one.data, (1, 2, 2))) for one in (small.fine, small.coarse))
+    chip = Chip(*images, small.geometry)
+    tracemalloc.start()
+    try:
+        fitted(chip, chip.whole, quiet)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak / chip.whole.area == pytest.approx(fitted.bytes_per_pixel, rel=0.25)
+
+
+@pytest.mark.parametrize("name", ["regression", "dccnp"])
+def test_a_fitted_method_stops_when_it_is_cancelled(name):
+    chip, method = delivered("cubic"), METHODS[name]
+    fitted = method.fit(scene_of(chip), method.settings(), Progress().muted())
+    with pytest.raises(CancelledError):
+        fitted(chip, chip.whole, Progress(cancelled=lambda: True))

@@ -323,3 +323,63 @@ def test_local_registration_is_only_for_a_multispectral_image_that_may_be_moved(
     options = FusionOptions(coregister=coregister)
     found = LocalRegistration.fit(replace(scene, numbers=np.arange(bands)), options, Progress())
     assert len(found.stages) == stages and found.reach == sum(one.reach for one in found.stages)
+
+
+@pytest.mark.parametrize(
+    ("sharp", "soft", "is_reduced"), [(1, 3, False), (2, 3, True), (1, 2, True)]
+)
+def test_soft_bands_are_reduced_at_once_unless_they_are_a_pans_image(sharp, soft, is_reduced):
+    noise = np.random.default_rng(0).normal(size=(96, 96))
+    bands = [noise] * sharp + [ndimage.gaussian_filter(noise, 1.2)] * soft
+    raster = raster_of(np.array([(1 + index) * band for index, band in enumerate(bands)]))
+    fine, coarse = grouping.grouped([raster], [], raster, Progress())
+    assert (len(fine.places), len(coarse.places)) == (sharp, soft)
+    assert (coarse.raster.shape != raster.shape) == is_reduced
+
+
+def test_a_spectral_method_is_planned_for_the_group_with_most_bands(tmp_path):
+    truth = ground(96, 30)
+    images = {1: truth[::8], 2: reduce(truth[1:9:2], 2), 4: reduce(truth)}
+    guide, *layers = (write(tmp_path / f"{n}.tif", one, grid(n)) for n, one in images.items())
+    steps = planning.plan(Request("any", layers, guide, "cnbtd"), Progress()).steps
+    planned = [(len(step.group.places), step.method.name == "cnbtd") for step in steps]
+    assert planned == [(4, False), (30, True)]
+
+
+def test_a_product_without_a_pan_is_refused_as_the_input(tmp_path):
+    error = refusal(lambda: planning._say_why_there_is_no_pan(tmp_path / "absent.xml", Progress()))
+    assert error.parameter == "input" and "input layer" in str(error)
+
+
+def test_a_layer_of_nothing_but_classes_is_no_image():
+    bands = [Band(role=Role.QUALITY), Band()]
+    both = raster_of(np.arange(2.0)[:, None, None] * np.ones((8, 8)), bands=bands)
+    assert planning._images_of(both).source.read(Window(0, 0, 1, 1)).data.tolist() == [[[1]]]
+    refusal(lambda: planning._images_of(replace(both, bands=bands[:1] * 2)))
+
+
+def test_a_preview_shows_sharpened_bands_if_natural_colour_only_passes_through(result):
+    def shown(*centres):
+        return previewing._telling_bands(planned, [Band(wavelength=one) for one in centres])
+
+    planned = replace(result.plan, written=[0, 1, 9, 2, 3])
+    assert shown(470, 550, 640, 800, 900) == [4, 4, 3]
+    assert shown(470, 550, 900, 640, 800) == [3, 1, 0]
+
+
+@pytest.mark.parametrize("empty", [0, 1])
+def test_an_input_or_a_guide_of_nothing_but_classes_is_refused_by_name(empty):
+    noise = np.random.default_rng(0).normal(size=(32, 32))
+    layers = [raster_of(noise[::2, ::2], grid(2), name="a"), raster_of(noise, grid(1), name="b")]
+    layers[empty] = replace(layers[empty], bands=[Band(role=Role.QUALITY)])
+    groups = grouping.grouped(layers[:1], layers[1:], layers[1], Progress())
+    opened, request = planning.Opened(layers[:1], layers[1:], groups), Request("any", "a", "b")
+    refusal(lambda: planning.plan(request, Progress(), opened), layers[empty].label)
+
+
+def test_the_logged_snr_is_the_signal_over_the_sensors_noise():
+    scene, log = scene_of(Sample.of([CHIP])), Log()
+    findings.checked(guard.PLAIN, scene, log.progress)
+    levels = np.sqrt(np.square(CHIP.coarse.pixels()).mean(axis=1))
+    decibels = 20 * np.log10(np.mean(levels / scene.sensor.noise))
+    assert log.find(f"SNR: {decibels:.0f} dB")

@@ -2,6 +2,7 @@
 
 from contextlib import contextmanager
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,12 +12,13 @@ from bandfusion.algorithms.core.grid import Geometry
 from bandfusion.algorithms.core.image import Image
 from bandfusion.algorithms.core.pair import Chip
 from bandfusion.algorithms.files.bands import Band
+from bandfusion.algorithms.methods.cnbtd.settings import CnbtdSettings
 from bandfusion.algorithms.quality import verdict
 from bandfusion.algorithms.quality.artefacts import Artefacts
 from bandfusion.algorithms.quality.no_reference import pan_scale_for
 from bandfusion.algorithms.report import decomposition, scores, training
-from bandfusion.algorithms.report.comparison import Pictures, comparison_page
-from bandfusion.algorithms.report.display import colour_bands
+from bandfusion.algorithms.report.comparison import Pictures, _add_native_crops, comparison_page
+from bandfusion.algorithms.report.display import Stretch, colour_bands
 from bandfusion.algorithms.report.page import Page
 
 
@@ -28,8 +30,9 @@ def drawn(monkeypatch):
     figures = {}
 
     @contextmanager
-    def figure(_page, description, _height, rows=1, columns=1):
-        figures[description] = list(Figure().subplots(rows, columns, squeeze=False).ravel())
+    def figure(_page, description, height, rows=1, columns=1):
+        sheet = Figure(figsize=(10.5, height), dpi=100)
+        figures[description] = list(sheet.subplots(rows, columns, squeeze=False).ravel())
         yield figures[description]
 
     monkeypatch.setattr(Page, "figure", figure)
@@ -111,6 +114,7 @@ def test_the_training_loss_is_drawn_as_means_at_the_last_step_of_each(drawn):
     assert loss.lines[0].get_xydata()[[0, -1]].tolist() == [[2, 0.5], [120, 118.5]]
     curve, kept = held_out.lines
     assert curve.get_xydata().tolist() == [[0, 3], [100, 2]] and kept.get_xdata()[0] == 100
+    assert loss.get_xlabel() == held_out.get_xlabel() == "Step"
 
 
 def test_a_page_has_its_warnings_under_the_title_and_numbers_to_four_digits(tmp_path):
@@ -187,6 +191,7 @@ def test_a_cubes_misfits_are_drawn_with_the_unseen_wavelengths_shaded(drawn):
     assert np.nanmean(cube.lines[0].get_ydata()) == pytest.approx(9) and len(cube.patches) == 1
     assert [bar.get_height() for bar in sharp.patches] == pytest.approx([2, 3])
     assert (cube.get_xlabel(), sharp.get_xlabel()) == ("Wavelength (nm)", "Band")
+    assert cube.get_ylim()[0] == 0
 
 
 def test_a_report_without_a_reference_shows_its_inputs_its_result_and_its_indices(drawn, tmp_path):
@@ -197,3 +202,69 @@ def test_a_report_without_a_reference_shows_its_inputs_its_result_and_its_indice
     assert [axis.get_title() for axis in next(iter(drawn.values()))] == ["MS", "Result", "PAN"]
     text = text_of(page, tmp_path)
     assert all(part in text for part in ("Mind", "<p>Fine.", "<h2>Indices", ">0.5000<"))
+
+
+def draw_native(image, count):
+    results = dict.fromkeys(["cubic", *"abcdefg"][: count - 1], image)
+    _add_native_crops(Page(""), Pictures([Band()] * 3, image, {}, image, results))
+
+
+def draw_reduced(image, count):
+    results = dict.fromkeys("abcdefg"[: count - 1], image)
+    scores.add_pictures(Page(""), image, results, [Band()] * 3)
+
+
+def draw_held_out(image, count):
+    training.add_crops(Page(""), dict.fromkeys("abcdefg"[:count], image), [Band()] * 3)
+
+
+@pytest.mark.parametrize(
+    ("draw", "count"), [(draw_native, 4), (draw_reduced, 4), (draw_held_out, 3)]
+)
+def test_crops_are_magnified_about_three_times_in_cells_that_they_fill(drawn, draw, count):
+    draw(Image.of(np.indices((3, 336, 336))[1]), count)
+    axes = next(iter(drawn.values()))
+    assert sum(len(axis.images) for axis in axes) == count > len(axes) - 3
+    lines, columns = axes[0].get_gridspec().get_geometry()
+    width, height = axes[0].figure.bbox.size / (columns, lines)
+    assert width / axes[0].images[0].get_array().shape[1] == pytest.approx(3, abs=0.3)
+    assert height == pytest.approx(width, rel=0.15)
+
+
+@pytest.mark.parametrize("draw", [draw_native, draw_reduced])
+def test_the_crop_that_is_shown_has_contrast_and_no_gap(drawn, draw):
+    data = np.ones((3, 112, 448), "f")
+    data[:, ::2, 224:] = 2
+    data[:, :, 336:] = np.nan
+    draw(Image.of(data), 2)
+    picture = next(iter(drawn.values()))[1].images[0].get_array()
+    assert np.ptp(picture[..., 0]) == 255 and (picture[..., 3] == 255).all()
+
+
+def test_a_stretch_clips_a_hundredth_at_each_end_and_shows_a_flat_band_black():
+    ramp = np.arange(101.0)[None]
+    image = Image.of(np.array([ramp, 0 * ramp, 300 - 2 * ramp]))
+    stretch = Stretch.of(image, [2, 0, 1])
+    assert np.c_[stretch.low, stretch.high][:2].tolist() == [[102, 298], [1, 99]]
+    expected = np.array([[255, 0, 0, 255], [127.5, 127.5, 0, 255], [0, 255, 0, 255]])
+    assert stretch.rgba(image)[0, ::50] == pytest.approx(expected, abs=0.5)
+
+
+def test_iterations_and_bands_are_marked_by_whole_numbers(drawn):
+    run = SimpleNamespace(start=9.0, objective=[5.0, 4.0], outcome="2 iterations")
+    decomposition._add_solver(Page(""), SimpleNamespace(settings=CnbtdSettings(), convergence=run))
+    decomposition._add_misfits(Page(""), replace(FINDINGS, msi=fit_of(2, 3)), [])
+    (objective,), (_, sharp) = drawn.values()
+    assert objective.lines[0].get_xydata().tolist() == [[0, 9], [1, 5], [2, 4]]
+    assert (objective.get_xlabel(), objective.get_ylabel()) == ("Iteration", "Objective")
+    assert all(tick % 1 == 0 for axis in (objective, sharp) for tick in axis.get_xticks())
+
+
+def test_a_cubes_tables_list_each_bands_fit_and_its_summary_names_the_worst(tmp_path):
+    page, findings = Page(""), replace(FINDINGS, hsi=fit_of(1, 2, 9, 3, 4, 5))
+    response = SimpleNamespace(gain=np.r_[2], offset=np.r_[3], correlation=np.r_[1])
+    decomposition._add_bands(page, response, findings)
+    text = text_of(page, tmp_path)
+    assert "<td>1</td><td>2</td><td>3</td><td>1</td>" in text
+    assert '<td>3</td><td>420</td><td class="number">9.000<' in text
+    assert findings.hsi.summary == "3.5% in the median band, and at most 9.0%, in band 3"

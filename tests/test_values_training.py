@@ -1,5 +1,6 @@
 """The simulated cases that the networks learn from, and the optimiser, by value."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -14,10 +15,11 @@ from bandfusion.algorithms.methods.network.architecture import plain
 from bandfusion.algorithms.methods.network.training import ground as cases
 from bandfusion.algorithms.methods.network.training.collage import collage
 from bandfusion.algorithms.methods.network.training.examples import Example
-from bandfusion.algorithms.methods.network.training.recipes import Recipe
+from bandfusion.algorithms.methods.network.training.recipes import RECIPES, Recipe
 from bandfusion.algorithms.methods.sentinel2 import examples as sentinel2
 from bandfusion.algorithms.methods.sentinel2.bands import Layout
 from bandfusion.algorithms.methods.sentinel2.reduction import Reduction
+from scripts.checkout import ROOT
 
 BANDS = ground(48)
 MIX = np.float32([0.1, 0.2, 0.3, 0.4])
@@ -176,3 +178,12 @@ def test_muon_steps_equally_far_in_strong_and_weak_directions(shape):
     step = left.T @ (0.8 - weight.numpy()) @ right.T / 0.1
     assert np.diag(step) == pytest.approx(np.ones(4), abs=0.33)
     assert step - np.diag(np.diag(step)) == pytest.approx(0 * step, abs=1e-5)
+
+
+def test_the_papers_recipe_is_the_one_in_the_docs():
+    text = (ROOT / "docs/pansharpening.md").read_text(encoding="utf-8")
+    row = re.search(r"^\| `paper` \|.*", text, re.M)[0].replace(",", "")
+    stated = [float(number) for number in re.findall(r"\d[\de-]*", row)]
+    paper = RECIPES["paper"]
+    rates = [paper.rate, paper.rate * paper.final_share]
+    assert stated == pytest.approx([paper.steps, paper.batch, paper.patch, paper.patch, *rates])

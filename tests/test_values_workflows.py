@@ -29,9 +29,15 @@ def documented(tool, name):
     """The default and the meaning of a parameter, from its tool's table or else the shared one."""
     text = (ROOT / "docs/tools.md").read_text(encoding="utf-8")
     own = text[re.search(rf"^## .*\b{tool}\b", text, re.M).start() :].partition("\n## ")[0]
-    row = rf"^\| `{name}` \|(.*?)\|(.*)\|"
+    row = rf"^\| ((?:`\w+`, )*)`{name}`((?:, `\w+`)*) \|(.*?)\|(.*)\|"
     found = re.search(row, own, re.M) or re.search(row, text, re.M)
-    return found.groups() if found else ("", "")
+    if not found:
+        return "", ""
+    before, after, default, meaning = found.groups()
+    if before or after:  # a row of several parameters, whose ranges cannot be told apart
+        defaults = default.strip().split(", ")
+        return f" {defaults[min(before.count(','), len(defaults) - 1)]} ", ""
+    return default, meaning
 
 
 def test_the_defaults_and_ranges_of_numbers_are_those_in_the_docs():
@@ -151,3 +157,22 @@ def test_degrade_adds_noise_at_the_stated_ratio_to_the_signal(tmp_path):
     flat = write(tmp_path / "flat.tif", np.full((2, 64, 64), [[[100]], [[700]]], "f"), grid(1))
     noisy = read(workflows.degrade(flat, tmp_path / "out.tif", 1, snr=40))
     assert noisy.std(axis=(1, 2)) == pytest.approx([5, 5], rel=0.05)
+
+
+def test_training_takes_as_many_windows_as_asked_for_if_the_pair_has_them(monkeypatch):
+    monkeypatch.setattr(learning, "_WINDOW", 48)
+    truth = ground(192, 1)
+    layers = raster_of(truth), raster_of(reduce(truth, 2))
+    pair = RasterPair.align(*layers, FusionOptions(coregister=False), Progress())
+    assert [len(learning.grounds_of(pair, limit, Progress())) for limit in (2, 9)] == [2, 4]
+
+
+def test_a_result_without_a_valid_pixel_is_not_scored(tmp_path):
+    truth = ground(32, 1)
+    left, right = (
+        np.where(side, truth, np.nan) for side in (np.arange(32) < 16, np.arange(32) > 15)
+    )
+    images = {"left": left, "right": right, "empty": truth * np.nan}
+    paths = [write(tmp_path / f"{name}.tif", one, grid(1)) for name, one in images.items()]
+    refusal(lambda: workflows.quality(paths[0], paths[1], 4), "valid")
+    refusal(lambda: workflows.quality(paths[0], paths[2], 4), "no valid pixels")
