@@ -41,6 +41,11 @@ bench-sweeps:
 	$(PYTHON) -m benchmarks.sweeps docs/images/sweeps.png
 
 checkpoints:
-	$(PYTHON) -m scripts.train $(BANDFUSION_DATA) dccnp resources/checkpoints/dccnp.npz
+	mkdir -p build
+	$(PYTHON) -m scripts.train $(BANDFUSION_DATA) teacher build/teacher.npz
+	$(PYTHON) -m scripts.train $(BANDFUSION_DATA) dccnp resources/checkpoints/dccnp.npz --teacher build/teacher.npz
 	$(PYTHON) -m scripts.train $(BANDFUSION_DATA) fast resources/checkpoints/fast.npz
-	$(PYTHON) -m scripts.train_sentinel2 $(BANDFUSION_DATA)/sentinel2/train resources/checkpoints/sentinel2.npz
+	$(PYTHON) -m scripts.train_sentinel2 $(BANDFUSION_DATA)/sentinel2/train teacher build/teacher_sentinel2.npz
+	$(PYTHON) -m scripts.train_sentinel2 $(BANDFUSION_DATA)/sentinel2/train sentinel2 resources/checkpoints/sentinel2.npz \
+		--teacher build/teacher_sentinel2.npz
+	$(PYTHON) -m scripts.calibrate

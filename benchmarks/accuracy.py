@@ -20,6 +20,7 @@ from . import scenes
 from .ablation import ablation
 from .cubes import faults, unmixing, with_a_pan
 from .delivered import artefact_scores, delivered_scores
+from .population.error_bars import error_bars
 from .population.judging import population
 from .population.native import left_out_band, planted_objects
 from .sentinel2 import SECTIONS as SENTINEL2_SECTIONS
@@ -181,6 +182,7 @@ def main(names: list[str]) -> None:
             population,
             left_out_band,
             planted_objects,
+            error_bars,
             thermal,
             delivered,
             artefacts,

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import argparse
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from bandfusion.algorithms.core.grid import Window
 from bandfusion.algorithms.core.image import scattered_windows
-from bandfusion.algorithms.methods.network.architecture import ARCHITECTURES
+from bandfusion.algorithms.methods.network.architecture import ARCHITECTURES, UNFOLDED
 from bandfusion.algorithms.methods.network.checkpoint import load
+from bandfusion.algorithms.methods.network.training.examples import Example
 from bandfusion.algorithms.methods.network.training.ground import Examples, Ground
 from bandfusion.algorithms.methods.network.training.recipes import Recipe
 from bandfusion.algorithms.methods.network.training.trainer import untrained
@@ -19,6 +20,7 @@ from bandfusion.algorithms.pipeline.opening import open_layers, open_pan_and_ms
 from bandfusion.algorithms.workflows import FusionOptions, Progress, pairs_in
 from bandfusion.algorithms.workflows.learning import grounds_of
 
+from .lessons import Taught, WithPopulation
 from .schedule import train_into
 
 # How often a place is drawn. Landsat and aerial imagery would otherwise outnumber the rest.
@@ -31,32 +33,16 @@ SHARES = {
 }
 WINDOW = 320
 QUIET = Progress().muted()
-# For a GPU, with 15 cores that make examples.
+SHAPES = {**ARCHITECTURES, "teacher": UNFOLDED}
 RECIPES = {
-    "dccnp": Recipe(
-        steps=50_000,
-        batch=64,
-        patch=64,
-        rate=3e-3,
-        weight_decay=0.08,
-        pool=1000,
-        patches_per_example=48,
-    ),
-    "fast": Recipe(
-        steps=51_946,
-        batch=64,
-        patch=60,
-        rate=4e-3,
-        weight_decay=0.02,
-        pool=1000,
-        patches_per_example=240,
-    ),
+    # For a GPU, with 15 cores that make examples.
+    "teacher": Recipe(50_000, 64, 64, 3e-3, weight_decay=0.08, pool=1000, patches_per_example=48),
+    "fast": Recipe(51_946, 64, 60, 4e-3, weight_decay=0.02, pool=1000, patches_per_example=240),
+    # For one core, with a teacher.
+    "dccnp": Recipe(72_000, 16, 64, 2e-3, weight_decay=0.04, pool=1000, patches_per_example=128),
 }
 # For one core, from a network that was trained already.
-FURTHER = {
-    "dccnp": Recipe(steps=5000, batch=16, patch=48, rate=2e-4, pool=300, patches_per_example=24),
-    "fast": Recipe(steps=6000, batch=32, patch=48, rate=4e-4, pool=400, patches_per_example=64),
-}
+FURTHER = Recipe(20_000, 16, 60, 8e-4, weight_decay=0.02, pool=800, patches_per_example=96)
 
 
 def places_in(data: Path) -> dict[str, list[Ground]]:
@@ -97,17 +83,19 @@ def main() -> None:
     parser.add_argument("--steps", type=int)
     parser.add_argument("--without", nargs="+", default=[], help="words in places to hold out")
     parser.add_argument("--start", type=Path, help="a model file to train further")
+    parser.add_argument("--teacher", type=Path, help="a model file whose results to learn from")
     arguments = parser.parse_args()
-    architecture, recipe = (
-        ARCHITECTURES[arguments.model],
-        (FURTHER if arguments.start else RECIPES)[arguments.model],
-    )
-    train_into(
-        arguments.output,
-        load(arguments.start) if arguments.start else untrained(architecture, seed=0),
-        examples_in(arguments.data, architecture.outputs, arguments.without),
-        replace(recipe, steps=arguments.steps or recipe.steps),
-    )
+    shape = SHAPES[arguments.model]
+    start = load(arguments.start) if arguments.start else untrained(shape, seed=0)
+    recipe = FURTHER if arguments.start else RECIPES[arguments.model]
+    recipe = replace(recipe, steps=arguments.steps or recipe.steps)
+    mixes = start.architecture.outputs
+    examples: Callable[[int], Example] = examples_in(arguments.data, mixes, arguments.without)
+    if not arguments.without:  # the population is drawn from all places
+        examples = WithPopulation(examples, mixes, recipe.patch)
+    if arguments.teacher:
+        examples = Taught(examples, load(arguments.teacher), recipe)
+    train_into(arguments.output, start, examples, recipe)
 
 
 if __name__ == "__main__":

@@ -66,7 +66,7 @@ def test_a_cloud_in_the_guide_does_not_sway_the_guard():
     scene, method = scene_of(Sample([cloudy], [cloudy.with_gaps(marks)])), METHODS["atwt"]
     fitted = method.fit(scene, method.settings(), Progress())
     verdict = guard.judge(method, method.settings(), fitted, scene, Progress())
-    assert verdict.detail.tolist() == [1, 1] and verdict.error < 0.7
+    assert verdict.detail.tolist() == [1, 1] and verdict.errors.max() < 0.7
 
 
 @pytest.mark.parametrize(("best", "kept"), [(-1, 0), (0.25, 0.25), (0.6, 0.75), (0.8, 1), (2, 1)])
@@ -93,7 +93,7 @@ def test_a_guarded_band_lies_between_the_method_and_the_simpler_one():
 
 def test_the_guard_warns_of_bands_that_came_out_worse_and_logs_those_held_back():
     log = Log()
-    verdict = guard.Verdict(np.array([1, 0.5]), np.array([0.49, 1]), 0.8)
+    verdict = guard.Verdict(np.array([1, 0.5]), np.array([0.49, 1]), np.array([0.9, 0.7]))
     findings.tell_of_guard(verdict, scene_of(Sample.of([CHIP])), log.progress)
     assert len(log) == 3 and log.find("Band 2: .* network came out little better")
     assert len(log.warnings) == 1 and log.warned("Band 1: .* sharpening came out worse")

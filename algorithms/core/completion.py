@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import islice
 
@@ -23,6 +25,18 @@ _PIXELS_AT_ONCE = 8192
 _SIGMA = 1.0  # pixels, of the neighbourhood whose whole spectra an estimate starts from
 _FRINGE = 16  # pixels; the bands of one scene end within about this distance of one another
 _SPECK_SHARE = 0.1  # of a pixel's bands
+
+_KEEPS_SPECKS: ContextVar[bool] = ContextVar("keeps_specks", default=False)
+
+
+@contextmanager
+def with_specks_as_gaps() -> Iterator[None]:
+    """Makes the sources that are read within list all their estimates in `Image.band_gaps`."""
+    token = _KEEPS_SPECKS.set(True)
+    try:
+        yield
+    finally:
+        _KEEPS_SPECKS.reset(token)
 
 
 class Completed:
@@ -129,6 +143,8 @@ class Completed:
                 f"{self._label} has gaps in only some of its bands, such as "
                 f"{band_list(gapped, self._names)}; the others are still used there."
             )
+        if _KEEPS_SPECKS.get():
+            gapped = {band: gap for band, gap in zip(self._usable, missing & wanted) if gap.any()}
         unusable = {band: gap for band, gap in image.band_gaps.items() if band not in self._usable}
         return Image(data, valid, {**unusable, **gapped}).read(inner)
 

@@ -219,6 +219,14 @@ class FusionOptions(Settings):
             advanced=True,
         ),
     )
+    uncertainty: PathLike | None = declared(
+        None,
+        RasterOutput(
+            tr("Map of the uncertainty"),
+            tr("A GeoTIFF with the standard error of each band and pixel, in that band's units."),
+            advanced=True,
+        ),
+    )
     roles: str | Mapping[int | str, str] | None = declared(
         None,
         Text(

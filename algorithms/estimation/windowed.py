@@ -25,9 +25,12 @@ def windowed_ridge(
         >>> [round(float(slopes[0, 0, 8, col]), 2) for col in (4, 28)]
         [2.0, -1.0]
     """
-    grams, products = (smooth(inputs[:, None] * other, sigma) for other in (inputs, targets))
     strength, count = np.asarray(strength, np.float32), len(inputs)
-    grams[np.diag_indices(count)] += strength
+    products = smooth(inputs[:, None] * targets, sigma)
+    grams = np.empty((count, *inputs.shape), products.dtype)
+    for index, one in enumerate(inputs):
+        grams[index, index:] = grams[index:, index] = smooth(one * inputs[index:], sigma)
+        grams[index, index] += strength
     # Elimination on whole images: `np.linalg.solve` calls LAPACK once a pixel, and is far slower.
     for pivot in range(count):
         # In exact arithmetic no pivot is below the ridge.

@@ -11,18 +11,22 @@ import numpy as np
 from ..core.image import Image
 from .bands import Band
 
+_MANTISSA = 23  # bits of a float32
+
 
 @dataclass(frozen=True)
 class Encoding:
     """Turns physical values into those that a file stores.
 
     If it is `provisional`, no gap is expected, and `nodata` is reserved only if one turns up.
+    With `digits`, float32 values are rounded to so many binary digits after the first.
     """
 
     bands: Sequence[Band]
     dtype: np.dtype
     nodata: float | None
     provisional: bool = False
+    digits: int | None = None
 
     @classmethod
     def choose(
@@ -68,6 +72,10 @@ class Encoding:
                 np.rint(values, out=out, casting="unsafe")
             elif not in_place:
                 out[:] = values
+            if self.digits:
+                bits, dropped = out.view(np.uint32), _MANTISSA - self.digits
+                bits += np.uint32(1 << (dropped - 1))
+                bits &= np.uint32(2**32 - (1 << dropped))
             if self.nodata is not None:
                 self._avoid_nodata(out)
                 if index in image.band_gaps:

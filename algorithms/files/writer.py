@@ -167,10 +167,11 @@ class RasterFile:
         side = block_side(len(bands))
         colours = [band.colour for band in bands[:3]]
         is_rgb = colours == [gdal.GCI_RedBand, gdal.GCI_GreenBand, gdal.GCI_BlueBand]
+        predictor = 3 if self.encoding.dtype.kind == "f" else 2
         return [
             *("TILED=YES", f"BLOCKXSIZE={side}", f"BLOCKYSIZE={side}", f"INTERLEAVE={interleave}"),
             *("COMPRESS=DEFLATE", "ZLEVEL=1", "BIGTIFF=IF_SAFER", f"NUM_THREADS={core_count()}"),
-            f"PREDICTOR={3 if self.encoding.dtype.kind == 'f' else 2}",
+            f"PREDICTOR={1 if self.encoding.digits else predictor}",  # rounded values repeat
             # Stated, because GDAL would otherwise take a fourth 8-bit band for alpha.
             f"PHOTOMETRIC={'RGB' if is_rgb else 'MINISBLACK'}",
         ]

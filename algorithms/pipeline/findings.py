@@ -24,9 +24,8 @@ def tell_of_guard(verdict: Verdict | None, scene: Scene, progress: Progress) -> 
     if verdict is None:
         progress.log("Guard: the layers share too little unbroken ground for a trial.")
         return
-    progress.log(
-        f"Guard: on a reduced sample, the error is {verdict.error:.2f} of plain enlargement's."
-    )
+    error = verdict.errors.mean()
+    progress.log(f"Guard: on a reduced sample, the error is {error:.2f} of plain enlargement's.")
     for shares, subject, simpler in (
         (verdict.network, "the network", "its linear estimate"),
         (verdict.detail, "sharpening", "plain enlargement"),

@@ -8,11 +8,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..core.completion import with_specks_as_gaps
 from ..core.grid import Window
 from ..core.image import Image
 from ..core.pair import Pair
 from ..core.progress import reader_progress
 from ..estimation import floors
+from ..estimation.sampling import detail_of, local_energy
 from ..measurement.sensor import Sensor
 from ..measurement.soft_bands import SoftBand
 from ..methods.base import Fitted
@@ -25,6 +27,7 @@ from .local_registration import LocalRegistration
 from .plan import Step
 from .raster_pair import RasterPair
 from .soft_guides import with_soft_bands_sharpened
+from .uncertainty import REACH, ErrorModel
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,7 @@ class Fit:
         fitted: The method.
         second: The method again, for bands that cover only part of the scene.
         verdict: The guard's, if the scene had room for a trial.
+        errors: Gives the standard errors, if the method is one for which they are calibrated.
         floors: Keep the result's dark ground from going black.
         facts: What was measured and checked, as label and text.
     """
@@ -69,6 +73,7 @@ class Fit:
     fitted: Fitted
     second: SecondFit | None
     verdict: Verdict | None
+    errors: ErrorModel | None
     floors: floors.Floors
     facts: Mapping[str, str]
 
@@ -77,7 +82,7 @@ class Fit:
         whole = self.second.beside(fitted, step.method, pair) if self.second else fitted
         if self.verdict:
             whole = self.verdict.applied(whole, fitted)
-        if step.method.agrees and not step.method.untouched(step.settings):
+        if step.is_ours:
             whole = Agreeing(whole, self.sensor)
         return whole
 
@@ -142,6 +147,27 @@ class FittedStep:
             if gap.size
         }
         return Image(fused, valid, gaps).read(inner.within(wide))
+
+    def errors(self, window: Window) -> Image:
+        """Gives the standard error of each value of `tile`, as if no band had gaps of its own."""
+        coarse, model = self.pair.coarse, self.fit.errors
+        fine = window.padded(math.ceil(REACH * max(self.pair.geometry.step)), self.pair.fine.shape)
+        pair = replace(self.pair.sources, coarse=coarse.source)
+        with with_specks_as_gaps():
+            pixels = coarse.source.read(pair.coarse_under(fine))
+        chip, inner = pair.cut(fine, pair.coarse_under(fine), pixels), window.within(fine)
+        valid = chip.valid(inner)
+        if not (model and valid.any()):
+            return Image(np.zeros((len(coarse.bands), *window.shape), np.float32), valid & False)
+        if len(coarse.usable) == len(coarse.bands):
+            variance = model.variance(chip, inner, model.weights)
+        else:
+            # All the detail of a bad band may be error.
+            energy = local_energy(detail_of(_filled_by_band(chip.coarse)))
+            variance = np.abs(chip.resampler.cubic(energy, inner))
+            usable = chip.with_bands(coarse.usable)
+            variance[coarse.usable] = model.variance(usable, inner, model.weights)
+        return Image(np.sqrt(variance, out=variance), valid)
 
 
 def _filled_by_band(image: Image) -> np.ndarray:

@@ -21,6 +21,7 @@ from ..measurement.soft_bands import SoftBand
 from ..methods.base import Scene
 from .bad_bands import find_constant_bands, find_junk_bands, flagged
 from .band_gaps import SecondFit
+from .expectation import expectation
 from .findings import checked, tell_of_guard
 from .fit import Fit, Preparation
 from .guard import judge
@@ -30,6 +31,7 @@ from .plan import Plan, Step
 from .raster_pair import RasterPair
 from .result import Result
 from .soft_guides import find_soft_guides, with_soft_bands_sharpened
+from .uncertainty import ErrorModel
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,10 @@ def fit_step(step: Step, measured: MeasuredStep, progress: Progress) -> Fit:
             trust = scene.sensor.transfer.likeness if len(scene.guide_numbers) > 3 else 0
             floors = floors.with_haze(usable, scene.sample.chips, trust)
         preparation, registration = measured.preparation, measured.registration
-        fit = Fit(preparation, registration, scene.sensor, fitted, second, verdict, floors, {})
+        sensor, errors = scene.sensor, None
+        if step.is_ours:
+            errors = ErrorModel.fit(scene.sample.inliers, sensor, verdict and verdict.errors)
+        fit = Fit(preparation, registration, sensor, fitted, second, verdict, errors, floors, {})
         guarded = fit.guarded(step, method.bind(fitted, scene.pair), scene.pair)
         return replace(fit, facts={**measured.facts, **checked(guarded, scene, progress)})
 
@@ -129,6 +134,7 @@ def fit(
     with reading(progress):
         result = Result.of(plan, fit_of)
     release_freed_memory()
+    progress.log(expectation(result))
     return result
 
 

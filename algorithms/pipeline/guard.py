@@ -68,12 +68,17 @@ class Guarded:
 
 @dataclass(frozen=True)
 class Verdict:
-    """The share that each band keeps of what a network adds to its linear estimate, and of what
-    the result adds to plain enlargement. `error` is the result's over that of enlargement."""
+    """What the trial showed. Each array has a value for each band.
+
+    Attributes:
+        network: The share that is kept of what a network adds to its linear estimate.
+        detail: The share that is kept of what the result adds to plain enlargement.
+        errors: The root mean square error of the result, over that of plain enlargement.
+    """
 
     network: np.ndarray
     detail: np.ndarray
-    error: float
+    errors: np.ndarray
 
     def applied(self, whole: Fitted, method: Fitted) -> Fitted:
         """Holds back the `whole`, which is the fitted `method` or is built on it."""
@@ -108,7 +113,7 @@ def judge(
     detail = _shares(truth - plain, result - plain, cases, _DOUBT)
     result = plain + detail[:, None] * (result - plain)
     ours, theirs = (np.square(truth - one).sum(axis=1) + 1e-30 for one in (result, plain))
-    return Verdict(network, detail, float(np.sqrt(np.mean(ours / theirs))))
+    return Verdict(network, detail, np.sqrt(ours / theirs))
 
 
 def _results(fitted: Fitted, cases: Sequence[Case], progress: Progress) -> np.ndarray:

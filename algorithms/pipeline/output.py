@@ -16,16 +16,17 @@ from ..core.progress import Progress, band_list
 from ..core.settings import PICTURE, FusionOptions, PathLike
 from ..core.sources import sampled_pixels
 from ..core.tiling import Tiling, blas_names, in_parallel
-from ..files.bands import RGB_BANDS
+from ..files.bands import RGB_BANDS, Band
 from ..files.encoding import Encoding
 from ..files.staging import Staging
 from ..files.writer import RasterFile, Tile
-from .plan import Outline
+from .plan import Outline, Plan
 from .raster_pair import RasterPair
 
 # The share of a band's values that may be clipped. Glints and clouds stay below it.
 _MOST_CLIPPED = 0.1
 _REFLECTANCE_BELOW = 4  # floats that stay under this would keep at most four levels as integers
+_ERROR_BITS = 3  # an error bar is then within 6%, and far quicker to compress
 
 
 def fused_output(
@@ -40,6 +41,42 @@ def fused_output(
         outline.area.shape,
         outline.georeference,
         Encoding.choose(outline.bands, outline.dtype, outline.nodata, gaps=outline.may_have_gaps),
+        overviews=options.overviews,
+        cloud_optimized=options.cloud_optimized,
+    )
+
+
+def uncertainty_output(staging: Staging, planned: Plan) -> RasterFile | None:
+    """Reserves the file for the standard errors, if they are asked for and can be given."""
+    options, outline = planned.request.options, planned.outline()
+    if not options.uncertainty:
+        return None
+    if options.data_type == PICTURE:
+        raise FusionError(
+            "A stretched picture has no error bars; leave `uncertainty` empty, or choose another "
+            "`data_type`.",
+            "uncertainty",
+        )
+    for step in planned.steps:
+        if planned.writes(step.group) and not step.is_ours:
+            raise FusionError(
+                f"Error bars are calibrated for BandFusion's own methods, and not for "
+                f"{step.method.name} as published; leave `uncertainty` empty, or choose another "
+                "method.",
+                "uncertainty",
+            )
+    # With the output's scale, the stored numbers of both files match, and so do the scaled ones.
+    bands = [
+        replace(band, scale=abs(band.scale), offset=0.0, colour=Band.colour)
+        for band in outline.bands
+    ]
+    return RasterFile(
+        staging,
+        options.uncertainty,
+        "uncertainty",
+        outline.area.shape,
+        outline.georeference,
+        Encoding(bands, np.dtype(np.float32), np.nan, digits=_ERROR_BITS),
         overviews=options.overviews,
         cloud_optimized=options.cloud_optimized,
     )

@@ -53,6 +53,11 @@ class Step:
     def label(self) -> str:
         return naming(self.group)
 
+    @property
+    def is_ours(self) -> bool:
+        """Whether its result is made to agree with the coarse image, and has error bars."""
+        return self.method.agrees and not self.method.untouched(self.settings)
+
 
 @dataclass(frozen=True)
 class Outline:

@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from ..core.grid import Window
-from ..core.image import Image
+from ..core.image import Image, per_band
 from ..core.memory import release_freed_memory
 from ..core.progress import Progress
 from ..core.settings import LayerLike, PathLike
@@ -22,10 +22,11 @@ from ..files.bands import RGB_BANDS, Band
 from ..files.reader import open_raster
 from ..files.staging import Staging
 from ..report.display import Stretch, colour_bands
+from .expectation import expectation
 from .fit import Fit, FittedStep
 from .fitting import MeasuredStep, fit, fit_step, measure_step
 from .opening import open_each
-from .output import fused_output
+from .output import fused_output, uncertainty_output
 from .picture import stretch_of
 from .plan import Plan, Step
 from .planning import open_request, plan
@@ -36,7 +37,11 @@ from .result import Result
 from .summary import Summary, summarise, work
 
 # The options that say what is written, and so can change neither a measurement nor a fit.
-_WRITING = ("extent", "mask", "bands", "data_type", "overviews", "cloud_optimized", "diagnostics")
+_WRITING = (
+    *("extent", "mask", "bands", "data_type", "overviews", "cloud_optimized"),
+    *("diagnostics", "uncertainty"),
+)
+_WHITE_ERROR = 0.1
 _WARM_UP = 0.1  # seconds; a quicker tile is timed again, as it mostly built its filters
 
 _States = dict[PathLike, tuple[int, int]]  # each file's time and size
@@ -55,7 +60,8 @@ class Checked:
 class Preview:
     """The coarse image and the result on `window` of the fine grid.
 
-    `shown` are the bands to show, and `step` is the main one. `fitting` is the seconds that a run's
+    `errors` are the result's standard errors, if its methods have them, and `expectation` says how
+    good it should be. `shown` are the bands to show, and `step` is the main one. `fitting` is the seconds that a run's
     fit takes, and `threads` how many tiles it fuses at once. `pace` is the seconds that this window
     took, for each that the benchmarks would predict.
     """
@@ -63,6 +69,8 @@ class Preview:
     window: Window
     before: Image
     after: Image
+    errors: Image | None
+    expectation: str
     bands: Sequence[Band]
     shown: Sequence[int]
     step: FittedStep
@@ -89,6 +97,15 @@ class Preview:
         """Renders the window before and after fusion as RGBA bytes, under one stretch."""
         stretch = Stretch.of(self.after, shown or self.shown)
         return stretch.rgba(self.before), stretch.rgba(self.after)
+
+    def error_picture(self, shown: Sequence[int] | None = None) -> np.ndarray | None:
+        """Renders the shown bands' standard errors: white is a tenth of their stretch or more."""
+        if self.errors is None:
+            return None
+        stretch = Stretch.of(self.after, shown or self.shown)
+        shares = self.errors.data[list(stretch.bands)] / per_band(stretch.high - stretch.low)
+        grey = replace(self.errors, data=shares.mean(axis=0, keepdims=True))
+        return Stretch([0] * 3, np.zeros(3), np.full(3, _WHITE_ERROR)).rgba(grey)
 
     def spectra(self, row: int, col: int) -> list[list[tuple[float, float]]]:
         """Gives a pixel's (wavelength or number, value) points, after and before; none at a gap."""
@@ -132,10 +149,11 @@ class Previews:
         planned = plan(request, progress, opened)
         heard = self._reading_warnings
         self._opened = cache, _states(planned.files)
-        if output:
-            with Staging(planned.files) as staging:
+        with Staging(planned.files) as staging:
+            if output:
                 fused_output(staging, output, planned.outline(), options)
-                staging.abandon()
+            uncertainty_output(staging, planned)
+            staging.abandon()
         return Checked(planned, summarise(planned), warnings)
 
     def preview(
@@ -153,10 +171,13 @@ class Previews:
                 after, seconds = _timed_tile(result, window, progress)
             release_freed_memory()
             tiling, bands = result.tiling(), result.outline.bands
+            has_errors = all(s.is_ours for s in result.plan.steps if result.plan.writes(s.group))
             return Preview(
                 window,
                 result.unsharpened().read(window, progress),
                 after,
+                result.uncertainty(window, after, progress) if has_errors else None,
+                expectation(result),
                 bands,
                 _telling_bands(checked.plan, bands),
                 result.main,

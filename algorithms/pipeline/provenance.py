@@ -10,6 +10,7 @@ from pathlib import Path
 from ..core.parameters import Settings
 from ..core.redaction import display_name
 from ..core.settings import Layer, Polygons
+from .expectation import expectation
 from .result import Result
 
 _METADATA = Path(__file__).resolve().parents[2] / "metadata.txt"
@@ -28,6 +29,7 @@ def provenance(result: Result, warnings: Sequence[str]) -> dict[str, str]:
         "PARAMETERS": parameters,
         "INPUTS": result.plan.names,
         "MEASUREMENTS": {s.label: f.fit.facts for s, f in zip(steps, result.steps)},
+        "EXPECTATION": expectation(result),
         "WARNINGS": warnings,
     }
     return {

@@ -105,6 +105,22 @@ class Result:
         ]
         return replace(self, sources=[*plain, *self.sources[len(plain) :]])
 
+    def uncertainty(self, window: Window, tile: Image, progress: Progress = _QUIET) -> Image:
+        """Gives the standard error of each value of a `tile` that was just read on the window.
+
+        It is 0 in a band that passes through.
+        """
+        data = np.zeros_like(tile.data)
+        with reading(progress):
+            for planned, step in zip(self.plan.steps, self.steps):
+                if tile.valid.any() and self.plan.writes(planned.group):
+                    errors = _on_guide(planned.pair, step.errors).read(window).data
+                    own = dict(zip(planned.group.places, errors))
+                    for out, place in zip(data, self.plan.written):
+                        if place in own:
+                            out[:] = own[place]
+        return replace(tile, data=data)
+
     def main_bands(self, window: Window, tile: Image, progress: Progress) -> Image:
         """Gives all the bands of the main step, on the window of a `tile` that was just read."""
         if self._is_one_step:

@@ -133,7 +133,7 @@ def _with_paths(request: Request, change: Callable[[str], str]) -> Request:
         input=list(map(changed, listed(request.input))),
         guide=list(map(changed, listed(request.guide))),
         settings=list(map(in_settings, request.settings)),
-        options=in_settings(replace(request.options, diagnostics=None)),
+        options=in_settings(replace(request.options, diagnostics=None, uncertainty=None)),
         tables=in_settings(request.tables),
         endmember_file=changed(request.endmember_file),
     )

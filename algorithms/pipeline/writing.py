@@ -17,7 +17,7 @@ from ..files.writer import RasterFile
 from ..report.display import colour_bands
 from .diagnostics import Diagnostics
 from .fitting import fit
-from .output import as_written, check_data_type, fused_output, write_tiles
+from .output import as_written, check_data_type, fused_output, uncertainty_output, write_tiles
 from .picture import picture_stretch, stretched
 from .plan import Plan
 from .planning import plan
@@ -60,6 +60,7 @@ class ResultWriter:
 
     file: RasterFile
     diagnostics: Diagnostics | None
+    uncertainty: RasterFile | None
 
     @classmethod
     def reserve(
@@ -72,7 +73,8 @@ class ResultWriter:
                 if planned.writes(step.group):
                     check_data_type(step.pair, file.encoding.dtype, progress)
         main = planned.steps[planned.main].pair
-        return cls(file, Diagnostics.if_asked(staging, options.diagnostics, main))
+        diagnostics = Diagnostics.if_asked(staging, options.diagnostics, main)
+        return cls(file, diagnostics, uncertainty_output(staging, planned))
 
     def write(
         self,
@@ -97,10 +99,14 @@ class ResultWriter:
             derived = [
                 one.derive(result.main_bands(window, tile, progress), window) for one in companions
             ]
+            if self.uncertainty:
+                derived.append(result.uncertainty(window, tile, progress))
             return [stretched(tile, stretch) if stretch else tile, *derived]
 
         if self.diagnostics:
             self.diagnostics.write(result.main, progress.muted())
         progress.advance(0)
         files = [file, *(companion.file for companion in companions)]
+        if self.uncertainty:
+            files.append(self.uncertainty)
         write_tiles(files, result.outline.area, tiling, render, progress)

@@ -21,6 +21,7 @@ from .imagery import draw_scene
 from .yardsticks import ergas
 
 _KINDS = {"four bands": 0.33, "real pair": 0.27, "Sentinel-2": 0.22, "cube": 0.18}
+_GUIDES = {"PAN": 0.35, "RGB": 0.25, "bands": 0.4}
 _RATIOS = {2: 0.2, 2.5: 0.04, 3: 0.13, 4: 0.3, 5: 0.05, 6: 0.1, 8: 0.09, 12: 0.05, 16: 0.04}
 _SMALLEST = 10  # coarse pixels a side
 _RGB = ((450, 520), (520, 600), (620, 690))
@@ -44,31 +45,40 @@ class Case:
     dtype: str = "float32"
     also_true: np.ndarray | None = None
 
+    def nearer_truth(self, fused: np.ndarray) -> np.ndarray:
+        truths = (truth for truth in (self.truth, self.also_true) if truth is not None)
+        return min(truths, key=lambda truth: ergas(truth, fused, 1))
+
     def error(self, fused: np.ndarray) -> float:
         """ERGAS, from the nearer truth."""
-        truths = (truth for truth in (self.truth, self.also_true) if truth is not None)
-        return min(ergas(truth, fused, self.chip.geometry.ratio) for truth in truths)
+        return ergas(self.nearer_truth(fused), fused, self.chip.geometry.ratio)
 
-    def sharpened(self, folder: Path, progress: Progress, **keywords: object) -> np.ndarray:
-        """The one-step tool's result from two files that say nothing but their pixel sizes."""
-        files = [folder / name for name in ("coarse.tif", "guide.tif", "fused.tif")]
-        sizes = (self.chip.geometry.ratio, 1)
+    def files(self, folder: Path) -> tuple[Path, Path]:
+        """The coarse image and the guide, as files that say nothing but their pixel sizes."""
+        files, sizes = (folder / "coarse.tif", folder / "guide.tif"), (self.chip.geometry.ratio, 1)
         for path, image, size in zip(files, (self.chip.coarse, self.chip.fine), sizes):
             dataset = gdal_array.OpenArray(image.data.astype(self.dtype))
             dataset.SetGeoTransform((0, size, 0, 0, 0, -size))
             gdal.Translate(str(path), dataset, outputSRS="EPSG:32633")
-        workflows.sharpen(files[0], files[2], guide=files[1], progress=progress, **keywords)
-        dataset = gdal.Open(str(files[2]))
-        bands = [dataset.GetRasterBand(number + 1) for number in range(dataset.RasterCount)]
-        return np.array(
-            [np.where(b.GetMaskBand().ReadAsArray(), b.ReadAsArray(), np.nan) for b in bands]
-        )
+        return files
+
+    def sharpened(self, folder: Path, progress: Progress, **keywords: object) -> np.ndarray:
+        """The one-step tool's result."""
+        (coarse, guide), output = self.files(folder), folder / "fused.tif"
+        return read(workflows.sharpen(coarse, output, guide=guide, progress=progress, **keywords))
 
 
-def draw(seed: int) -> Case:
-    """The same case for the same seed."""
+def read(path: Path) -> np.ndarray:
+    """A file's bands, with NaN for gaps."""
+    dataset = gdal.Open(str(path))
+    bands = [dataset.GetRasterBand(number + 1) for number in range(dataset.RasterCount)]
+    return np.array([np.where(b.GetMaskBand().ReadAsArray(), b.ReadAsArray(), np.nan) for b in bands])
+
+
+def draw(seed: int, kinds: dict = _KINDS, guides: dict = _GUIDES) -> Case:
+    """The same case for the same seed, and the same shares of each kind of scene and of guide."""
     rng = np.random.default_rng(seed)
-    scene = draw_scene(_choice(_KINDS, rng), rng)
+    scene = draw_scene(_choice(kinds, rng), rng)
     stack, wavelengths = scene.bands, scene.wavelengths
     if scene.pan is not None:
         stack, wavelengths = np.vstack([stack, scene.pan]), np.append(wavelengths, 650)
@@ -76,7 +86,7 @@ def draw(seed: int) -> Case:
     paint = GROUNDS[rng.integers(len(GROUNDS))]
     truth, seen = paint(_cropped(stack, ratio, rng), wavelengths, rng)
     if scene.pan is None:
-        kind = _choice({"PAN": 0.35, "RGB": 0.25, "bands": 0.4}, rng)
+        kind = _choice(guides, rng)
         guide, bands = _guide(seen, wavelengths, _RANGES[kind], rng)
     else:
         kind, guide, bands = "real PAN", seen[-1:], np.arange(len(scene.bands))

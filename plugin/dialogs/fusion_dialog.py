@@ -23,6 +23,7 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import Qt, QTimer
 from qgis.PyQt.QtWidgets import (
+    QCheckBox,
     QDialog,
     QDialogButtonBox,
     QFrame,
@@ -59,6 +60,7 @@ _WRITING = {
     "OVERVIEWS",
     "COG",
     "DIAGNOSTICS",
+    "UNCERTAINTY",
     "REPORT",
     "ENDMEMBERS",
     "ABUNDANCES",
@@ -101,6 +103,12 @@ class FusionDialog(QDialog):
         self.form = Form()
         self.swipe = Swipe()
         self.found = text_label()
+        self.expected = text_label()
+        self.shows_errors = QCheckBox(tr("Show the uncertainty"), enabled=False)
+        self.shows_errors.setToolTip(
+            tr("The standard error of each pixel. White is a tenth of the picture's range or more.")
+        )
+        self.shows_errors.toggled.connect(self._draw)
         self.measured = text_label()
         self.warnings = text_label(WARNING_COLOUR)
         self.status = text_label()
@@ -172,8 +180,8 @@ class FusionDialog(QDialog):
         scroll.setMinimumWidth(self.fontMetrics().averageCharWidth() * 58)
         self.preview_column = QVBoxLayout()
         self.preview_column.addWidget(self.swipe, 1)
-        self.preview_column.addWidget(self.measured)
-        self.preview_column.addWidget(self.warnings)
+        for widget in (self.shows_errors, self.expected, self.measured, self.warnings):
+            self.preview_column.addWidget(widget)
         columns = QHBoxLayout()
         columns.addWidget(scroll, 4)
         columns.addLayout(self.preview_column, 5)
@@ -358,6 +366,8 @@ class FusionDialog(QDialog):
 
     def show_preview(self, preview: Preview | None) -> None:
         self.preview = preview
+        self.expected.setText(preview.expectation if preview else "")
+        self.shows_errors.setEnabled(bool(preview and preview.errors))
         facts = preview.facts if preview else {}
         self.measured.setText(
             "\n".join(f"{label}: {text}" for label, text in facts.items() if label != "Ratio")
@@ -366,12 +376,22 @@ class FusionDialog(QDialog):
         if preview and self.summary:
             time = duration(preview.seconds(self.summary))
             self.found.setText(f"{_described(self.summary)}{_SEPARATOR}{time}")
+        self._draw()
+
+    def _draw(self) -> None:
+        if self.preview is None:
+            self.swipe.show_pictures()
+            return
         values = self.form.values()
         keeps_bands = not values["BANDS"] and values["DATA_TYPE"] != PICTURE
         look = Look.of(self.coarse_layer()) if keeps_bands else None
-        self.swipe.show_pictures(
-            *(preview.pictures(look.bands if look and look.chosen else None) if preview else ())
-        )
+        shown = look.bands if look and look.chosen else None
+        before, after = self.preview.pictures(shown)
+        errors = self.preview.error_picture(shown) if self.shows_errors.isChecked() else None
+        if errors is None:
+            self.swipe.show_pictures(before, after)
+        else:
+            self.swipe.show_pictures(errors, after, left=tr("Uncertainty"))
 
     def _show_warnings(self, lines: Sequence[str]) -> None:
         texts = (tr("Warning: {}").format(in_processing_terms(one)) for one in dict.fromkeys(lines))

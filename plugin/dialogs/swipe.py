@@ -20,15 +20,16 @@ class Swipe(QWidget):
         super().__init__()
         self.position = 0.5
         self._pictures: list[QImage] = []
-        self._notice = ""
+        self._notice = self._left = ""
         self.setMinimumSize(280, 240)
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
         self.setMouseTracking(True)
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.setCursor(Qt.CursorShape.SplitHCursor)
 
-    def show_pictures(self, *pictures: Any) -> None:
+    def show_pictures(self, *pictures: Any, left: str = "") -> None:
         """Shows two (row, column, 4) arrays of bytes, or clears the frame if given none."""
+        self._left = left or tr("Before")
         self._pictures = [
             QImage(p.tobytes(), p.shape[1], p.shape[0], QImage.Format.Format_RGBA8888).copy()
             for p in pictures
@@ -60,7 +61,7 @@ class Swipe(QWidget):
                 frame.adjusted(split - frame.left(), 0, 0, 0),
             )
             for picture, side, caption, right in zip(
-                self._pictures, sides, (tr("Before"), tr("After")), (False, True)
+                self._pictures, sides, (self._left, tr("After")), (False, True)
             ):
                 painter.setClipRect(side)
                 painter.drawImage(frame, picture)

@@ -13,7 +13,7 @@ OTHER_INPUTS = 2
 CONDITIONS = 6
 
 _GROWTH = 12
-_UNITS = 5
+_BLOCKS = 2
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Architecture:
         name: What logs and messages call it.
         stages: The layers. A stage of one replaces the feature maps. A stage of two, a 1 x 1
             and a 3 x 3, is a dense unit: its result is appended to the maps that it read. The first
-            and the last stage are single 3 x 3 layers, named "first" and "last".
+            and the last stage are single layers, named "first" and "last"; the last is 3 x 3.
         stride: The layers see the image folded into cells of this side.
         conditions: How many numbers about the scene scale and shift the first layer's result.
     """
@@ -75,7 +75,7 @@ class Architecture:
                 return False
             width = stage[-1].outputs + (width if len(stage) == 2 else 0)
         return (
-            (first.name, sides[0], last.name, sides[-1]) == ("first", (3,), "last", (3,))
+            (first.name, len(sides[0]), last.name, sides[-1]) == ("first", 1, "last", (3,))
             and first.inputs % self.stride**2 == last.outputs % self.stride**2 == 0
             and len({layer.name for layer in self.layers if layer.outputs}) == len(self.layers)
         )
@@ -135,7 +135,7 @@ def plain(
     Args:
         name: What logs and messages call it.
         inputs: Channels of the image that goes in.
-        hidden: (width, side) of each layer but the last; the first side is 3.
+        hidden: (width, side) of each layer but the last.
         outputs: Channels of the image that comes out.
         stride: See `Architecture`.
         conditions: See `Architecture`.
@@ -147,27 +147,39 @@ def plain(
     return Architecture(name, stages, stride, conditions)
 
 
-def _dccnp() -> Architecture:
-    """Builds figure 4 of Huang et al. (2020), with theta = 0.5 in all three compressions."""
-    width = 2 * _GROWTH
+def dense(
+    name: str, *, first: int, units: int, bottleneck: int, stride: int, compressions: int
+) -> Architecture:
+    """Builds a pansharpening network of two dense blocks, as in figure 4 of Huang et al. (2020).
+
+    Args:
+        name: What logs and messages call it.
+        first: The width of the first layer.
+        units: The dense units of each block.
+        bottleneck: The width of a unit's 1 x 1 layer.
+        stride: See `Architecture`.
+        compressions: The layers that halve the width: one after each block, and then the rest.
+    """
+    width, cell = first, stride**2
     stages: list[tuple[Convolution, ...]] = [
-        (Convolution("first", MAX_MIXES + OTHER_INPUTS, width, 3),)
+        (Convolution("first", (MAX_MIXES + OTHER_INPUTS) * cell, width, 3),)
     ]
-    for block in (1, 2):
-        for unit in range(_UNITS):
-            bottleneck = Convolution(f"bottleneck{block}_{unit}", width, 4 * _GROWTH, 1)
-            stages.append((bottleneck, Convolution(f"grow{block}_{unit}", 4 * _GROWTH, _GROWTH, 3)))
+    for block in range(1, compressions + 1):
+        for unit in range(units if block <= _BLOCKS else 0):
+            narrow = Convolution(f"bottleneck{block}_{unit}", width, bottleneck, 1)
+            stages.append((narrow, Convolution(f"grow{block}_{unit}", bottleneck, _GROWTH, 3)))
             width += _GROWTH
         stages.append((Convolution(f"compress{block}", width, width // 2, 1),))
         width //= 2
-    stages.append((Convolution("compress3", width, width // 2, 1),))
-    stages.append((Convolution("last", width // 2, MAX_MIXES, 3),))
-    return Architecture("dccnp", tuple(stages), conditions=CONDITIONS)
+    stages.append((Convolution("last", width, MAX_MIXES * cell, 3),))
+    return Architecture(name, tuple(stages), stride, CONDITIONS)
 
 
+# The paper's layers, at full resolution.
+UNFOLDED = dense("dccnp", first=24, units=5, bottleneck=48, stride=1, compressions=3)
 # What training from scratch begins with. A trained network's shape is read from its file.
 ARCHITECTURES = {
-    "dccnp": _dccnp(),
+    "dccnp": dense("dccnp", first=32, units=4, bottleneck=40, stride=2, compressions=2),
     "fast": plain(
         "fast", 4 + OTHER_INPUTS, [(48, 3), (32, 3), (32, 3)], 4, stride=3, conditions=CONDITIONS
     ),

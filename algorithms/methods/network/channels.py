@@ -43,13 +43,14 @@ _MAX_CONDITION = 1.5  # about the range that training covers
 # Where the PAN has this share of its mean contrast, half of the correction is used. On flat ground
 # a network only guesses at colour texture; leaving it out costs the training pairs 0.3% ERGAS.
 _LOW_CONTRAST = 0.15
-_STRIP_HALOS = 48  # a strip's height; it bounds the memory, and its halo adds 4% to the work
+_STRIP_HALOS = 56  # a strip's height; it bounds the memory, and its halo adds 4% to the work
 
 
 def pansharpening_network(
     checkpoint: Checkpoint, linear: Estimator, chips: Sequence[Chip]
 ) -> Network:
     """Puts the network on top of a linear estimate that was fitted to these chips."""
+    checkpoint = checkpoint.for_bands(chips[0].coarse.band_count)
     shape = checkpoint.architecture
     reach = (shape.halo + shape.stride) / min(chips[0].geometry.step)
     channels = PanChannels.of(chips, linear.sensor, shape.outputs)
@@ -132,7 +133,7 @@ class PanChannels:
 
     @property
     def bytes_per_pixel(self) -> float:
-        return 50 + 3 * len(self.decoder)
+        return 16 + 4 * len(self.encoder) + 3 * len(self.decoder)
 
     def encode(self, correction: np.ndarray) -> np.ndarray:
         """Expresses a change to the bands as the network would give it."""

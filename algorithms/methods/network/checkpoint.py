@@ -47,6 +47,20 @@ class Checkpoint:
         weights["first.bias"] = weights["first.bias"] * (1 + scale) + shift
         return replace(self, architecture=replace(self.architecture, conditions=0), weights=weights)
 
+    def for_bands(self, count: int) -> Checkpoint:
+        """Drops a pansharpening network's weights for mixes that so few bands leave empty."""
+        shape, weights = self.architecture, dict(self.weights)
+        kept, whole = (mixes * shape.stride**2 for mixes in (count, shape.outputs))
+        if kept >= whole:
+            return self
+        weights["first.weight"] = np.delete(weights["first.weight"], np.s_[kept:whole], axis=1)
+        for name in ("last.weight", "last.bias"):
+            weights[name] = weights[name][:kept]
+        (first,), *middle, (last,) = shape.stages
+        first = replace(first, inputs=first.inputs - whole + kept)
+        stages = ((first,), *middle, (replace(last, outputs=kept),))
+        return replace(self, architecture=replace(shape, stages=stages), weights=weights)
+
     def save(self, file: BinaryIO) -> None:
         description = {
             "format_version": FORMAT_VERSION,

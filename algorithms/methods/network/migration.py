@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .architecture import ARCHITECTURES, CONDITION, CONDITIONS
+from .architecture import CONDITION, CONDITIONS, UNFOLDED
 
 _FORMAT_1_INPUTS = 5
 _FORMAT_1_SHAPES = {
     "dccnp": {
-        "stages": [[layer.name for layer in stage] for stage in ARCHITECTURES["dccnp"].stages],
+        "stages": [[layer.name for layer in stage] for stage in UNFOLDED.stages],
         "stride": 1,
     },
     "fast": {"stages": [["first"], ["middle0"], ["last"]], "stride": 2},

@@ -97,8 +97,8 @@ class Trial:
 
     def refit_last_layer(self, checkpoint: Checkpoint, progress: Progress) -> Checkpoint:
         """Refits the last layer, by a ridge regression of the remaining error on its inputs."""
-        stride = checkpoint.architecture.stride
         network = self.network(checkpoint)
+        checkpoint, stride = network.checkpoint, checkpoint.architecture.stride
         inference = NumpyInference(checkpoint.conditioned(network.channels.conditions))
         weight, bias = checkpoint.weights["last.weight"], checkpoint.weights["last.bias"]
         current = np.column_stack([weight.reshape(len(weight), -1), bias])

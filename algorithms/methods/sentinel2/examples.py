@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,8 +13,9 @@ from ...core.pair import Chip, Pair, Sample
 from ...core.resample import high_pass
 from ...measurement.sensor import Sensor
 from ..estimator.estimator import Estimator
+from ..network.training.collage import objects
 from ..network.training.examples import Example
-from .bands import BANDS, GUIDES, SWIR, Layout
+from .bands import BANDS, GUIDES, SWIR, Layout, centres
 from .channels import Sentinel2Channels
 from .reduction import OWN_BLURS, REAL_DELIVERY, Reduction, with_measured_blur
 
@@ -23,6 +24,11 @@ _KNEE = 2.0  # errors beyond this many times the linear estimate's typical one c
 _SUBSET_SHARE = 0.2  # of the examples, which lack some bands
 _SOFTENING = (-0.3, 0.7)  # the share of the short-wave infrared's detail that is taken away
 _NOISE = 0.04  # at most, of a band's deviation; reduction averages the sensor's own away
+_PAINTED_SHARE = 0.15
+_OBJECTS_SHARE = 0.15
+_COLOUR_NODES = (490, 560, 665, 760, 865, 1610, 2190)  # nm; an object's spectrum bends there
+
+Painter = Callable[[np.ndarray, np.ndarray, np.random.Generator], tuple[np.ndarray, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -31,10 +37,13 @@ class Sentinel2Examples:
 
     Attributes:
         scenes: Pairs of `GUIDES` and `BANDS`, in that order, each at least 96 coarse pixels a side.
+        painters: Each paints a kind of ground into bands of given wavelengths. It gives them as
+            the 20 m detectors see them, and as the 10 m ones do.
         seed: Draws the examples.
     """
 
     scenes: Sequence[Pair]
+    painters: Sequence[Painter] = ()
     seed: int = 0
 
     def __call__(self, number: int) -> Example:
@@ -43,8 +52,8 @@ class Sentinel2Examples:
         # A real scene's estimate is fitted to far more kinds of ground than one crop holds.
         crops = [self._crop(rng) for _ in range(rng.choice([1, 1, 2, 3]))]
         softening = rng.uniform(*_SOFTENING) * (rng.random() < 0.5)
-        crops = [_softened(crop, softening).with_bands(layout.slots) for crop in crops]
-        cases = [reduction(crop, layout) for crop in crops]
+        grounds = [self._ground(_softened(crop, softening), reduction, rng) for crop in crops]
+        cases = [reduction.case(g, bands.with_bands(layout.slots), layout) for g, bands in grounds]
         chips = [_noisy(case.chip, rng) if reduction.delivery else case.chip for case in cases]
         chips = with_measured_blur(chips)
         sensor = Sensor.measure(Sample.of(chips))
@@ -56,6 +65,23 @@ class Sentinel2Examples:
         typical = np.sqrt(np.square(wanted).sum(axis=0).mean())
         metric = np.diag(np.isin(range(len(BANDS)), layout.slots) / (_KNEE * typical))
         return Example(channels, wanted, truth.valid, metric, encoding.conditions)
+
+    def _ground(
+        self, crop: Chip, reduction: Reduction, rng: np.random.Generator
+    ) -> tuple[Image, Image]:
+        """Gives the guides and the true bands on one grid, at times with other ground in them."""
+        guides, count = reduction.guides(crop), len(GUIDES)
+        truth = seen = np.vstack([guides.data, crop.coarse.data])
+        wavelengths = np.array(centres([*GUIDES, *BANDS]))
+        if self.painters and rng.random() < _PAINTED_SHARE:
+            truth, seen = self.painters[rng.integers(len(self.painters))](truth, wavelengths, rng)
+
+        def colour() -> np.ndarray:
+            return np.interp(wavelengths, _COLOUR_NODES, rng.standard_normal(len(_COLOUR_NODES)))
+
+        added = objects(truth, colour, rng) if rng.random() < _OBJECTS_SHARE else 0
+        truth, seen = (np.float32(one + added) for one in (truth, seen))
+        return Image(seen[:count], guides.valid), Image(truth[count:], crop.coarse.valid)
 
     def _crop(self, rng: np.random.Generator) -> Chip:
         # By side and not by area, or the largest scene would be half of all that is seen.

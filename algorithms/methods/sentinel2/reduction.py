@@ -43,9 +43,16 @@ class Reduction:
 
     def __call__(self, chip: Chip, layout: Layout) -> Case:
         """Makes the case whose truth is the chip's coarse image."""
-        guides = reduce_image(chip.fine, chip.with_blur(self.guide_sigma).resampler)
-        case = simulate(guides, chip.coarse, Geometry((RATIO, RATIO)))
-        sigmas, truth, reduced = self.sigmas[layout.slots], chip.coarse.filled(), case.chip
+        return self.case(self.guides(chip), chip.coarse, layout)
+
+    def guides(self, chip: Chip) -> Image:
+        """Reduces the chip's guides to its coarse grid."""
+        return reduce_image(chip.fine, chip.with_blur(self.guide_sigma).resampler)
+
+    def case(self, guides: Image, bands: Image, layout: Layout) -> Case:
+        """Makes the case whose truth is `bands`, which share a grid with the `guides`."""
+        case = simulate(guides, bands, Geometry((RATIO, RATIO)))
+        sigmas, truth, reduced = self.sigmas[layout.slots], bands.filled(), case.chip
         if self.delivery:
             data = self.delivery(truth, reduced.geometry, reduced.coarse.shape, sigmas=sigmas)
         else:

@@ -18,7 +18,7 @@ from ....estimation.spectra import frequencies, from_spectrum, to_spectrum
 from ....measurement.sensor import Sensor
 from ...estimator.estimator import Estimator
 from ..channels import PanChannels
-from .collage import collage
+from .collage import collage, with_objects
 from .examples import MAX_SIDE, Example
 
 _USUAL_RATIO = 4.0
@@ -74,6 +74,8 @@ class Ground:
             pan, ms = _harsher(pan, ms, rng)
         if rng.random() < 0.5:
             pan, ms = collage(pan, ms, rng)
+        if rng.random() < 0.3:
+            pan, ms = with_objects(pan, ms, rng)
         bands, sharp = (_in_units_of_detail(image.filled()) for image in (ms, pan))
         if rng.random() < 0.3:
             weights = rng.normal(0.05, 0.2, (1, len(bands)))
@@ -84,7 +86,16 @@ class Ground:
             sharp += np.float32(rng.uniform(0, 0.2)) * rng.standard_normal(sharp.shape, np.float32)
         ratio = rng.choice([4, 2, 3, rng.uniform(2, 8)], p=[0.64, 0.17, 0.06, 0.13])
         mixed = _other_bands(bands, rng)
-        return _case(Image(sharp, pan.valid), Image(mixed, ms.valid), float(ratio), rng)
+        case = _case(Image(sharp, pan.valid), Image(mixed, ms.valid), float(ratio), rng)
+        return _with_soft_band(case, rng) if rng.random() < 0.1 else case
+
+
+def _with_soft_band(case: Case, rng: np.random.Generator) -> Case:
+    """Blurs one coarse band further, as the optics do at the longest wavelengths."""
+    coarse = case.chip.coarse
+    data, band = coarse.filled().copy(), rng.integers(len(coarse.data))
+    data[band] = smooth(data[band], round(rng.uniform(0.35, 0.6), 2))
+    return replace(case, chip=replace(case.chip, coarse=Image(data, coarse.valid)))
 
 
 def _in_units_of_detail(data: np.ndarray) -> np.ndarray:
