@@ -587,3 +587,18 @@ def test_running_again_into_a_loaded_output(gui, pair, like_windows, held_elsewh
     else:
         assert layers == [layer] and not dialog.warnings.text()
         assert layer.dataProvider().sample(QgsPointXY(X + 9.5, Y - 9.5), 1)[0] == expected[0, 9, 9]
+
+
+def test_the_preview_can_show_the_uncertainty(gui, pair):
+    add(pair.pan, pair.ms)
+    dialog = opened(gui, "sharpen")
+    assert dialog.expected.text().startswith("Expect about")
+    before = dialog.swipe.grab().toImage()
+    dialog.shows_errors.setChecked(True)
+    assert dialog.swipe.grab().toImage() != before
+    grey = dialog.preview.error_picture()
+    assert (grey[..., 0] == grey[..., 2]).all() and grey[..., 0].std() > 5
+    change(dialog, METHOD="gsa")
+    assert not dialog.shows_errors.isEnabled()
+    change(dialog, UNCERTAINTY=str(pair.folder / "errors.tif"))
+    assert "gsa" in dialog.form.fields["UNCERTAINTY"].problem.text()

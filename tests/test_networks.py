@@ -19,13 +19,13 @@ from bandfusion.algorithms.core.delivery import FORMS
 from bandfusion.algorithms.core.grid import Geometry
 from bandfusion.algorithms.methods.network import MODELS, fitting, inference
 from bandfusion.algorithms.methods.network import checkpoint as checkpoints
-from bandfusion.algorithms.methods.network.architecture import ARCHITECTURES, plain
+from bandfusion.algorithms.methods.network.architecture import ARCHITECTURES, UNFOLDED, plain
 from bandfusion.algorithms.methods.network.numpy_network import NumpyInference
 from bandfusion.algorithms.methods.network.training.examples import Example
 from bandfusion.algorithms.methods.network.training.recipes import Recipe
 from bandfusion.algorithms.workflows import Progress
 
-FORMAT_1 = Path(__file__).parent / "models"
+STORED = Path(__file__).parent / "models"
 both_models = pytest.mark.parametrize("model", MODELS)
 
 
@@ -103,7 +103,7 @@ def test_a_scene_too_small_for_a_trial_is_still_sharpened(tmp_path):
 
 @both_models
 def test_a_file_of_format_1_loads_whole_and_does_no_harm(tmp_path, model):
-    path = FORMAT_1 / f"format_1_{model}.npz"
+    path = STORED / f"format_1_{model}.npz"
     stored, checkpoint = dict(np.load(path)), checkpoints.load(path)
     description = json.loads(str(stored.pop("description")))
     assert description["format_version"] == 1 and checkpoint.training == description["training"]
@@ -136,13 +136,30 @@ def test_any_shape_is_read_from_its_file(tmp_path):
         np.testing.assert_allclose(ours, theirs.detach()[0, :, 9:-9, 9:-9], atol=1e-4)
 
 
-def test_dccnp_has_the_papers_size():
+def test_a_file_of_format_2_loads_whole_and_still_gains(tmp_path):
+    path = STORED / "format_2_dccnp.npz"
+    stored, checkpoint = dict(np.load(path)), checkpoints.load(path)
+    assert json.loads(str(stored.pop("description")))["format_version"] == 2
+    assert all((checkpoint.weights[name] == old).all() for name, old in stored.items())
+    assert checkpoint.architecture == UNFOLDED
+    assert gain_on_the_start(delivered(tmp_path), model_file=path) > 0.04
+
+
+def test_dccnp_takes_under_a_quarter_of_the_papers_operations():
     architecture = checkpoints.bundled("dccnp").architecture
     assert architecture == ARCHITECTURES["dccnp"]
-    # The paper's 91,931 for four bands, the weights of four more and of the error, and conditions.
-    sizes = [weights.size for weights in checkpoints.bundled("dccnp").weights.values()]
-    assert sum(sizes) == 91_931 + 4 * (24 * 9 + 25 * 9 + 1) + 24 * 9 + 48 * 6
-    assert (round(architecture.flop_per_pixel / 1000), architecture.halo) == (186, 12)
+    assert [round(one.flop_per_pixel / 1000) for one in (architecture, UNFOLDED)] == [42, 186]
+
+
+def test_dropping_the_empty_mixes_changes_nothing():
+    whole = checkpoints.bundled("dccnp")
+    channels = np.random.default_rng(0).normal(size=(10, 64, 56)).astype("f")
+    channels[3:8] = 0
+    full, few = (
+        NumpyInference(network.conditioned(np.ones(6)))(inputs, Progress())
+        for network, inputs in ((whole, channels), (whole.for_bands(3), channels[[0, 1, 2, 8, 9]]))
+    )
+    np.testing.assert_allclose(few, full[:3], atol=1e-4)
 
 
 @pytest.mark.conda

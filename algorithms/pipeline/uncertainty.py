@@ -97,6 +97,7 @@ class ErrorModel:
             transfer.resampled,
             transfer.likeness,
             len(x) > 1,
+            math.log(len(y)) - 1,
             sensor.agreement is not None,
         )
         brightness = sensor.brightness * safe_divide(1, np.sqrt(fine))

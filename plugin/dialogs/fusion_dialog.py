@@ -21,6 +21,7 @@ from qgis.core import (
     QgsProject,
     QgsReferencedRectangle,
 )
+from qgis.gui import QgsCollapsibleGroupBox
 from qgis.PyQt.QtCore import Qt, QTimer
 from qgis.PyQt.QtWidgets import (
     QCheckBox,
@@ -180,7 +181,11 @@ class FusionDialog(QDialog):
         scroll.setMinimumWidth(self.fontMetrics().averageCharWidth() * 58)
         self.preview_column = QVBoxLayout()
         self.preview_column.addWidget(self.swipe, 1)
-        for widget in (self.shows_errors, self.expected, self.measured, self.warnings):
+        details = QgsCollapsibleGroupBox(tr("Measurements"))
+        details.setSaveCollapsedState(False)
+        QVBoxLayout(details).addWidget(self.measured)
+        details.setCollapsed(True)
+        for widget in (self.expected, self.warnings, self.shows_errors, details):
             self.preview_column.addWidget(widget)
         columns = QHBoxLayout()
         columns.addWidget(scroll, 4)
