@@ -5,7 +5,7 @@ PYTHON = scripts/in-qgis python
 PORTABLE = $(patsubst %,tests/test_%.py,every_method blas tiling unpacking tables outputs overviews \
 	failures secrets handles product_readers examples result)
 
-.PHONY: demo test test-old-stack test-windows lint zip bench bench-quality bench-alignment bench-sweeps checkpoints
+.PHONY: demo test test-old-stack test-windows lint zip bench bench-quality bench-alignment papers checkpoints
 
 demo:
 	$(PYTHON) -m scripts.demo build/demo
@@ -37,8 +37,8 @@ bench-alignment:
 	$(PYTHON) -m pip install -q gefolki
 	$(PYTHON) -m benchmarks.alignment $(ONLY)
 
-bench-sweeps:
-	$(PYTHON) -m benchmarks.sweeps docs/images/sweeps.png
+papers:
+	$(PYTHON) -m benchmarks.papers $(ONLY)
 
 checkpoints:
 	mkdir -p build
@@ -49,3 +49,6 @@ checkpoints:
 	$(PYTHON) -m scripts.train_sentinel2 $(BANDFUSION_DATA)/sentinel2/train sentinel2 resources/checkpoints/sentinel2.npz \
 		--teacher build/teacher_sentinel2.npz
 	$(PYTHON) -m scripts.calibrate
+	for form in ikonos_quickbird pnn msdcnn; do \
+		$(PYTHON) -m scripts.train_published $(BANDFUSION_DATA) $$form resources/checkpoints/$$form.npz || exit; \
+	done

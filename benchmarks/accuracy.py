@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -13,11 +12,12 @@ import numpy as np
 from osgeo import gdal
 
 from bandfusion.algorithms import workflows
-from bandfusion.algorithms.methods.cnbtd.settings import DEFAULT_CNBTD, PAPER_CNBTD
+from bandfusion.algorithms.methods.cnbtd.settings import DEFAULT_CNBTD
 from scripts.checkout import data_folder
 
 from . import scenes
 from .ablation import ablation
+from .baselines import hyperspectral_baselines, pansharpening_baselines, stored_runs
 from .cubes import faults, unmixing, with_a_pan
 from .delivered import artefact_scores, delivered_scores
 from .population.error_bars import error_bars
@@ -28,12 +28,7 @@ from .thermal import thermal
 
 Rows = Iterator[list[object]]
 
-_PAPERS_METHODS = ("cubic", "aihs", "atwt", "mtf_glp_hpm", "gdal", "dccnp")
-
-
-def _peers(name: str, scene: str) -> list[dict[str, str]]:
-    rows = csv.DictReader((data_folder() / "expected" / name).read_text().splitlines())
-    return [row for row in rows if row["scene"] == scene]
+_PAPERS_METHODS = ("cubic", "aihs", "atwt", "linear", "gdal", "dccnp")
 
 
 def _reduced_scenes() -> Iterator[tuple[str, tuple[Path, Path, Path]]]:
@@ -42,7 +37,7 @@ def _reduced_scenes() -> Iterator[tuple[str, tuple[Path, Path, Path]]]:
 
 
 def peers(folder: Path) -> Rows:
-    methods = ("dccnp", "fast", "mtf_glp_hpm", "gsa")
+    methods = ("dccnp", "fast", "linear", "gsa")
     yield [
         "ERGAS / SAM",
         "Best peer",
@@ -57,7 +52,7 @@ def peers(folder: Path) -> Rows:
     for name, files, align_to in cases:
         theirs = {
             row["method"]: (float(row["ERGAS"]), float(row["SAM"]))
-            for row in _peers("peers_pan.csv", name)
+            for row in stored_runs("peers_pan.csv", name)
         }
         found = [scenes.score(method, *files, folder / "o.tif", 4, align_to) for method in methods]
         best = np.min(list(theirs.values()), axis=0)
@@ -83,7 +78,7 @@ def artefacts(folder: Path) -> Rows:
 
 
 def sensors(folder: Path) -> Rows:
-    methods = ("dccnp", "fast", "mtf_glp_hpm")
+    methods = ("dccnp", "fast", "linear")
     yield ["ERGAS", *methods]
     for name, pan, ms, reference, ratio in scenes.other_sensors(data_folder(), folder):
         yield [
@@ -132,7 +127,7 @@ def hyperspectral(folder: Path) -> Rows:
     ):
         found = [_cnbtd(scene, settings, folder) for scene in folders]
         yield [title, *(f"{scores['PSNR']:.2f} / {scores['SAM']:.2f}" for scores in found)]
-    tables = [_peers("peers_hsi.csv", scene.name) for scene in folders]
+    tables = [stored_runs("peers_hsi.csv", scene.name) for scene in folders]
     for method in dict.fromkeys(row["method"] for row in tables[0]):
         best = [
             max((r for r in rows if r["method"] == method), key=lambda r: float(r["PSNR"]))
@@ -144,28 +139,6 @@ def hyperspectral(folder: Path) -> Rows:
 def _cnbtd(scene: Path, settings: workflows.CnbtdSettings, folder: Path) -> dict[str, float]:
     workflows.cnbtd(scene / "hsi.tif", scene / "msi.tif", folder / "o.tif", settings=settings)
     return workflows.quality(scene / "reference.tif", folder / "o.tif", 4).overall
-
-
-def table3(folder: Path) -> Rows:
-    """In the paper's units: RMSE over the peak, and SAM in radians."""
-    scene = data_folder() / "hsi/simulated/indian_pines"
-    peak = float(gdal.Open(str(scene / "reference.tif")).ReadAsArray().max())
-    yield ["R = 10, L = 20", "PSNR", "SSIM", "CC", "UIQI", "RMSE", "ERGAS", "SAM"]
-    for smoothness, refine in (
-        (0, False),
-        (DEFAULT_CNBTD.smoothness, False),
-        (0.1, False),
-        (DEFAULT_CNBTD.smoothness, True),
-    ):
-        found = _cnbtd(scene, replace(PAPER_CNBTD, smoothness=smoothness, refine=refine), folder)
-        title = f"Ours, lambda = {smoothness}{', REFINE' * refine}"
-        yield [
-            title,
-            *(found[key] for key in ("PSNR", "SSIM", "CC", "UIQI")),
-            found["RMSE"] / peak,
-            found["ERGAS"],
-            float(np.radians(found["SAM"])),
-        ]
 
 
 def pairs(folder: Path) -> Rows:
@@ -191,7 +164,8 @@ def main(names: list[str]) -> None:
             reduced,
             full,
             hyperspectral,
-            table3,
+            pansharpening_baselines,
+            hyperspectral_baselines,
             pairs,
             *SENTINEL2_SECTIONS,
             faults,

@@ -25,9 +25,9 @@ from scripts.checkout import data_folder
 LANDSAT = ((450, 520), (520, 600), (630, 690), (760, 900), (1550, 1750), (2080, 2350))
 VNIR, RGB, PAN = LANDSAT[:4], LANDSAT[:3], ((400, 700),)
 
-_SIGMA = 0.4247  # coarse pixels: a full width at half maximum of 1
+SIGMA = 0.4247  # coarse pixels: a full width at half maximum of 1
 _SNR = 35  # dB
-_QUIET = Progress().muted()
+QUIET = Progress().muted()
 _POTSDAM = Window(32, 0, 64, 128)  # the largest part without gaps
 
 
@@ -38,7 +38,7 @@ class Cube:
 
     @classmethod
     def read(cls, path: Path, window: Window | None = None) -> Cube:
-        raster = open_layers(path, "cube", _QUIET)
+        raster = open_layers(path, "cube", QUIET)
         values = raster.source.read(window or Window.whole(raster.shape)).data
         table = path.with_name("wavelengths.txt")
         centres = np.loadtxt(table) if table.exists() else [b.wavelength for b in raster.bands]
@@ -70,6 +70,7 @@ class Case:
     truth: np.ndarray
     cube: Cube
     marked: np.ndarray
+    response: np.ndarray
 
     def fused(self, method: str = "regression", **settings: object) -> np.ndarray:
         chip = self.chip
@@ -77,15 +78,15 @@ class Case:
         scene = Scene(
             pair=Pair(chip.fine, chip.coarse, chip.geometry),
             sample=Sample.of([chip]),
-            nominal_sigma=_SIGMA,
+            nominal_sigma=SIGMA,
             numbers=numbers,
             guide_numbers=guides,
             positions=self.cube.wavelengths,
             guide_positions=guides.astype(float),
             response=None,
         )
-        fitted = METHODS[method].fit(scene, METHODS[method].settings(**settings), _QUIET)
-        return METHODS[method].bind(fitted, scene.pair)(chip, chip.whole, _QUIET)
+        fitted = METHODS[method].fit(scene, METHODS[method].settings(**settings), QUIET)
+        return METHODS[method].bind(fitted, scene.pair)(chip, chip.whole, QUIET)
 
     def through_files(self, folder: Path, method: str) -> np.ndarray:
         """The result of the whole pipeline, measuring included."""
@@ -98,7 +99,7 @@ class Case:
                 dataset.GetRasterBand(number).WriteArray(band)
             del dataset
         output = folder / "fused.tif"
-        workflows.sharpen(paths[0], output, guide=paths[1], method=method, progress=_QUIET)
+        workflows.sharpen(paths[0], output, guide=paths[1], method=method, progress=QUIET)
         return gdal.Open(str(output)).ReadAsArray()
 
     def psnr(self, fused: np.ndarray, mask: np.ndarray | None = None) -> float:
@@ -145,7 +146,7 @@ def simulate(
     response = np.array([(cube.wavelengths >= a) & (cube.wavelengths <= b) for a, b in bands])
     response = response[response.any(axis=1)]
     response = response / response.sum(axis=1, keepdims=True)
-    geometry = Geometry((ratio, ratio), sigma=_SIGMA)
+    geometry = Geometry((ratio, ratio), sigma=SIGMA)
     hsi = Resampler(geometry, truth.shape[1:], (rows, cols)).down(truth)
     msi = mix_bands(response, other)
     random = np.random.default_rng(0)
@@ -165,7 +166,7 @@ def simulate(
         hsi *= gains(len(hsi) if stripes == "bands" else 1, cols)
     marked = (truth != other).any(axis=0)
     marked &= not marked.mean() > 0.9
-    return Case(Chip(Image.of(msi), Image.of(hsi), geometry), truth, cube, marked)
+    return Case(Chip(Image.of(msi), Image.of(hsi), geometry), truth, cube, marked, response)
 
 
 def _opacity(cube: Cube) -> np.ndarray:
@@ -227,7 +228,7 @@ def faults(folder: Path) -> Iterator[list[object]]:
 
 def with_a_pan(folder: Path) -> Iterator[list[object]]:
     """A PAN of 400 to 700 nm, at ratio 6."""
-    methods = ("cnbtd", "regression", "mtf_glp_hpm")
+    methods = ("cnbtd", "regression", "linear")
     yield ["PSNR with a PAN", *methods]
     for name, cube in {**training_cubes(), **scored_cubes()}.items():
         case = simulate(cube, PAN, 6)

@@ -26,7 +26,7 @@ from . import scenes
 
 Rows = Iterator[list[object]]
 
-OURS = ("dccnp", "fast", "mtf_glp_hpm")
+OURS = ("dccnp", "fast", "linear")
 QUIET = Progress().muted()
 # The red and the near-infrared band, from 0, where they are not the third and the fourth.
 RED_AND_NIR = {

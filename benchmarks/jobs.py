@@ -9,7 +9,7 @@ from bandfusion.algorithms import workflows
 
 from . import large
 
-TOOLS = ("mtf_glp_hpm", "fast", "dccnp", "sharpen", "degrade", "compare")
+TOOLS = ("linear", "fast", "dccnp", "sharpen", "degrade", "compare")
 CUBE_TOOLS = ("regression", "cnbtd")
 SCORING_TOOLS = ("quality", "qnr")
 
@@ -45,7 +45,7 @@ class Job:
             other = workflows.pansharpen(pan, ms, folder / "other.tif", method="gsa")
             return cls(name, {"REFERENCE": other, "FUSED": fused, "RATIO": 4})
         return {
-            "mtf_glp_hpm": cls("pansharpen", {"PAN": pan, "MS": ms, **output}),
+            "linear": cls("pansharpen", {"PAN": pan, "MS": ms, **output}),
             "degrade": cls(name, {"INPUT": pan, "RATIO": 4, **output}),
             "compare": cls(name, {"COARSE": ms, "FINE": pan}),
         }.get(name) or cls("dccnp", {"PAN": pan, "MS": ms, "MODEL": name, **output})

@@ -24,7 +24,7 @@ _SIDE = 16384
 # The slow tools write only a corner, which still has several tiles for each thread.
 _CORNER_SIDES = {"fast": 4096, "dccnp": 3072, "sharpen": 3072}
 _SERIAL_SIDES = {
-    "mtf_glp_hpm": 8192,
+    "linear": 8192,
     "fast": 8192,
     "dccnp": 2048,
     "sharpen": 4104,

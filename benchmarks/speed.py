@@ -97,7 +97,7 @@ def methods(folder: Path, *, overviews: bool = False) -> Rows:
     options = FusionOptions(overviews=overviews)
     tools = {
         "gdal_pansharpen": (partial(gdal_brovey, *files, overviews=overviews), 3),
-        "mtf_glp_hpm": (partial(workflows.pansharpen, *files, options=options), 3),
+        "linear": (partial(workflows.pansharpen, *files, options=options), 3),
         "fast": (partial(workflows.dccnp, *files, model="fast", options=options), 2),
         "orthority": (partial(orthority, *files, overviews=overviews), 1),
     }

@@ -60,7 +60,7 @@ def estimates(folder: Path) -> Iterator[list[object]]:
     yield ["Run", "Side", "Foretold, seconds", "Taken", "Foretold over taken"]
     high = "R = 25, L = 30"
     for title, side, method, settings in (
-        ("mtf_glp_hpm, 4 bands", 6144, "mtf_glp_hpm", {}),
+        ("linear, 4 bands", 6144, "linear", {}),
         ("fast, 4 bands", 4096, "fast", {}),
         ("regression, 162 bands", 1024, "regression", {}),
         ("cnbtd", 1024, "cnbtd", {}),

@@ -96,7 +96,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         cases = [found for case in drawn if (found := observe(case, Path(folder)))]
     limits = np.quantile(np.concatenate([case.conditions for case in cases]), (0.01, 0.99), axis=0)
-    stored = {"range": limits.round(3).tolist(), "log_weights": log_weights(cases).round(3).tolist()}
+    stored = {
+        "range": limits.round(3).tolist(),
+        "log_weights": log_weights(cases).round(3).tolist(),
+    }
     CALIBRATION.write_text(json.dumps(stored).replace("], ", "],\n") + "\n", encoding="utf-8")
     print(f"Calibrated on {len(cases)} cases.")
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bandfusion.algorithms.core.grid import Window
 from bandfusion.algorithms.core.image import scattered_windows
-from bandfusion.algorithms.methods.network.architecture import ARCHITECTURES, UNFOLDED
+from bandfusion.algorithms.methods.network.architecture import ARCHITECTURES, UNFOLDED, Architecture
 from bandfusion.algorithms.methods.network.checkpoint import load
 from bandfusion.algorithms.methods.network.training.examples import Example
 from bandfusion.algorithms.methods.network.training.ground import Examples, Ground
@@ -64,15 +64,19 @@ def places_in(data: Path) -> dict[str, list[Ground]]:
     return places
 
 
-def examples_in(data: Path, mixes: int, without: Sequence[str]) -> Examples:
+def share_of(place: str) -> float:
+    return next(share for start, share in SHARES.items() if place.startswith(start))
+
+
+def examples_in(data: Path, shape: Architecture, without: Sequence[str]) -> Examples:
     """From all places but those whose name holds a word of `without`."""
     places = {
         name: grounds
         for name, grounds in places_in(data).items()
         if not any(word in name for word in without)
     }
-    shares = [next(s for start, s in SHARES.items() if name.startswith(start)) for name in places]
-    return Examples(list(places.values()), shares, any_sensor=True, mixes=mixes, seed=0)
+    shares = [*map(share_of, places)]
+    return Examples(list(places.values()), shares, any_sensor=True, shape=shape, seed=0)
 
 
 def main() -> None:
@@ -90,7 +94,9 @@ def main() -> None:
     recipe = FURTHER if arguments.start else RECIPES[arguments.model]
     recipe = replace(recipe, steps=arguments.steps or recipe.steps)
     mixes = start.architecture.outputs
-    examples: Callable[[int], Example] = examples_in(arguments.data, mixes, arguments.without)
+    examples: Callable[[int], Example] = examples_in(
+        arguments.data, start.architecture, arguments.without
+    )
     if not arguments.without:  # the population is drawn from all places
         examples = WithPopulation(examples, mixes, recipe.patch)
     if arguments.teacher:

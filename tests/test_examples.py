@@ -36,7 +36,7 @@ def scenes(tmp_path, monkeypatch):
     write("truth.tif", PanScene(tmp_path, 96).truth, grid(1))
     write("cube.tif", CubeScene(tmp_path).truth, grid(1))
     Path("scenes/farm").mkdir(parents=True)
-    PanScene(Path("scenes/farm"))
+    write("scenes/farm/reference.tif", PanScene(Path("scenes/farm")).truth, grid(1))
 
 
 @pytest.mark.usefixtures("scenes")

@@ -18,7 +18,7 @@ TOOLS.update(
 )
 every_tool = pytest.mark.parametrize("tool", TOOLS.values(), ids=TOOLS)
 main_tools = pytest.mark.parametrize(
-    "tool", [TOOLS[name] for name in (*MODELS, "mtf_glp_hpm")], ids=[*MODELS, "hpm"]
+    "tool", [TOOLS[name] for name in (*MODELS, "linear")], ids=[*MODELS, "hpm"]
 )
 
 

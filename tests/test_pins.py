@@ -64,7 +64,7 @@ def scene_for(method):
 CASES = {name: (name, scene_for(method), {}) for name, method in METHODS.items()}
 CASES["hypersharpening, four guides"] = ("hypersharpening", sentinel2, {})
 CASES["cnbtd, unrefined"] = ("cnbtd", a_cube, {"refine": False, "terms": 4, "iterations": 4})
-CASES["mtf_glp_hpm, crisp"] = ("mtf_glp_hpm", under_a_pan, {"sharpness": 1})
+CASES["linear, crisp"] = ("linear", under_a_pan, {"sharpness": 1})
 for form in ("nearest", "sharpened"):
     CASES[f"fast, {form}"] = ("fast", lambda folder, form=form: under_a_pan(folder, form), {})
 

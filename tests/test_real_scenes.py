@@ -32,7 +32,7 @@ def results(data, tmp_path_factory):
             method: scenes.score(
                 method, folder / "pan.tif", folder / "ms.tif", folder / "reference.tif", out, 4
             )
-            for method in ("dccnp", "fast", "mtf_glp_hpm", "gsa")
+            for method in ("dccnp", "fast", "linear", "gsa")
         }
         for folder in (data / "pan/test_reduced").iterdir()
     }
@@ -43,12 +43,12 @@ def test_dccnp_beats_every_peer(data, results):
     for scene, ours in results.items():
         best_ergas, best_sam = np.min(list(peers(data, scene).values()), axis=0)
         assert (
-            ours["dccnp"]["ERGAS"] < min(best_ergas, ours["mtf_glp_hpm"]["ERGAS"])
+            ours["dccnp"]["ERGAS"] < min(best_ergas, ours["linear"]["ERGAS"])
             and ours["dccnp"]["SAM"] < best_sam
         )
         shares[scene] = ours["dccnp"]["ERGAS"] / best_ergas
     assert np.mean([shares[scene] for scene in FOUR_BANDS]) <= 0.80
-    gains = [ours["dccnp"]["ERGAS"] / ours["mtf_glp_hpm"]["ERGAS"] for ours in results.values()]
+    gains = [ours["dccnp"]["ERGAS"] / ours["linear"]["ERGAS"] for ours in results.values()]
     assert np.mean(gains) < 0.97  # the start alone beats the peers too
 
 
@@ -71,7 +71,7 @@ def test_fast_is_within_four_percent_on_clean_pairs_too(results):
 
 def test_classical_methods_match_the_toolbox(data, results):
     for scene, ours in results.items():
-        for method in ("mtf_glp_hpm", "gsa"):
+        for method in ("linear", "gsa"):
             assert (
                 ours[method]["ERGAS"] <= 1.02 * peers(data, scene)[f"toolbox_{method.upper()}"][0]
             )
@@ -81,7 +81,7 @@ def test_other_band_sets_beat_the_classical_method(data, tmp_path):
     for name, *case in scenes.other_sensors(data, tmp_path):
         network, classical = (
             scenes.score(m, *case[:3], tmp_path / "o.tif", case[3])["ERGAS"]
-            for m in ("dccnp", "mtf_glp_hpm")
+            for m in ("dccnp", "linear")
         )
         assert network < classical, name
 
@@ -207,7 +207,7 @@ def test_a_real_pair_is_not_crushed(data, tmp_path):
 
 def test_with_a_pan_cnbtd_is_no_worse_than_pansharpening(data, tmp_path):
     case = cubes.simulate(cubes.scored_cubes()["jasper_ridge"], cubes.PAN, 6)
-    ours, theirs = (case.psnr(case.through_files(tmp_path, m)) for m in ("cnbtd", "mtf_glp_hpm"))
+    ours, theirs = (case.psnr(case.through_files(tmp_path, m)) for m in ("cnbtd", "linear"))
     assert ours >= theirs
 
 

@@ -182,7 +182,7 @@ def test_a_saved_result_does_not_grow_with_its_scene_and_names_no_folder(tmp_pat
     sizes = []
     for side in (96, 384):
         pair = PanScene(tmp_path, side)
-        result = fitted(Request("any", [pair.ms, pair.pan], method_name="mtf_glp_hpm"))
+        result = fitted(Request("any", [pair.ms, pair.pan], method_name="linear"))
         with np.load(save(result, tmp_path / "a.fit", QUIET)) as file:
             assert tmp_path.name not in str(file["description"])
             sizes.append(sum(file[name].size for name in file.files))

@@ -45,7 +45,7 @@ def noisy(values, deviation=4):
     return values + np.random.default_rng(1).normal(0, deviation, values.shape).astype("f")
 
 
-@pytest.mark.parametrize("method", ["dccnp", "fast", "mtf_glp_hpm", "hypersharpening"])
+@pytest.mark.parametrize("method", ["dccnp", "fast", "linear", "hypersharpening"])
 def test_the_bars_hold_most_errors_and_rank_them(pair, method):
     layers = [pair.other_ms(noisy(pair.ms_values)), pair.other_pan(noisy(pair.pan_values))]
     fused, stated = both(pair.folder, layers, tool=workflows.sharpen, method=method)
@@ -149,24 +149,31 @@ def test_a_run_says_what_it_expects_and_where_it_gains_nothing(pair):
     ms = pair.other_ms(reduce(truth), Description=[*"BGRN", "Other"])
     fused = read(workflows.pansharpen(pair.pan, ms, pair.out, progress=log.progress))
     (sentence,) = (line for line in log if line.startswith("Expect"))
-    gain = log.find(r"about (\d+)% less error than plain enlargement has, but no gain in band Other")
+    gain = log.find(
+        r"about (\d+)% less error than plain enlargement has, but no gain in band Other"
+    )
     plain = ndimage.zoom(pair.ms_values, (1, 4, 4), mode="reflect", grid_mode=True)
     ours, theirs = (np.std(one - pair.truth, axis=(1, 2)) for one in (fused[:4], plain))
     assert int(gain[1]) == pytest.approx(100 * (1 - np.mean(ours / theirs)), abs=20)
-    assert json.loads(gdal.Open(str(pair.out)).GetMetadataItem("BANDFUSION_EXPECTATION")) == sentence
+    assert (
+        json.loads(gdal.Open(str(pair.out)).GetMetadataItem("BANDFUSION_EXPECTATION")) == sentence
+    )
 
 
 @pytest.mark.parametrize(
     ("errors", "ending"),
     [
         ([0.2, 0.3, 0.3, 0.4], "about 70% less error than plain enlargement has."),
-        ([1, 0.5, 0.96, 0.94], "about 30% less error than plain enlargement has, but no gain in bands 1, 3."),
+        (
+            [1, 0.5, 0.96, 0.94],
+            "about 30% less error than plain enlargement has, but no gain in bands 1, 3.",
+        ),
         ([1, 1, 1, 1], "no better than plain enlargement."),
         (None, "could not be tried on this scene."),
     ],
 )
 def test_the_sentence(pair, errors, ending):
-    request = Request("any", [pair.ms, pair.pan], method_name="mtf_glp_hpm")
+    request = Request("any", [pair.ms, pair.pan], method_name="linear")
     result = fit(plan(request, Progress()), Progress())
     verdict = errors and replace(result.main.fit.verdict, errors=np.array(errors))
     step = replace(result.main, fit=replace(result.main.fit, verdict=verdict))

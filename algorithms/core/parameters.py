@@ -104,6 +104,11 @@ class File(Parameter):
 
 
 @dataclass(frozen=True)
+class Folder(File):
+    """An optional folder to read."""
+
+
+@dataclass(frozen=True)
 class RasterLayer(Parameter):
     """A raster or a product to read."""
 

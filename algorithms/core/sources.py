@@ -68,7 +68,7 @@ class BandSubset(Derived):
 
     def read(self, window: Window) -> Image:
         image = self.source.read(window)
-        if self.band_count == image.band_count:
+        if list(self.indices) == list(range(image.band_count)):
             return image
         return image.with_bands(self.indices)
 

@@ -6,6 +6,7 @@ QGIS reads this at start-up, so it imports neither SciPy nor GDAL, as the workfl
 from __future__ import annotations
 
 from .base import Declaration
+from .benchmarking import BENCHMARK
 from .comparing import COMPARE
 from .degrading import DEGRADE
 from .fusing import fusion_tools
@@ -15,4 +16,4 @@ from .scoring import QNR, QUALITY
 
 def all_tools() -> list[Declaration]:
     """Declares every tool, with the methods that are registered now."""
-    return [*fusion_tools(), QUALITY, QNR, DEGRADE, COMPARE, TRAIN]
+    return [*fusion_tools(), QUALITY, QNR, DEGRADE, COMPARE, BENCHMARK, TRAIN]

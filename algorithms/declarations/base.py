@@ -51,8 +51,8 @@ class Declaration:
         >>> from bandfusion.algorithms.declarations import COMPARE
         >>> values = {"COARSE": "b2.tif", "COARSE_EXTRA": ["b3.tif"], "FINE": "b8.tif"}
         >>> COMPARE.arguments(values)
-        {'coarse': ['b2.tif', 'b3.tif'], 'fine': ['b8.tif'], 'nodata': None, 'table': None,
-         'report': None}
+        {'coarse': ['b2.tif', 'b3.tif'], 'fine': ['b8.tif'], 'methods': None, 'nodata': None,
+         'table': None, 'report': None}
         """
         names = {one.name for one in self.parameters}
         arguments = {}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..core.parameters import tr
+from ..core.parameters import Text, tr
 from .base import NODATA, Declaration, further_bands, layer, report, table
 
 COMPARE = Declaration(
@@ -18,6 +18,12 @@ COMPARE = Declaration(
         layer("fine", tr("Sharp layer"), tr("The panchromatic or multispectral image.")),
         further_bands("COARSE"),
         further_bands("FINE"),
+        Text(
+            tr("Further methods"),
+            tr("Slow published methods to run too: their names with commas between, or all."),
+            keyword="methods",
+            advanced=True,
+        ),
         NODATA,
         table("table", tr("Ranking"), tr("Every index for every method, best first.")),
         report(tr("The ranking, crops at both scales, error maps and spectra.")),

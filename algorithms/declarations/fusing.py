@@ -29,14 +29,15 @@ def fusion_tools() -> list[Declaration]:
         tr("Pansharpen (DCCNP network)"),
         tr(
             "Sharpens a multispectral image of any sensor with a panchromatic one. A small neural "
-            "network corrects a classical result, and is checked against it on your scene in "
+            "network corrects a linear result, and is checked against it on your scene in "
             "every run."
         ),
         Choice(
             tr("Model"),
             tr(
-                "The bundled network: dccnp, or fast, which is nearly as good and several times "
-                "quicker."
+                "dccnp is our adaptation of DCCNP to any sensor, and fast is nearly as good and "
+                "twice as quick. The others are as published, for blue, green, red and near "
+                "infrared: ikonos_quickbird is the paper's DCCNP, and pnn and msdcnn need PyTorch."
             ),
             keyword="model",
         ),
@@ -51,8 +52,8 @@ def fusion_tools() -> list[Declaration]:
         Choice(
             tr("Method"),
             tr(
-                "MTF-GLP-HPM is usually the most accurate. GSA is adaptive Gram-Schmidt, and "
-                "Brovey fits its band weights. AIHS and ATWT are older baselines."
+                "linear is our own, and usually the most accurate. The others run as published: "
+                "MTF-GLP-HPM, adaptive Gram-Schmidt, Brovey with fitted weights, AIHS and ATWT."
             ),
             keyword="method",
         ),
@@ -94,19 +95,13 @@ def _sharpen() -> Declaration:
             *(replace(one, advanced=True) for one in own),
             *_SHARED,
         ],
-        regroup=lambda arguments: _gathered(arguments, options=FusionOptions),
+        regroup=_with_options,
     )
 
 
 def _pansharpening(name: str, title: str, summary: str, choice: Choice) -> Declaration:
     methods = offered_by(name)
     own = _merged(*(one.settings for one in methods.values()))
-
-    def regroup(arguments: Arguments) -> Arguments:
-        chosen = methods[arguments[choice.keyword]].settings
-        for keyword in {one.keyword for one in own} - {one.keyword for one in chosen.parameters()}:
-            del arguments[keyword]  # it is another method's
-        return _gathered(arguments, options=FusionOptions)
 
     parameters = [
         layer("pan", tr("Panchromatic layer"), tr("The sharp image, with one band.")),
@@ -120,7 +115,7 @@ def _pansharpening(name: str, title: str, summary: str, choice: Choice) -> Decla
         *own,
         *_SHARED,
     ]
-    return Declaration(name, title, summary, parameters, regroup=regroup)
+    return Declaration(name, title, summary, parameters, regroup=_with_options)
 
 
 def _cnbtd() -> Declaration:
@@ -169,6 +164,10 @@ def _offering(choice: Choice, names: list[str]) -> Choice:
 def _merged(*classes: type[Settings]) -> Iterable[Parameter]:
     """Lists the parameters that the classes declare. One that several share comes once."""
     return {one.name: one for settings in classes for one in settings.parameters()}.values()
+
+
+def _with_options(arguments: Arguments) -> Arguments:
+    return _gathered(arguments, options=FusionOptions)
 
 
 def _gathered(arguments: Arguments, **classes: type[Settings]) -> Arguments:

@@ -18,6 +18,7 @@ from ..core.parameters import (
 )
 from ..core.settings import RECIPE_NAMES, SEED, PathLike
 from ..methods.network import MODELS
+from ..methods.network.forms import FORMS
 from .base import Arguments, Declaration, report
 
 _MODEL_FILES = tr("BandFusion models (*.npz)")
@@ -31,9 +32,12 @@ class TrainingSettings(Settings):
         "dccnp",
         Choice(
             tr("Starting model"),
-            tr("The bundled network to start from."),
+            tr(
+                "The bundled network to start from. The paper's variants with batch norm and "
+                "without bottlenecks always start from random weights."
+            ),
             required=True,
-            titles={name: name for name in MODELS},
+            titles={name: name for name in (*MODELS, *FORMS)},
         ),
     )
     minutes: float | None = declared(

@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from osgeo import gdal
 
 from ..core.errors import FusionError
 from . import variables
+from .array_files import arrays_in
 from .calls import checked, configured
 from .envi import data_file, header_beside, is_cut_short
 
@@ -19,6 +21,7 @@ MAX_BANDS = 2048
 MAX_VALUES = 10**11
 
 _SERVICES = {"WMS", "WMTS", "WCS", "OGCAPI"}
+_TEST_SET_REMEDY = "give it to the benchmark tool, or its arrays to sharpen_array in Python"
 SERVICE_REFUSAL = (
     "is a web map or another service, which gives pictures rather than measurements; "
     "download the imagery as a file"
@@ -44,6 +47,10 @@ def open_dataset(
     def unreadable(cause: str) -> FusionError:
         return refuse(f"cannot be opened ({cause}); check its path, and that the file is whole")
 
+    if source.lower().endswith((".mat", ".npy", ".npz")):
+        raise refuse(f"is a MATLAB or NumPy file, and no raster; {_TEST_SET_REMEDY}")
+    if _is_a_test_set(source):
+        raise refuse(f"is a test set of several images; {_TEST_SET_REMEDY}")
     with checked(unreadable):
         dataset = gdal.OpenEx(
             data_file(source), gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR, open_options=list(options)
@@ -93,6 +100,13 @@ def open_dataset(
                 f"{which}is shorter than its ENVI header claims; copy it again, or mend the header"
             )
     return dataset, files
+
+
+def _is_a_test_set(source: str) -> bool:
+    if source.lower().endswith((".h5", ".hdf5")) and os.path.isfile(source):
+        with suppress(FusionError):  # opening it as a raster says why it cannot be read
+            return {"ms", "pan"} <= set(arrays_in(Path(source)))
+    return False
 
 
 def reopener(

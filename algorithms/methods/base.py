@@ -116,6 +116,10 @@ def with_any_bands(_guide: Wavelengths, _coarse: Wavelengths) -> bool:
     return True
 
 
+def as_published(_settings: Settings) -> bool:
+    return True
+
+
 @dataclass(frozen=True)
 class Method:
     """A fusion method, as the registry lists it.
@@ -127,15 +131,16 @@ class Method:
             SciPy and the like itself, so that listing the methods stays quick.
         settings: Declares the method's own parameters.
         takes: Whether it can fuse these fine bands with these coarse ones.
+        needs: What `takes` asks for, in words, where a user could not guess it.
         check: Refuses settings that do not suit a pair, before any work.
-        untouched: Whether, with these settings, its result must be written just as it is.
-        agrees: Whether its result is made to agree with the coarse image. Ours are, and the
-            published ones are not.
+        untouched: Whether, with these settings, its result must be written just as it is: with no
+            guard, no floors, and no step that makes it agree with the coarse image.
         on_trial: Carries a fitted method over to the guard's reduced scene, if `fit` should not.
         bind: Gives a fit the whole pair, if it needs more of it than a chip holds.
         tool: The dedicated tool that offers it.
         spectral: Whether it relates the two images' spectra. It then gets the spectral response,
             and can fuse images of one pixel size.
+        slow: Whether `compare` runs it only on request.
         bytes_per_thread: The buffers that it needs for a tile of any size.
         seconds_per_megapixel: Core-seconds for a million fine pixels, from the benchmarks, apart
             from what each band adds for any method.
@@ -148,13 +153,14 @@ class Method:
     fit: Callable[[Scene, Any, Progress], Any]
     settings: type[Settings] = Settings
     takes: Callable[[Wavelengths, Wavelengths], bool] = with_one_guide_band
+    needs: str = ""
     check: Callable[[Any, Pair], object] = lambda settings, pair: None
     untouched: Callable[[Any], bool] = lambda settings: False
-    agrees: bool = True
     on_trial: Callable[[Any, Scene, Progress], Fitted] | None = None
     bind: Callable[[Any, Pair], Fitted] = lambda fitted, pair: fitted
     tool: str = "pansharpen"
     spectral: bool = False
+    slow: bool = False
     bytes_per_thread: float = 0.0
     seconds_per_megapixel: float = 0.0
     own_timing: Callable[[Any], float] = lambda fitted: 0.0

@@ -23,13 +23,16 @@ def expectation(result: Result) -> str:
             errors.update({place: share for place, band, share in kept if not band.empty})
         tried |= bool(verdict) and planned.writes(step.group)
     if not tried:
-        return "How much better this is than plain enlargement could not be tried on this scene."
+        why = "on this scene" if planned.steps[planned.main].is_ours else "for a published method"
+        return f"How much better this is than plain enlargement could not be tried {why}."
     written = {number: errors[at] for number, at in enumerate(planned.written) if at in errors}
     plain = [number for number, share in written.items() if share > _NO_GAIN]
     if len(plain) == len(written):
         return "Expect this to be no better than plain enlargement."
     gain = 1 - np.mean([share for share in written.values() if share <= _NO_GAIN])
-    sentence = f"Expect about {5 * min(round(20 * gain), 19)}% less error than plain enlargement has"
+    sentence = (
+        f"Expect about {5 * min(round(20 * gain), 19)}% less error than plain enlargement has"
+    )
     if not plain:
         return f"{sentence}."
     names = band_list(plain, dict(enumerate(band.name for band in result.outline.bands)))

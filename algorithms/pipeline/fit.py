@@ -14,6 +14,7 @@ from ..core.image import Image
 from ..core.pair import Pair
 from ..core.progress import reader_progress
 from ..estimation import floors
+from ..estimation.floors import Floors
 from ..estimation.sampling import detail_of, local_energy
 from ..measurement.sensor import Sensor
 from ..measurement.soft_bands import SoftBand
@@ -62,8 +63,8 @@ class Fit:
         fitted: The method.
         second: The method again, for bands that cover only part of the scene.
         verdict: The guard's, if the scene had room for a trial.
-        errors: Gives the standard errors, if the method is one for which they are calibrated.
-        floors: Keep the result's dark ground from going black.
+        errors: Gives the standard errors, unless the method runs as published.
+        floors: Keep the result's dark ground from going black, unless it does.
         facts: What was measured and checked, as label and text.
     """
 
@@ -74,7 +75,7 @@ class Fit:
     second: SecondFit | None
     verdict: Verdict | None
     errors: ErrorModel | None
-    floors: floors.Floors
+    floors: Floors | None
     facts: Mapping[str, str]
 
     def guarded(self, step: Step, fitted: Fitted, pair: Pair) -> Fitted:
@@ -140,7 +141,8 @@ class FittedStep:
             fused = np.empty((len(coarse.bands), *wide.shape), np.float32)
             fused[coarse.usable] = self.sharpen(chip.with_bands(coarse.usable), wide, progress)
             fused[bad] = chip.resampler.cubic(_filled_by_band(chip.coarse.with_bands(bad)), wide)
-        self.fit.floors.lift(fused, chip, wide)
+        if self.fit.floors:
+            self.fit.floors.lift(fused, chip, wide)
         gaps = {
             band: chip.resampler.nearest(gap, wide)
             for band, gap in chip.coarse.band_gaps.items()

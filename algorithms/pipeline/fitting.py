@@ -81,19 +81,17 @@ def fit_step(step: Step, measured: MeasuredStep, progress: Progress) -> Fit:
     def work() -> Fit:
         fitted = method.fit(scene, settings, progress)
         second = SecondFit.fit(scene, lambda part: method.fit(part, settings, quiet))
-        verdict = None
-        floors = Floors.at_zero(np.array([band.offset for band in step.pair.coarse.bands]))
-        if not method.untouched(settings):
+        sensor, verdict, errors, floors = scene.sensor, None, None, None
+        if step.is_ours:
             verdict = judge(method, settings, fitted, scene, quiet)
             tell_of_guard(verdict, scene, progress)
             usable = [step.group.places.index(number - 1) for number in scene.numbers]
             # A PAN says little of any one band, and a camera's three are seldom linear in the dark.
-            trust = scene.sensor.transfer.likeness if len(scene.guide_numbers) > 3 else 0
+            trust = sensor.transfer.likeness if len(scene.guide_numbers) > 3 else 0
+            floors = Floors.at_zero(np.array([band.offset for band in step.pair.coarse.bands]))
             floors = floors.with_haze(usable, scene.sample.chips, trust)
-        preparation, registration = measured.preparation, measured.registration
-        sensor, errors = scene.sensor, None
-        if step.is_ours:
             errors = ErrorModel.fit(scene.sample.inliers, sensor, verdict and verdict.errors)
+        preparation, registration = measured.preparation, measured.registration
         fit = Fit(preparation, registration, sensor, fitted, second, verdict, errors, floors, {})
         guarded = fit.guarded(step, method.bind(fitted, scene.pair), scene.pair)
         return replace(fit, facts={**measured.facts, **checked(guarded, scene, progress)})

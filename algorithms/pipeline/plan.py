@@ -56,7 +56,7 @@ class Step:
     @property
     def is_ours(self) -> bool:
         """Whether its result is made to agree with the coarse image, and has error bars."""
-        return self.method.agrees and not self.method.untouched(self.settings)
+        return not self.method.untouched(self.settings)
 
 
 @dataclass(frozen=True)

@@ -73,6 +73,13 @@ def plan_steps(
     if request.method and not any(
         step.method is request.method or step.group.role is Role.THERMAL for step in steps
     ):
+        if request.method.needs:
+            keyword, other = ("method", "auto") if request.kind == "any" else ("model", "dccnp")
+            raise FusionError(
+                f"`{keyword}` cannot be '{request.method.name}', which takes only "
+                f"{request.method.needs}; set it to {other}.",
+                keyword,
+            )
         raise FusionError(
             f"`method` cannot be '{request.method.name}', which does not take these bands with "
             f"the {len(guide.usable)} of {lower_label(guide)}; set it to auto.",

@@ -71,7 +71,7 @@ class Page:
     def figure(
         self, description: str, height: float, rows: int = 1, columns: int = 1
     ) -> Iterator[Sequence[Any]]:
-        """Yields matplotlib axes. They take no user's text, which matplotlib would read as TeX."""
+        """Yields matplotlib axes. A user's text needs its dollar signs escaped for them."""
         from matplotlib.figure import Figure  # not pyplot, whose state and backend are QGIS's
 
         figure = Figure(figsize=(10.5, height), dpi=100, constrained_layout=True)

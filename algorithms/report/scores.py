@@ -124,12 +124,17 @@ def quality_page(
     return page
 
 
+def _literal(text: str) -> str:
+    """Keeps matplotlib from reading a method's name as TeX."""
+    return text.replace("$", r"\$")
+
+
 def panels(axes: Sequence[Any], pictures: Mapping[str, np.ndarray], **style: object) -> Any:
     for axis in axes:
         axis.set_axis_off()
     for axis, (title, picture) in zip(axes, pictures.items()):
         drawn = axis.imshow(picture, interpolation="nearest", **style)
-        axis.set_title(title, fontsize=10)
+        axis.set_title(_literal(title), fontsize=10)
     return drawn
 
 
@@ -184,7 +189,7 @@ def add_pictures(
                     positions[order],
                     image.data[:, truth.valid][order, pixel],
                     linewidth=1,
-                    label=name,
+                    label=f" {_literal(name)}",  # a leading underscore would hide it
                 )
             axis.set_title(title, fontsize=10)
         for image in results.values():

@@ -9,6 +9,9 @@ from ..core.progress import Progress
 from ..core.settings import FusionOptions, Layer
 from ..core.tiling import Tiling
 from ..methods.cnbtd.settings import CnbtdSettings
+from ..methods.own import register_method
+from .arrays import qnr_of_arrays, quality_of_arrays, sharpen_array
+from .benchmarking import benchmark
 from .comparing import compare
 from .degrading import degrade
 from .hyperspectral import cnbtd
@@ -25,6 +28,7 @@ __all__ = [
     "Layer",
     "Progress",
     "Tiling",
+    "benchmark",
     "cnbtd",
     "compare",
     "dccnp",
@@ -32,7 +36,11 @@ __all__ = [
     "pairs_in",
     "pansharpen",
     "qnr",
+    "qnr_of_arrays",
     "quality",
+    "quality_of_arrays",
+    "register_method",
     "sharpen",
+    "sharpen_array",
     "train",
 ]

@@ -13,6 +13,7 @@ import numpy as np
 from ..core.degradation import Case, at_coarse_scale, simulate
 from ..core.delivery import FORMS
 from ..core.dependencies import require
+from ..core.errors import FusionError
 from ..core.grid import Geometry, Window, gain_for_sigma
 from ..core.image import Image, scattered_windows
 from ..core.pair import Chip, Pair
@@ -24,7 +25,7 @@ from ..files.alignment import lower_label
 from ..files.staging import Staging
 from ..files.tables import write_table
 from ..methods.base import Method
-from ..methods.registry import METHODS
+from ..methods.registry import METHODS, listed_methods
 from ..pipeline.fitting import fit
 from ..pipeline.measuring import measure
 from ..pipeline.opening import open_layers
@@ -88,6 +89,7 @@ def compare(
     coarse: Layers,
     fine: Layers,
     *,
+    methods: str | Sequence[str] | None = None,
     table: PathLike | None = None,
     report: PathLike | None = None,
     nodata: float | None = None,
@@ -105,6 +107,7 @@ def compare(
     Args:
         coarse: The MS or HSI: one layer, or a list whose bands are stacked.
         fine: The PAN or MSI.
+        methods: The slow published methods to run too, by name, or `all`.
         table: A CSV file to write, with every figure for every method.
         report: An HTML file to write.
         nodata: Marks missing pixels in both layers, besides their own tags.
@@ -118,15 +121,16 @@ def compare(
     if report:
         require("matplotlib")
     progress, warnings = progress.recording()
+    further = listed_methods(methods, ["all", *METHODS])
     inputs = _open(coarse, fine, nodata, progress)
     with Staging(inputs.files, progress) as staging:
         table_path = staging.optional(table, "table")
         report_path = staging.optional(report, "report")
         inputs, sample, _, facts = measure(inputs, _OPTIONS, progress)
         windows, ratio = _reduced_windows(inputs, progress)
-        methods = {_PLAIN: None, **_methods(inputs)}
+        chosen = {_PLAIN: None, **_methods(inputs, further, progress)}
         progress.log(
-            f"Comparing {', '.join(methods)} on {len(windows)} window(s), reduced {ratio:.3g} "
+            f"Comparing {', '.join(chosen)} on {len(windows)} window(s), reduced {ratio:.3g} "
             f"times, in these forms: {', '.join(_FORMS)}."
         )
         # The forms take turns on the windows, so a large scene costs no more than one form would.
@@ -136,8 +140,8 @@ def compare(
         }
         native = _native_chip(inputs.sources, sample.inliers)
         outcomes = {}
-        for number, (name, method) in enumerate(methods.items()):
-            progress.advance(number / len(methods))
+        for number, (name, method) in enumerate(chosen.items()):
+            progress.advance(number / len(chosen))
             outcomes[name] = _Performance.of(method, inputs, cases, native, progress.muted())
         ranked = dict(sorted(outcomes.items(), key=lambda item: item[1].means["ERGAS"]))
         ranking = Ranking(
@@ -253,15 +257,23 @@ def _tell(ranking: Ranking, progress: Progress) -> None:
         )
 
 
-def _methods(inputs: RasterPair) -> dict[str, Method]:
+def _methods(inputs: RasterPair, further: Sequence[str], progress: Progress) -> dict[str, Method]:
     """Picks the methods that apply. A PAN and a few bands leave no spectra to relate."""
     fine, coarse = inputs.wavelengths
     has_spectra = len(fine) > 1 or len(coarse) >= HYPERSPECTRAL_BANDS
-    return {
+    apply = {
         name: method
         for name, method in METHODS.items()
-        if method.takes(fine, coarse) and (has_spectra or not method.spectral)
+        if method.takes(fine, coarse) and (has_spectra or not method.spectral or name in further)
     }
+    if unfit := [name for name in further if name not in ("all", *apply)]:
+        raise FusionError(
+            f"{unfit[0]} does not take these bands; take it out of `methods`.", "methods"
+        )
+    left = [name for name, one in apply.items() if one.slow and not {name, "all"} & set(further)]
+    if left:
+        progress.log(f"Left out for speed, unless named in `methods`: {', '.join(left)}.")
+    return {name: method for name, method in apply.items() if name not in left}
 
 
 def _native_chip(pair: Pair, chips: Sequence[Chip]) -> Chip:

@@ -34,7 +34,7 @@ from ..report.decomposition import Findings, Reproduction, decomposition_page
 from ..report.page import Page
 
 if TYPE_CHECKING:
-    from ..methods.cnbtd.fitting import Refined, Unrefined
+    from ..methods.cnbtd.forms import Unrefined
 
 _SAMPLE_SIDE = 192  # fine pixels; the report's window, if that holds enough coarse ones
 _SAMPLE_COARSE_SIDE = 12
@@ -111,7 +111,7 @@ def cnbtd(
         table_path = staging.optional(endmembers, "endmembers")
         report_path = staging.optional(report, "report")
         result = fit(planned, fitting)
-        fitted = cast("Refined | Unrefined", result.main.method)
+        fitted = cast("Unrefined", result.main.method)
         decomposition = fitted.decomposition
         numbered = [f"endmember_{n + 1}" for n in range(decomposition.settings.terms)]
         names = planned.endmember_names or numbered
@@ -161,7 +161,7 @@ def _report(
     progress: Progress,
 ) -> Page:
     planned, step = result.plan.steps[result.plan.main], result.main
-    pair, fitted = step.pair, cast("Refined | Unrefined", step.method)
+    pair, fitted = step.pair, cast("Unrefined", step.method)
     scene = scene_of(planned, pair, sample_of(pair.sources.sample(progress), progress))
     side = max(_SAMPLE_SIDE, int(_SAMPLE_COARSE_SIDE * pair.geometry.ratio))
     best = max(scene.sample.inliers, key=lambda chip: float(chip.trusted.mean()))

@@ -19,14 +19,17 @@ from ..core.grid import Window
 from ..core.image import Image, scattered_windows
 from ..core.progress import DEFAULT_PROGRESS, Progress
 from ..core.settings import DEFAULT_OPTIONS, FusionOptions, LayerLike, PathLike
+from ..core.sources import BandSubset
 from ..declarations.learning import TrainingSettings
 from ..files.staging import Staging
 from ..methods.network import checkpoint as checkpoints
+from ..methods.network import forms
 from ..methods.network.architecture import ARCHITECTURES
 from ..methods.network.checkpoint import Checkpoint
 from ..methods.network.scoring import Trial
 from ..methods.network.training.ground import Examples, Ground
 from ..methods.network.training.recipes import FINE_TUNING_SHARE, RECIPES, Recipe
+from ..methods.registry import METHODS
 from ..pipeline.measuring import measure
 from ..pipeline.opening import open_pan_and_ms
 from ..pipeline.raster_pair import RasterPair
@@ -122,6 +125,8 @@ def train(
     if report:
         require("matplotlib")
     opened = [open_pan_and_ms(pan, ms, DEFAULT_OPTIONS, progress) for pan, ms in pairs]
+    if start.task == forms.TASK:
+        opened = [_in_colour_order(pair, chosen.model) for pair in opened]
     with Staging(
         [chosen.start_file, *(file for inputs in opened for file in inputs.files)], progress
     ) as staging:
@@ -139,7 +144,7 @@ def train(
         scenes = [scene for group in groups for scene in group]
         schedule = replace(schedule, patch=min(schedule.patch, *(min(s.ms.shape) for s in scenes)))
         shares = [len(group) for group in groups]
-        examples = Examples(groups, shares, any_sensor, start.architecture.outputs, chosen.seed)
+        examples = Examples(groups, shares, any_sensor, start.architecture, chosen.seed)
         trainer = Trainer(start, examples, schedule, chosen.seed)
         state = Path(state_file) if state_file else None
         if state and state.exists():
@@ -157,7 +162,7 @@ def train(
             "pairs": len(opened),
             "seed": chosen.seed,
             "any_sensor": any_sensor,
-            "from_scratch": chosen.from_scratch,
+            "from_scratch": _is_from_scratch(chosen),
         }
         with model_path.open("wb") as file:
             replace(best, training=record).save(file)
@@ -178,15 +183,33 @@ def train(
 def _initial_model(settings: TrainingSettings) -> Checkpoint:
     from ..methods.network.training.trainer import untrained
 
-    own = checkpoints.load(Path(settings.start_file)) if settings.start_file else None
-    if settings.from_scratch:
-        return untrained(own.architecture if own else ARCHITECTURES[settings.model], settings.seed)
-    return own or checkpoints.bundled(settings.model)
+    task = forms.TASK if settings.model in forms.FORMS else checkpoints.PANSHARPENING
+    own = checkpoints.load(Path(settings.start_file), task) if settings.start_file else None
+    if _is_from_scratch(settings):
+        shape = own.architecture if own else {**ARCHITECTURES, **forms.FORMS}[settings.model]
+        return replace(untrained(shape, settings.seed), task=task)
+    return own or checkpoints.bundled(settings.model, task)
+
+
+def _is_from_scratch(settings: TrainingSettings) -> bool:
+    return settings.from_scratch or not (settings.start_file or settings.model in METHODS)
+
+
+def _in_colour_order(pair: RasterPair, model: str) -> RasterPair:
+    """Gives a published network its blue, green, red and near infrared."""
+    coarse = pair.coarse
+    if not (order := forms.colour_order(pair.wavelengths[1])):
+        raise coarse.refusal(f"does not suit {model}, which takes only {forms.NEEDS}; train dccnp")
+    indices = [coarse.usable[place] for place in order]
+    bands = [coarse.bands[index] for index in indices]
+    return replace(
+        pair, coarse=replace(coarse, source=BandSubset(coarse.source, indices), bands=bands)
+    )
 
 
 def _schedule(settings: TrainingSettings) -> Recipe:
     recipe = RECIPES[settings.recipe]
-    is_fine_tuning = settings.recipe == "standard" and not settings.from_scratch
+    is_fine_tuning = settings.recipe == "standard" and not _is_from_scratch(settings)
     rate = recipe.rate * FINE_TUNING_SHARE if is_fine_tuning else recipe.rate
     return replace(recipe, steps=settings.steps or recipe.steps, rate=rate)
 

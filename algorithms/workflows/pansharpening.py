@@ -5,10 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from ..core.errors import require_choice
+from ..core.parameters import Settings
 from ..core.progress import DEFAULT_PROGRESS, Progress
 from ..core.settings import DEFAULT_OPTIONS, FusionOptions, LayerLike, PathLike
 from ..core.tiling import Tiling
-from ..methods import registry
+from ..methods.registry import offered_by, settings_for
 from ..pipeline.request import Layers, Request
 from ..pipeline.writing import fuse
 
@@ -30,7 +32,7 @@ def dccnp(
         pan: The sharp image, with one band.
         ms: The image to sharpen: one layer, or a list whose bands are stacked.
         output: The GeoTIFF to write.
-        model: The bundled network, `dccnp` or `fast`.
+        model: Our `dccnp` or `fast`, or the published `ikonos_quickbird`, `pnn` or `msdcnn`.
         options: What all fusion tools share.
         progress: The callbacks for progress, log lines, warnings and cancelling.
         tiling: Overrides the tile size and thread count, which never change the result.
@@ -43,9 +45,8 @@ def dccnp(
         >>> dccnp("pan.tif", "ms.tif", "sharp.tif", model="fast", sharpness=0.4).name
         'sharp.tif'
     """
-    method = registry.chosen("dccnp", "model", model)
-    request = Request("pansharpening", ms, pan, model, [method.settings(**settings)], options)
-    return fuse(request, output, progress, tiling)
+    chosen = _settings("dccnp", "model", model, settings)
+    return fuse(Request("pansharpening", ms, pan, model, chosen, options), output, progress, tiling)
 
 
 def pansharpen(
@@ -53,19 +54,19 @@ def pansharpen(
     ms: Layers,
     output: PathLike,
     *,
-    method: str = "mtf_glp_hpm",
+    method: str = "linear",
     options: FusionOptions = DEFAULT_OPTIONS,
     progress: Progress = DEFAULT_PROGRESS,
     tiling: Tiling | None = None,
     **settings: Any,
 ) -> Path:
-    """Sharpens a multispectral image with a classical method.
+    """Sharpens a multispectral image without a network.
 
     Args:
         pan: The sharp image, with one band.
         ms: The image to sharpen: one layer, or a list whose bands are stacked.
         output: The GeoTIFF to write.
-        method: `mtf_glp_hpm`, `gsa`, `brovey`, `aihs` or `atwt`.
+        method: our `linear`, or the published `mtf_glp_hpm`, `gsa`, `brovey`, `aihs` or `atwt`.
         options: What all fusion tools share.
         progress: The callbacks for progress, log lines, warnings and cancelling.
         tiling: Overrides the tile size and thread count, which never change the result.
@@ -79,6 +80,13 @@ def pansharpen(
         >>> pansharpen("pan.tif", "ms.tif", "sharp.tif", method="gsa", options=options).name
         'sharp.tif'
     """
-    entry = registry.chosen("pansharpen", "method", method)
-    request = Request("pansharpening", ms, pan, method, [entry.settings(**settings)], options)
-    return fuse(request, output, progress, tiling)
+    chosen = _settings("pansharpen", "method", method, settings)
+    return fuse(
+        Request("pansharpening", ms, pan, method, chosen, options), output, progress, tiling
+    )
+
+
+def _settings(tool: str, keyword: str, name: str, given: dict[str, Any]) -> list[Settings]:
+    """Refuses a method that the tool does not offer, and sorts the settings by method."""
+    require_choice(keyword, name, offered_by(tool))
+    return settings_for(given, offered_by(tool).values())

@@ -9,7 +9,7 @@ from ..core.errors import require_choice
 from ..core.progress import DEFAULT_PROGRESS, Progress
 from ..core.settings import DEFAULT_OPTIONS, FusionOptions, PathLike, SpectralTables
 from ..core.tiling import Tiling
-from ..methods.registry import METHODS
+from ..methods.registry import METHODS, settings_for
 from ..pipeline.request import Layers, Request
 from ..pipeline.writing import fuse
 
@@ -67,14 +67,5 @@ def sharpening_request(
 ) -> Request:
     """Hands each of the `settings` to the methods that have it."""
     require_choice("method", method, ["auto", *METHODS])
-    keywords = {
-        one.settings: {parameter.keyword for parameter in one.settings.parameters()}
-        for one in METHODS.values()
-    }
-    if unknown := set(settings).difference(*keywords.values()):
-        raise TypeError(f"no method has the parameter '{min(unknown)}'")
-    chosen = [
-        declaration(**{key: settings[key] for key in own & set(settings)})
-        for declaration, own in keywords.items()
-    ]
+    chosen = settings_for(settings, METHODS.values())
     return Request("any", input, guide or (), method, chosen, options, tables)

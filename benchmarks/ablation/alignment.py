@@ -79,7 +79,7 @@ def _field_under_clouds(folder: Path) -> float:
 
 def _ground_between_clouds(folder: Path) -> float:
     pan, ms, clear = _cloudy(folder, None)
-    error = fuse(folder, pan, ms, "mtf_glp_hpm") - _scene(folder)[1]
+    error = fuse(folder, pan, ms, "linear") - _scene(folder)[1]
     return float(np.sqrt(np.square(error[:, clear]).mean()))
 
 

@@ -72,7 +72,9 @@ def read(path: Path) -> np.ndarray:
     """A file's bands, with NaN for gaps."""
     dataset = gdal.Open(str(path))
     bands = [dataset.GetRasterBand(number + 1) for number in range(dataset.RasterCount)]
-    return np.array([np.where(b.GetMaskBand().ReadAsArray(), b.ReadAsArray(), np.nan) for b in bands])
+    return np.array(
+        [np.where(b.GetMaskBand().ReadAsArray(), b.ReadAsArray(), np.nan) for b in bands]
+    )
 
 
 def draw(seed: int, kinds: dict = _KINDS, guides: dict = _GUIDES) -> Case:

@@ -94,7 +94,7 @@ def native_pairs() -> list[Path]:
 
 
 def planted_objects(folder: Path) -> Rows:
-    methods = ("dccnp", "fast", "mtf_glp_hpm")
+    methods = ("dccnp", "fast", "linear")
     yield ["Share of the colour kept", *methods]
     for pair in native_pairs():
         chip = real_chip(pair)

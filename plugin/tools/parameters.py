@@ -50,6 +50,8 @@ def _of_its_kind(parameter: declared.Parameter) -> Definition:
         )
     if isinstance(parameter, declared.Text):
         return QgsProcessingParameterString(*names)
+    if isinstance(parameter, declared.Folder):
+        return QgsProcessingParameterFile(*names, QgsProcessingParameterFile.Behavior.Folder)
     if isinstance(parameter, declared.File):
         return QgsProcessingParameterFile(*names, fileFilter=tr(parameter.filter))
     if isinstance(parameter, declared.RasterLayer):

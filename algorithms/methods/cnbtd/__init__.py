@@ -6,7 +6,7 @@ the equations' numbers in this package mean that one.
 
 Ours measures the blur and the spectral response, which the paper takes as known. It solves a large
 scene in patches, from the regression's result as the initial estimate. The image is the product of
-the factors, as published, only with `refine` off; otherwise it is the regression's.
+the factors, which `refine` then corrects by what it leaves of both inputs.
 docs/hyperspectral.md lists every departure.
 """
 

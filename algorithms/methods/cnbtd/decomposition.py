@@ -9,12 +9,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ...core.grid import Window
-from ...core.image import mix_bands, per_band
+from ...core.image import Image, mix_bands, per_band
 from ...core.pair import Chip
 from ...core.progress import Progress
 from ...estimation.subspace import Subspace
+from ...estimation.sylvester import Normal
 from ...measurement.response import Response
-from .admm import Block, Differences, Normal
+from ..estimator.estimator import Estimator
+from .admm import Block, Differences
 from .endmembers import unmix
 from .initialisation import factorise
 from .settings import CnbtdSettings
@@ -35,6 +37,12 @@ class InitialEstimate:
 
     chip: Chip
     components: np.ndarray
+
+    @classmethod
+    def of(cls, regression: Estimator, chip: Chip) -> InitialEstimate:
+        estimate = regression.estimate(chip)
+        prepared = replace(estimate.chip, coarse=Image(estimate.base, chip.coarse.valid))
+        return cls(prepared, estimate.components(chip.whole))
 
     def middle(self, side: int) -> InitialEstimate:
         """Cuts out at most `side` pixels a side, around the middle of the trusted pixels."""

@@ -9,9 +9,7 @@ from functools import partial
 import numpy as np
 
 from ...core.errors import FusionError
-from ...core.grid import Window
-from ...core.image import Image, mix_bands, per_band, pixels_of
-from ...core.pair import Chip, Pair
+from ...core.image import Image, per_band, pixels_of
 from ...core.progress import Progress, band_list
 from ...estimation.sampling import gathered
 from ...estimation.subspace import Subspace
@@ -21,9 +19,9 @@ from ..estimator import for_a_cube
 from ..estimator.estimator import Estimator
 from . import endmembers
 from .decomposition import Decomposition, InitialEstimate
+from .forms import Factors
 from .initialisation import needed_rank
 from .layout import PatchGrid
-from .product import PatchMaps
 from .settings import MAX_COLUMNS, MAX_RANK, CnbtdSettings
 
 _LEARNING_PATCHES = 4
@@ -31,99 +29,10 @@ _LEAST_LIKENESS = 0.15  # the correlation of neighbours; ground has over 0.5, an
 _SEARCHED_PIXELS = 20_000  # coarse pixels among which the pure ones are looked for
 
 
-@dataclass(frozen=True)
-class Refined:
-    """The regression's image, with the decomposition's spectra beside it.
-
-    `endmembers` are the scene's purest spectra, or the user's, as (band, R) in the HSI's units.
-    """
-
-    decomposition: Decomposition
-    regression: Estimator
-    endmembers: np.ndarray
-    seconds_per_megapixel: float = 0  # not measured here, as a preview's window tells it
-
-    @property
-    def reach(self) -> float:
-        return self.regression.reach
-
-    @property
-    def bytes_per_pixel(self) -> float:
-        return self.regression.bytes_per_pixel
-
-    def on(self, _pair: Pair) -> Refined:
-        return self
-
-    def __call__(self, chip: Chip, window: Window, progress: Progress) -> np.ndarray:
-        return self.regression(chip, window, progress)
-
-    def abundances(self, fused: np.ndarray, _window: Window, _progress: Progress) -> np.ndarray:
-        """Unmixes the `fused` bands into the endmembers' abundances."""
-        return endmembers.abundances(self.endmembers, fused)
-
-    def shares(self, fused: np.ndarray, _window: Window, _progress: Progress) -> np.ndarray:
-        """Gives abundances that sum to 1."""
-        return endmembers.shares(self.endmembers, fused)
-
-
-@dataclass(frozen=True)
-class Factors:
-    """The decomposition as published. `abundances` are given if the scene is a single patch."""
-
-    decomposition: Decomposition
-    regression: Estimator
-    abundances: np.ndarray | None
-
-    def on(self, pair: Pair) -> Unrefined:
-        """Binds the factors to a pair, from whose pixels patches are solved on demand."""
-
-        def solved(chip: Chip, progress: Progress) -> np.ndarray:
-            if self.abundances is not None and chip.fine.shape == self.abundances.shape[1:]:
-                return self.abundances
-            return self.decomposition.abundances(_start(self.regression, chip), progress)
-
-        maps = PatchMaps(pair, self.decomposition.settings.terms, solved)
-        return Unrefined(self.decomposition, self.regression, maps)
-
-
-@dataclass(frozen=True)
-class Unrefined:
-    """The product of the factors. `maps` gives the abundances on any window of the fine image."""
-
-    decomposition: Decomposition
-    regression: Estimator
-    maps: PatchMaps
-    reach: float = 0
-
-    @property
-    def endmembers(self) -> np.ndarray:
-        return self.decomposition.spectra
-
-    @property
-    def seconds_per_megapixel(self) -> float:
-        return self.maps.seconds_per_megapixel
-
-    @property
-    def bytes_per_pixel(self) -> float:
-        return self.regression.bytes_per_pixel
-
-    def __call__(self, chip: Chip, window: Window, progress: Progress) -> np.ndarray:
-        placed = Window(window.row + chip.corner[0], window.col + chip.corner[1], *window.shape)
-        return mix_bands(self.endmembers, self.maps(placed, progress))
-
-    def abundances(self, _fused: np.ndarray, window: Window, progress: Progress) -> np.ndarray:
-        """Gives the abundances on a `window` of the fine image."""
-        return self.maps(window, progress)
-
-    def shares(self, _fused: np.ndarray, window: Window, progress: Progress) -> np.ndarray:
-        """Gives abundances that sum to 1."""
-        return endmembers.as_shares(self.maps(window, progress))
-
-
 def fit(
     scene: Scene, settings: CnbtdSettings, progress: Progress, library: np.ndarray | None = None
-) -> Refined | Factors:
-    """Finds the spectra, and whatever else the chosen form of the method needs.
+) -> Factors:
+    """Finds the spectra, with which any patch of the scene can then be solved.
 
     Args:
         scene: The measured pair.
@@ -150,7 +59,7 @@ def fit(
     learner = _Learner(
         scene, regression, response, settings, pixels, pure, library is not None, progress
     )
-    return learner.refined() if settings.refine else learner.unrefined()
+    return learner.factors()
 
 
 @dataclass(frozen=True)
@@ -170,15 +79,9 @@ class _Learner:
     def subspace(self) -> Subspace:
         return self.scene.sensor.subspace
 
-    def refined(self) -> Refined:
-        # Only the spectra are wanted, and they start near their end: one patch is enough.
-        best = max(self.scene.sample.inliers, key=lambda chip: int(chip.trusted.sum()))
-        start = _start(self.regression, best).middle(MAX_RANK)
-        return Refined(self._decomposed([start], self.pixels)[0], self.regression, self.pure)
-
-    def unrefined(self) -> Factors:
+    def factors(self) -> Factors:
         pair, regression = self.scene.pair, self.regression
-        start_of = partial(_start, regression)
+        start_of = partial(InitialEstimate.of, regression)
         is_whole = PatchGrid.over(pair.overlap).counts == (1, 1)
         if is_whole:
             starts = [start_of(pair.chip(pair.overlap)[0])]
@@ -191,7 +94,7 @@ class _Learner:
         fine = np.hstack([one.components.reshape(len(one.components), -1) for one in starts])
         fine = self._spectra_of(fine[:, :: fine.shape[1] // self.pixels.shape[1] // 3 + 1])
         decomposition, maps = self._decomposed(starts, np.hstack([self.pixels, fine]))
-        return Factors(decomposition, regression, maps[0] if is_whole else None)
+        return Factors(decomposition, regression, self.pure, maps[0] if is_whole else None)
 
     def _spectra_of(self, components: np.ndarray) -> np.ndarray:
         return np.maximum(self.subspace.decode(components[..., None])[..., 0], 0)
@@ -253,14 +156,6 @@ def _shows_ground(images: Sequence[Image]) -> bool:
     squares = np.square(pixels_of(steps), dtype=float)
     unlikeness = squares.sum(axis=1) / max(2 * squares.shape[1], 1)
     return bool((unlikeness < (1 - _LEAST_LIKENESS) * variance).any())
-
-
-def _start(regression: Estimator, chip: Chip) -> InitialEstimate:
-    estimate = regression.estimate(chip)
-    return InitialEstimate(
-        replace(estimate.chip, coarse=Image(estimate.base, chip.coarse.valid)),
-        estimate.components(chip.whole),
-    )
 
 
 @once_a_scene

@@ -43,8 +43,8 @@ class CnbtdSettings(Settings):
         Number(
             tr("L (spatial rank)"),
             tr(
-                "How much detail each abundance map of the decomposition can hold: without "
-                "refining, more is sharper. 0 chooses it from the data."
+                "How much detail each abundance map of the decomposition can hold: more is "
+                "sharper. 0 chooses it from the data."
             ),
             name="L",
             limits=(0, MAX_RANK),
@@ -102,8 +102,8 @@ class CnbtdSettings(Settings):
         Switch(
             tr("Refine"),
             tr(
-                "Fuse by a regression that differs by the decomposition's materials. Without it, "
-                "the output is exactly the product of the factors."
+                "Correct the product of the factors by what it leaves of both layers, so that rare "
+                "spectra survive. Without it, the output is exactly that product."
             ),
         ),
     )

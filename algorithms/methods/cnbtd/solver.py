@@ -19,7 +19,8 @@ from ...core.blas import matmul
 from ...core.image import mix_bands
 from ...core.progress import Progress
 from ...core.tiling import in_parallel
-from .admm import Block, Differences, Normal
+from ...estimation.sylvester import Normal
+from .admm import Block, Differences
 from .settings import CnbtdSettings
 
 _TOLERANCE = 4e-3  # the objective's relative fall in one iteration

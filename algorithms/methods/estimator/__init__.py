@@ -1,8 +1,6 @@
-"""Our own estimator, with its presets for a few guide bands and for a cube.
+"""Our own estimator, with its presets for a PAN, for a few guide bands and for a cube.
 
-Its preset for a PAN is among the `classical` methods.
-
-- `mtf_glp_hpm` follows Aiazzi, Alparone, Baronti, Garzelli and Selva (2006), "MTF-tailored
+- `linear` builds on Aiazzi, Alparone, Baronti, Garzelli and Selva (2006), "MTF-tailored
   multiscale fusion of high-resolution MS and Pan imagery", Photogramm. Eng. Remote Sens. 72(5).
   Its gains are regressed, over the scene and locally. High-pass modulation, which scales the
   detail by band over PAN, is only one term of them, and counts as far as the scene bears it out.
@@ -20,7 +18,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ...core.parameters import Settings, declared, tr
+from ...core.parameters import Number, Settings, declared, tr
 from ...core.settings import SEED
 from ..base import Method, Scene, once_a_scene, with_any_bands
 
@@ -30,12 +28,27 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
+class PansharpeningSettings(Settings):
+    sharpness: float = declared(
+        0.5,
+        Number(
+            tr("Sharpness"),
+            tr(
+                "A matter of taste. At 0 the result is as soft as the PAN, at 0.5 the PAN's own "
+                "blur is undone as far as its noise allows, and 1 is crisp, with slight halos."
+            ),
+            limits=(0, 1),
+        ),
+    )
+
+
+@dataclass(frozen=True)
 class RegressionSettings(Settings):
     seed: int = declared(0, SEED)
 
 
 def for_a_pan(scene: Scene, sharpness: float, progress: Progress) -> Estimator:
-    """Fits `mtf_glp_hpm`, which also undoes the PAN's own softness as far as `sharpness` asks."""
+    """Fits `linear`, which also undoes the PAN's own softness as far as `sharpness` asks."""
     from .estimator import Estimator
     from .guide import softness, to_taste
 
@@ -59,6 +72,13 @@ def for_a_cube(scene: Scene, seed: int, progress: Progress) -> Estimator:
     return Estimator.fit(scene.sample.inliers, scene.sensor, progress, kernel_seed=seed)
 
 
+LINEAR = Method(
+    "linear",
+    tr("Linear (best without a network)"),
+    lambda scene, settings, progress: for_a_pan(scene, settings.sharpness, progress),
+    PansharpeningSettings,
+    seconds_per_megapixel=0.05,
+)
 HYPERSHARPENING = Method(
     "hypersharpening",
     tr("Hypersharpening (quick, any bands)"),

@@ -48,6 +48,7 @@ class Prediction:
         kernels: Nonlinear features of the guide's colours.
         bends: (coarse component, kernel).
         free: For a cube, takes out of any further detail what the guide would have shown of it.
+        feedback: For a cube, the slopes on what a good result still misses of the guide.
     """
 
     mean: np.ndarray
@@ -57,6 +58,7 @@ class Prediction:
     kernels: Kernels | None = None
     bends: np.ndarray | None = None
     free: np.ndarray | None = None
+    feedback: np.ndarray | None = None
 
     @classmethod
     def fit(cls, chips: Sequence[Chip], kernels: Kernels | None, progress: Progress) -> Prediction:
@@ -111,7 +113,7 @@ class Prediction:
         gain = _feedback(response, left - matmul(bends, features), x - matmul(response, y))
         free = np.eye(len(y)) - gain @ response
         slopes = free @ (slopes - bends @ along) + gain
-        return cls(mean, rotation, slopes, scales, kernels, free @ bends, free)
+        return cls(mean, rotation, slopes, scales, kernels, free @ bends, free, gain)
 
     def guides(self, bands: np.ndarray) -> np.ndarray:
         """Gives the principal components of the guide's bands, on either grid."""

@@ -1,9 +1,9 @@
 """Pansharpening by a small network that corrects the linear estimate.
 
-`dccnp` has the layers of Huang, Feng, Wang and Sun (2020), "A New Architecture of Densely
-Connected Convolutional Networks for Pan-Sharpening", ISPRS Int. J. Geo-Inf. 9(4), 242. The paper
-trains one network for each sensor, from the enlarged MS and the PAN. Ours corrects `mtf_glp_hpm`,
-and sees mixes of the bands, so that it serves any sensor. `fast` is our own, smaller network.
+`dccnp` is our adaptation of DCCNP (Huang et al. 2020), which `forms` has as published. The paper
+trains one network for each sensor, from the enlarged MS and the PAN. Ours runs its dense blocks on
+cells of 2 x 2 pixels, corrects `linear`, and sees mixes of the bands, so that it serves any sensor.
+`fast` is our own, smaller network.
 """
 
 from __future__ import annotations
@@ -16,12 +16,19 @@ from typing import TYPE_CHECKING
 from ...core.parameters import File, Switch, declared, tr
 from ...core.settings import PathLike
 from ..base import Fitted, Method, Scene
-from ..classical import PansharpeningSettings
+from ..estimator import PansharpeningSettings
 
 if TYPE_CHECKING:
     from ...core.progress import Progress
     from .checkpoint import Checkpoint
     from .network import Network
+
+MODEL_FILE = File(
+    tr("Trained model"),
+    tr("A file from the training tool, used instead of the bundled network."),
+    advanced=True,
+    filter=tr("BandFusion models (*.npz)"),
+)
 
 
 @dataclass(frozen=True)
@@ -36,15 +43,7 @@ class NetworkSettings(PansharpeningSettings):
             ),
         ),
     )
-    model_file: PathLike | None = declared(
-        None,
-        File(
-            tr("Trained model"),
-            tr("A file from the training tool, used instead of the bundled network."),
-            advanced=True,
-            filter=tr("BandFusion models (*.npz)"),
-        ),
-    )
+    model_file: PathLike | None = declared(None, MODEL_FILE)
 
 
 def _load(model: str, settings: NetworkSettings, *_: object) -> Checkpoint:
@@ -83,7 +82,7 @@ METHODS = [
         seconds_per_megapixel=seconds,
     )
     for name, title, seconds in (
-        ("dccnp", tr("DCCNP network (best)"), 3.5),
+        ("dccnp", tr("DCCNP, adapted to any sensor (best)"), 0.7),
         ("fast", tr("Fast network"), 0.19),
     )
 ]

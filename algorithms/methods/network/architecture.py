@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 CONDITION = "condition.weight"
 
@@ -18,7 +19,7 @@ _BLOCKS = 2
 
 @dataclass(frozen=True)
 class Convolution:
-    """A convolution of `side` x `side`, 1 or 3. All but a network's last end in a ReLU."""
+    """A convolution of `side` x `side`. All but a network's last end in a ReLU."""
 
     name: str
     inputs: int
@@ -28,7 +29,7 @@ class Convolution:
 
 @dataclass(frozen=True)
 class Architecture:
-    """A residual network of convolutions.
+    """A network of convolutions.
 
     Args:
         name: What logs and messages call it.
@@ -37,12 +38,15 @@ class Architecture:
             and the last stage are single layers, named "first" and "last"; the last is 3 x 3.
         stride: The layers see the image folded into cells of this side.
         conditions: How many numbers about the scene scale and shift the first layer's result.
+        wiring: A `chain` of those stages; the same with `batch norm` in each dense unit; or the
+            `multiscale` branches of MSDCNN.
     """
 
     name: str
     stages: tuple[tuple[Convolution, ...], ...]
     stride: int = 1
     conditions: int = 0
+    wiring: str = "chain"
 
     @classmethod
     def of_shapes(
@@ -101,8 +105,19 @@ class Architecture:
         return self.outputs <= MAX_MIXES and others == (OTHER_INPUTS, CONDITIONS)
 
     @property
+    def needs_torch(self) -> bool:
+        """Whether it has layers that the NumPy implementation lacks."""
+        return self.wiring != "chain" or any(layer.side > 3 for layer in self.layers)
+
+    @property
+    def normalised(self) -> list[Convolution]:
+        """The layers whose input passes a batch norm."""
+        units = (stage for stage in self.stages if len(stage) == 2 and self.wiring == "batch norm")
+        return [layer for unit in units for layer in unit]
+
+    @property
     def halo(self) -> int:
-        """The pixels to each side that one result depends on."""
+        """The pixels to each side that one result depends on, at most."""
         return self.stride * sum(layer.side // 2 for layer in self.layers)
 
     @property
@@ -112,6 +127,9 @@ class Architecture:
         for layer in self.layers:
             shapes[f"{layer.name}.weight"] = (layer.outputs, layer.inputs, layer.side, layer.side)
             shapes[f"{layer.name}.bias"] = (layer.outputs,)
+        for layer in self.normalised:
+            for part in ("weight", "bias", "running_mean", "running_var"):
+                shapes[f"{layer.name}_norm.{part}"] = (layer.inputs,)
         if self.conditions:
             shapes[CONDITION] = (2 * self.layers[0].outputs, self.conditions)
         return shapes
@@ -148,38 +166,50 @@ def plain(
 
 
 def dense(
-    name: str, *, first: int, units: int, bottleneck: int, stride: int, compressions: int
+    name: str,
+    inputs: int,
+    outputs: int,
+    *,
+    first: int,
+    units: int,
+    bottleneck: int,
+    halvings: int,
+    stride: int = 1,
+    conditions: int = 0,
 ) -> Architecture:
-    """Builds a pansharpening network of two dense blocks, as in figure 4 of Huang et al. (2020).
+    """Builds a network of two dense blocks, as in figure 4 of Huang et al. (2020).
 
     Args:
         name: What logs and messages call it.
+        inputs: Channels of the image that goes in.
+        outputs: Channels of the image that comes out.
         first: The width of the first layer.
         units: The dense units of each block.
         bottleneck: The width of a unit's 1 x 1 layer.
+        halvings: The layers that halve the width: one between the blocks, and the rest after them.
         stride: See `Architecture`.
-        compressions: The layers that halve the width: one after each block, and then the rest.
+        conditions: See `Architecture`.
     """
     width, cell = first, stride**2
-    stages: list[tuple[Convolution, ...]] = [
-        (Convolution("first", (MAX_MIXES + OTHER_INPUTS) * cell, width, 3),)
-    ]
-    for block in range(1, compressions + 1):
+    stages: list[tuple[Convolution, ...]] = [(Convolution("first", inputs * cell, width, 3),)]
+    for block in range(1, max(halvings, _BLOCKS) + 1):
         for unit in range(units if block <= _BLOCKS else 0):
             narrow = Convolution(f"bottleneck{block}_{unit}", width, bottleneck, 1)
             stages.append((narrow, Convolution(f"grow{block}_{unit}", bottleneck, _GROWTH, 3)))
             width += _GROWTH
-        stages.append((Convolution(f"compress{block}", width, width // 2, 1),))
-        width //= 2
-    stages.append((Convolution("last", width, MAX_MIXES * cell, 3),))
-    return Architecture(name, tuple(stages), stride, CONDITIONS)
+        if block <= halvings:
+            stages.append((Convolution(f"compress{block}", width, width // 2, 1),))
+            width //= 2
+    stages.append((Convolution("last", width, outputs * cell, 3),))
+    return Architecture(name, tuple(stages), stride, conditions)
 
 
+_dccnp = partial(dense, "dccnp", MAX_MIXES + OTHER_INPUTS, MAX_MIXES, conditions=CONDITIONS)
 # The paper's layers, at full resolution.
-UNFOLDED = dense("dccnp", first=24, units=5, bottleneck=48, stride=1, compressions=3)
+UNFOLDED = _dccnp(first=24, units=5, bottleneck=48, halvings=3)
 # What training from scratch begins with. A trained network's shape is read from its file.
 ARCHITECTURES = {
-    "dccnp": dense("dccnp", first=32, units=4, bottleneck=40, stride=2, compressions=2),
+    "dccnp": _dccnp(first=32, units=4, bottleneck=40, halvings=2, stride=2),
     "fast": plain(
         "fast", 4 + OTHER_INPUTS, [(48, 3), (32, 3), (32, 3)], 4, stride=3, conditions=CONDITIONS
     ),

@@ -22,9 +22,9 @@ from ...core.pair import Chip
 from ...core.resample import smooth
 from ...estimation.sampling import first_chips, safe_divide
 from ...estimation.spectra import GRID
+from ...estimation.statistics import SceneStatistics
 from ...estimation.wiener import HighPass
 from ...measurement.sensor import Sensor
-from ..classical.statistics import SceneStatistics
 from ..estimator.estimator import Estimate, Estimator
 from .architecture import OTHER_INPUTS
 from .checkpoint import Checkpoint

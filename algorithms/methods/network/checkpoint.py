@@ -14,6 +14,7 @@ import numpy as np
 
 from ...core.errors import FusionError
 from ...core.redaction import display_name
+from . import forms
 from .architecture import CONDITION, Architecture
 from .migration import from_format_1
 
@@ -126,6 +127,10 @@ def load(path: Path, task: str = PANSHARPENING) -> Checkpoint:
         shapes = {key: array.shape for key, array in weights.items()}
         stages, stride = description["stages"], int(description["stride"])
         architecture = Architecture.of_shapes(name, stages, stride, shapes)
+        if task == forms.TASK:
+            architecture = next(
+                (x for x in forms.FORMS.values() if x.parameter_shapes == shapes), None
+            )
         training = dict(description.get("training", {}))
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError) as error:
         raise refuse("is truncated or corrupt", "copy or train it again") from error

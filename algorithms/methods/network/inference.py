@@ -23,6 +23,7 @@ from .numpy_network import NumpyInference
 Inference = Callable[[np.ndarray, Progress], np.ndarray]
 
 _TILE = 576  # cells a side; it bounds the feature maps' memory
+_TORCH_TILE = 320  # torch holds whole maps, and not a few rows of them
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,8 @@ class Frame:
         window = self.window.within(self.wanted)
         area = Window.whole(shape).padded(-halo, shape)
         cells = max(area.shape) / stride
-        for tile in area.tiles(stride * math.ceil(cells / math.ceil(cells / _TILE))):
+        most = _TORCH_TILE if self.architecture.needs_torch else _TILE
+        for tile in area.tiles(stride * math.ceil(cells / math.ceil(cells / most))):
             result = inference(tile.padded(halo, shape).cut(channels), progress)
             useful = tile.intersect(window)
             yield useful.within(window), useful.within(tile).cut(result)
@@ -122,8 +124,8 @@ def tell_of_gpu(progress: Progress) -> None:
 
 def inference_for(checkpoint: Checkpoint) -> Inference:
     """Runs a network that needs no conditions: on a GPU if torch can use one, and else in NumPy."""
-    if device := usable_gpu()[0]:
+    if (device := usable_gpu()[0]) or checkpoint.architecture.needs_torch:
         from .torch_network import TorchInference
 
-        return TorchInference(checkpoint, device)
+        return TorchInference(checkpoint, device or "cpu")
     return NumpyInference(checkpoint)

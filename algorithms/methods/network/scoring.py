@@ -12,16 +12,17 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ...core.degradation import Case
 from ...core.grid import Window
 from ...core.image import Image
-from ...core.pair import Sample
+from ...core.pair import Chip, Sample
 from ...core.progress import Progress
 from ...core.tiling import in_parallel
 from ...estimation.sampling import gathered
 from ...measurement.sensor import Sensor
 from ..base import Fitted
 from ..estimator.estimator import Estimator
+from . import forms
 from .channels import PanChannels, pansharpening_network
 from .checkpoint import Checkpoint
-from .network import Network
+from .direct import DirectNetwork
 from .numpy_network import NumpyInference, fold
 
 _MIN_SIDE = 4  # pixels of the reduced MS
@@ -60,12 +61,18 @@ class Trial:
         chips = [case.chip for case in usable]
         return cls(usable, Estimator.fit(chips, Sensor.measure(Sample.of(chips))))
 
-    def network(self, checkpoint: Checkpoint) -> Network:
-        return pansharpening_network(checkpoint, self.linear, [case.chip for case in self.cases])
+    @property
+    def _chips(self) -> list[Chip]:
+        return [case.chip for case in self.cases]
+
+    def network(self, checkpoint: Checkpoint) -> Fitted:
+        if checkpoint.task == forms.TASK:
+            return DirectNetwork.of(checkpoint, self._chips)
+        return pansharpening_network(checkpoint, self.linear, self._chips)
 
     def judge(self, checkpoint: Checkpoint, progress: Progress) -> Errors:
         """Scores a network against the linear estimate."""
-        network = self.network(checkpoint)
+        weights = PanChannels.of(self._chips, self.linear.sensor, 1).error_weights
 
         def ergas(fitted: Fitted) -> float:
             def error(case: Case) -> np.ndarray:
@@ -73,13 +80,11 @@ class Trial:
 
             errors = in_parallel(error, self.cases, progress.muted())
             pixels = gathered(errors, (case.truth.valid for case in self.cases))
-            squares = np.square(
-                pixels * cast("PanChannels", network.channels).error_weights[:, None]
-            )
+            squares = np.square(pixels * weights[:, None])
             mean = squares.sum() / max(squares.size, 1)
             return float(100 / self.cases[0].chip.geometry.ratio * np.sqrt(mean))
 
-        return Errors(ergas(self.linear), ergas(network))
+        return Errors(ergas(self.linear), ergas(self.network(checkpoint)))
 
     def split(self) -> tuple[Trial, Trial]:
         """Splits the pixels into interleaved windows: two thirds to fit on, and one to hold out."""
@@ -97,7 +102,7 @@ class Trial:
 
     def refit_last_layer(self, checkpoint: Checkpoint, progress: Progress) -> Checkpoint:
         """Refits the last layer, by a ridge regression of the remaining error on its inputs."""
-        network = self.network(checkpoint)
+        network = pansharpening_network(checkpoint, self.linear, self._chips)
         checkpoint, stride = network.checkpoint, checkpoint.architecture.stride
         inference = NumpyInference(checkpoint.conditioned(network.channels.conditions))
         weight, bias = checkpoint.weights["last.weight"], checkpoint.weights["last.bias"]

@@ -12,6 +12,7 @@ from torch.nn import functional
 from ...core.progress import Progress
 from .architecture import Architecture
 from .checkpoint import Checkpoint
+from .forms import SCALES
 
 
 def best_device() -> str:
@@ -30,27 +31,33 @@ class TorchNetwork(nn.ModuleDict):
             self["condition"] = nn.Linear(architecture.conditions, width, bias=False)
         for x in architecture.layers:
             self[x.name] = nn.Conv2d(x.inputs, x.outputs, x.side, padding=x.side // 2)
+        for x in architecture.normalised:
+            self[f"{x.name}_norm"] = nn.BatchNorm2d(x.inputs)
         self.architecture = architecture
 
     @classmethod
     def of(cls, checkpoint: Checkpoint) -> TorchNetwork:
         network = cls(checkpoint.architecture)
-        network.load_state_dict({k: torch.tensor(v) for k, v in checkpoint.weights.items()})
+        weights = {name: torch.tensor(value) for name, value in checkpoint.weights.items()}
+        network.load_state_dict({**network.state_dict(), **weights})
         return network
 
     def weights(self) -> dict[str, np.ndarray]:
-        return {
-            name: np.array(value.cpu().numpy(), order="C")
-            for name, value in self.state_dict().items()
-        }
+        state, names = self.state_dict(), self.architecture.parameter_shapes
+        return {name: np.array(state[name].cpu().numpy(), order="C") for name in names}
 
     def forward(self, x: torch.Tensor, conditions: torch.Tensor | None = None) -> torch.Tensor:
         """Runs the network. `conditions` is (batch, number), for an architecture that takes any."""
         x = functional.pixel_unshuffle(x, self.architecture.stride)
-        x = self["first"](x.contiguous(memory_format=torch.channels_last))
+        x = x.contiguous(memory_format=torch.channels_last)
+        if self.architecture.wiring == "multiscale":
+            return self._multiscale(x)
+        x = self["first"](x)
         if self.architecture.conditions:
             scale, shift = self["condition"](conditions)[..., None, None].chunk(2, dim=1)
             x = torch.addcmul(shift, x, 1 + scale)
+        if self.architecture.wiring == "batch norm":
+            return self._with_batch_norm(x)
         # Every reader of a feature map starts with a ReLU, so it is applied once, at the source.
         x = x.relu_()
         for stage in self.architecture.stages[1:-1]:
@@ -59,6 +66,25 @@ class TorchNetwork(nn.ModuleDict):
                 result = self[layer.name](result).relu_()
             x = torch.cat([x, result], dim=1) if len(stage) == 2 else result
         return functional.pixel_shuffle(self["last"](x), self.architecture.stride)
+
+    def _with_batch_norm(self, x: torch.Tensor) -> torch.Tensor:
+        """Runs all but the first layer. Each reader normalises the maps before its ReLU."""
+        for stage in self.architecture.stages[1:]:
+            result = x
+            for layer in stage:
+                result = self[f"{layer.name}_norm"](result) if len(stage) == 2 else result
+                result = self[layer.name](result.relu())
+            x = torch.cat([x, result], dim=1) if len(stage) == 2 else result
+        return x
+
+    def _multiscale(self, x: torch.Tensor) -> torch.Tensor:
+        """Adds a deep branch, with two residual blocks of three kernel sizes, to a shallow one."""
+        deep = x
+        for entry, block in (("first", "wide"), ("narrowing", "narrow")):
+            deep = self[entry](deep).relu()
+            deep = deep + torch.cat([self[f"{block}{side}"](deep) for side in SCALES], dim=1).relu()
+        shallow = self["shallow1"](self["shallow0"](x).relu()).relu()
+        return torch.add(self["last"](deep), self["shallow2"](shallow))
 
 
 class TorchInference:

@@ -15,15 +15,21 @@ from ....core.pair import Chip, Sample
 from ....core.resample import Resampler, high_pass, smooth
 from ....core.sensors import TYPICAL_GAIN
 from ....estimation.spectra import frequencies, from_spectrum, to_spectrum
+from ....estimation.statistics import SceneStatistics
 from ....measurement.sensor import Sensor
 from ...estimator.estimator import Estimator
+from ..architecture import Architecture
 from ..channels import PanChannels
+from ..direct import Normalisation
+from ..forms import BANDS
 from .collage import collage, with_objects
 from .examples import MAX_SIDE, Example
 
 _USUAL_RATIO = 4.0
 _KNEE = 2.5  # errors beyond this many times the linear estimate's typical one count only linearly
 _LOW_CONTRAST = 0.1  # of the mean contrast; flatter ground weighs no more
+_LEAST_ERROR = 0.4  # deviations; smooth ground must not outweigh the rest
+_PAN_BLURS = (0.15, 0.55)  # sigmas; a gain of 0.15 beside the MS's 0.3 gives 0.38
 _SMALLEST = 128  # pixels a side that shrinking leaves
 _CLEAN_SHARE = 0.2  # of the cases, in which the MS is exactly a blur of the truth
 
@@ -65,8 +71,15 @@ class Ground:
         """Simulates the scene's own bands and ratio, as a random vendor would deliver them."""
         return _case(self.pan or _made_up_pan(self.ms, rng), self.ms, self.ratio, rng)
 
-    def varied_case(self, rng: np.random.Generator) -> Case:
-        """Simulates the scene as some other sensor might have recorded it."""
+    def wald_case(self, rng: np.random.Generator, *, varied: bool) -> Case:
+        """Simulates the scene by a clean reduction, as the published networks learn."""
+        pan, ms = self._varied(rng) if varied else (self.pan or _made_up_pan(self.ms, rng), self.ms)
+        # The protocol reduces a PAN by its own MTF, which leaves it softer than the MS.
+        pan = Image(smooth(pan.filled(), round(rng.uniform(*_PAN_BLURS), 2)), pan.valid)
+        return _case(pan, ms, _USUAL_RATIO if varied else self.ratio, rng, clean_share=1)
+
+    def _varied(self, rng: np.random.Generator) -> tuple[Image, Image]:
+        """Makes other ground of it, for the same sensor."""
         pan, ms = self.pan or _made_up_pan(self.ms, rng), self.ms
         if rng.random() < 0.3:
             pan, ms = _shrunk(pan, ms, rng)
@@ -76,6 +89,11 @@ class Ground:
             pan, ms = collage(pan, ms, rng)
         if rng.random() < 0.3:
             pan, ms = with_objects(pan, ms, rng)
+        return pan, ms
+
+    def varied_case(self, rng: np.random.Generator) -> Case:
+        """Simulates the scene as some other sensor might have recorded it."""
+        pan, ms = self._varied(rng)
         bands, sharp = (_in_units_of_detail(image.filled()) for image in (ms, pan))
         if rng.random() < 0.3:
             weights = rng.normal(0.05, 0.2, (1, len(bands)))
@@ -154,13 +172,15 @@ def _made_up_band(
     return np.asarray(mix_bands(weights[None], bands) + colour * between)
 
 
-def _case(pan: Image, ms: Image, ratio: float, rng: np.random.Generator) -> Case:
+def _case(
+    pan: Image, ms: Image, ratio: float, rng: np.random.Generator, clean_share: float = _CLEAN_SHARE
+) -> Case:
     row, col = -rng.integers(0, max(1, round(ratio)), 2)
     sigma = sigma_for_gain(TYPICAL_GAIN) * float(np.exp(rng.normal(0, 0.06)))
     if rng.random() < 0.25:
         sigma = rng.uniform(0.36, 0.85)
     geometry = Geometry((ratio, ratio), (float(row), float(col)), round(sigma, 2))
-    if rng.random() < _CLEAN_SHARE:
+    if rng.random() < clean_share:
         return simulate(pan, ms, geometry)
     case = simulate(pan, ms, geometry, Delivery.random(rng))
     # Measuring reads some of a delivered image's aliasing as blur.
@@ -223,6 +243,19 @@ def example_of(case: Case, mixes: int) -> Example:
     return Example(inputs, wanted, weights, metric / max(_KNEE * error, 1e-9), encoding.conditions)
 
 
+def direct_example(case: Case, channels: int) -> Example:
+    """Encodes a case for a published network. Errors count relative to plain enlargement's."""
+    chip, valid = case.chip, case.truth.valid
+    normalisation = Normalisation(SceneStatistics.of([chip]))
+    inputs, wanted = (
+        normalisation.network_input(chip, chip.whole, channels),
+        normalisation(case.truth.data),
+    )
+    error = np.sqrt(np.square((wanted - inputs[:BANDS]) * valid).sum() / max(valid.sum(), 1))
+    metric = np.eye(BANDS, dtype=np.float32) / max(error, _LEAST_ERROR)
+    return Example(inputs, wanted, valid.astype(np.float32), metric, np.zeros(0, np.float32))
+
+
 @dataclass(frozen=True)
 class Examples:
     """An endless, repeatable series of examples.
@@ -230,15 +263,15 @@ class Examples:
     Args:
         places: The windows of each place, which are drawn by place and then evenly.
         shares: How often each place is drawn, relative to the others.
-        any_sensor: Whether to imitate other band sets and ratios too.
-        mixes: How many mixes of the bands the network takes.
+        any_sensor: Whether to imitate other ground and, for our own networks, other sensors.
+        shape: The network that they are for.
         seed: Draws the whole series.
     """
 
     places: Sequence[Sequence[Ground]]
     shares: Sequence[float]
     any_sensor: bool
-    mixes: int
+    shape: Architecture
     seed: int
 
     def __call__(self, number: int) -> Example:
@@ -247,5 +280,7 @@ class Examples:
             rng.choice(len(self.places), p=np.divide(self.shares, sum(self.shares)))
         ]
         ground = place[int(rng.integers(len(place)))].cropped(rng)
+        if not self.shape.pansharpens:
+            return direct_example(ground.wald_case(rng, varied=self.any_sensor), self.shape.inputs)
         case = ground.varied_case(rng) if self.any_sensor else ground.own_case(rng)
-        return example_of(case, self.mixes)
+        return example_of(case, self.shape.outputs)

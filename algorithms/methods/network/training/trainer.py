@@ -34,6 +34,9 @@ def untrained(architecture: Architecture, seed: int) -> Checkpoint:
     for layer in architecture.layers[:-1]:
         weight = weights[f"{layer.name}.weight"]
         weight[:] = rng.normal(0, math.prod(weight.shape[1:]) ** -0.5, weight.shape)
+    for layer in architecture.normalised:
+        for part in ("weight", "running_var"):
+            weights[f"{layer.name}_norm.{part}"][:] = 1
     return Checkpoint(architecture, weights)
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...core.blas import matmul
-from ...core.pair import Chip
-from ...estimation.sampling import detail_of, gathered, interior, safe_divide
+from ..core.blas import matmul
+from ..core.pair import Chip
+from .sampling import detail_of, gathered, interior, safe_divide
 
 
 @dataclass(frozen=True)

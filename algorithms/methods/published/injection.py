@@ -1,5 +1,4 @@
-"""The classical methods. Each adds PAN detail to the upsampled MS; they differ in which, and
-how much."""
+"""Classical pansharpening. Each method adds PAN detail to the enlarged MS, in its own way."""
 
 from __future__ import annotations
 
@@ -16,61 +15,57 @@ from ...core.image import mix_bands, per_band
 from ...core.pair import Chip
 from ...core.progress import Progress
 from ...estimation.sampling import safe_divide
-from ..base import Scene
-from ..estimator import for_a_pan
-from ..estimator.estimator import REACH, Estimator
-from ..estimator.guide import Cleaning, to_taste
-from .statistics import SceneStatistics
+from ...estimation.statistics import SceneStatistics
+
+_LARGEST_RATIO = 10  # of the PAN over its low-pass copy, which may be 0 on black ground
 
 
 @dataclass(frozen=True)
 class Classical:
-    """A classical method, fitted to a scene.
+    """A classical method, fitted to a scene. The MS is enlarged by a Lanczos kernel.
 
     Args:
         method: Its name in the registry.
         statistics: The moments of the bands and of the reduced PAN.
-        estimator: Gives `gsa` the MS deblurred and the PAN cleaned.
-        cleaning: Makes the PAN crisper for the other methods.
     """
 
     method: str
     statistics: SceneStatistics
-    estimator: Estimator | None = None
-    cleaning: Cleaning = Cleaning()
-    reach: float = REACH
-
-    @classmethod
-    def fit(cls, method: str, scene: Scene, sharpness: float, progress: Progress) -> Classical:
-        """Takes the scene's statistics. `sharpness` above 0.5 also makes the PAN crisper."""
-        statistics = SceneStatistics.of(scene.sample.inliers)
-        if method == "gsa":
-            return cls(method, statistics, for_a_pan(scene, sharpness, progress))
-        return cls(method, statistics, cleaning=Cleaning(softness=to_taste(0, sharpness)))
+    reach: float = 8
 
     @property
     def bytes_per_pixel(self) -> float:
         return 20 + 9 * len(self.statistics.gains)
 
     def __call__(self, chip: Chip, window: Window, progress: Progress) -> np.ndarray:
+        enlarged = chip.resampler.lanczos(chip.level(self.statistics.gains[:, None])[0], window)
         if self.statistics.spread[-1] == 0:
-            return chip.resampler.cubic(chip.level()[0], window)
-        if self.estimator:
-            estimate = self.estimator.estimate(chip)
-            chip = estimate.chip
-            enlarged = chip.resampler.up(estimate.subspace.decode(estimate.base), window)
-        else:
-            chip = self.cleaning(chip)
-            enlarged = chip.resampler.cubic(chip.level(self.statistics.gains[:, None])[0], window)
+            return enlarged
         sharpen: Callable[..., np.ndarray] = getattr(self, f"_{self.method}")
         return sharpen(chip, window, enlarged)
+
+    def _mtf_glp_hpm(self, chip: Chip, window: Window, fused: np.ndarray) -> np.ndarray:
+        """Multiplies each band by the PAN over its copy at the MS's resolution.
+
+        Aiazzi, Alparone, Baronti, Garzelli and Selva (2006), "MTF-tailored multiscale fusion of
+        high-resolution MS and Pan imagery", Photogramm. Eng. Remote Sens. 72(5), with the
+        modulation of Vivone, Restaino, Dalla Mura, Licciardi and Chanussot (2014), IEEE GRSL 11(5).
+        The PAN first gets the band's mean and deviation.
+        """
+        mean, spread = self.statistics.mean, self.statistics.spread
+        low = chip.resampler.lanczos(chip.reduced[0], window)
+        detail = window.cut(chip.sharp[0]) - low
+        for band, level, gain in zip(fused, mean, spread / spread[-1]):
+            matched = np.float32(gain) * low + np.float32(level - gain * mean[-1])
+            ratio = 1 + safe_divide(np.float32(gain) * detail, matched)
+            band *= ratio.clip(0, _LARGEST_RATIO)
+        return fused
 
     def _gsa(self, chip: Chip, window: Window, fused: np.ndarray) -> np.ndarray:
         """Replaces the PAN's least-squares estimate from the bands by the PAN itself.
 
         Aiazzi, Baronti and Selva (2007), "Improving component substitution pansharpening through
-        multivariate regression of MS+Pan data", IEEE TGRS 45(10). Unlike theirs, ours starts from
-        a deblurred MS, and denoises both images.
+        multivariate regression of MS+Pan data", IEEE TGRS 45(10).
         """
         weights = self._weights(non_negative=False)
         covariance = self.statistics.covariance[:-1, :-1] @ weights
@@ -93,7 +88,7 @@ class Classical:
         # The floor keeps the ratio finite over black ground.
         floor = np.float32(0.05 * self.statistics.spread[-1])
         fused[self.statistics.spread[:-1] > 0] *= np.clip(
-            1 + excess / np.maximum(intensity, floor), 0, 10
+            1 + excess / np.maximum(intensity, floor), 0, _LARGEST_RATIO
         )
         return fused
 
