@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from osgeo import gdal
 
 from bandfusion.algorithms import workflows
 from bandfusion.algorithms.methods.cnbtd.settings import DEFAULT_CNBTD
@@ -28,8 +27,6 @@ from .thermal import thermal
 
 Rows = Iterator[list[object]]
 
-_PAPERS_METHODS = ("cubic", "aihs", "atwt", "linear", "gdal", "dccnp")
-
 
 def _reduced_scenes() -> Iterator[tuple[str, tuple[Path, Path, Path]]]:
     for scene in sorted((data_folder() / "pan/test_reduced").iterdir()):
@@ -37,7 +34,7 @@ def _reduced_scenes() -> Iterator[tuple[str, tuple[Path, Path, Path]]]:
 
 
 def peers(folder: Path) -> Rows:
-    methods = ("dccnp", "fast", "linear", "gsa")
+    methods = ("dccnp", "fast", "linear")
     yield [
         "ERGAS / SAM",
         "Best peer",
@@ -90,34 +87,6 @@ def sensors(folder: Path) -> Rows:
         ]
 
 
-def reduced(folder: Path) -> Rows:
-    indices = ("CC", "RMSE", "ERGAS", "SAM", "Q2N")
-    yield ["Scene", "Method", *indices]
-    for name, files in _reduced_scenes():
-        for method in _PAPERS_METHODS:
-            found = scenes.score(method, *files, folder / "o.tif", 4)
-            yield [name * (method == "cubic"), method, *(found[index] for index in indices)]
-
-
-def full(folder: Path) -> Rows:
-    yield ["Scene", "Method", "D_lambda", "D_s", "QNR", "Khan's D_lambda", "HQNR"]
-    for scene in sorted((data_folder() / "pan/test_full").iterdir()):
-        # GDAL needs geotransforms, so both layers get the same made-up extent.
-        pan, ms = folder / "pan.tif", folder / "ms.tif"
-        for path in (pan, ms):
-            gdal.Translate(str(path), str(scene / path.name), outputBounds=[0, 1000, 1000, 0])
-        for method in _PAPERS_METHODS:
-            scenes.sharpen(method, pan, ms, folder / "o.tif")
-            found = workflows.qnr(
-                folder / "o.tif", ms, pan, coregister=method not in ("cubic", "gdal")
-            )
-            yield [
-                scene.name * (method == "cubic"),
-                method,
-                *(f"{value:.3f}" for value in found.values()),
-            ]
-
-
 def hyperspectral(folder: Path) -> Rows:
     folders = sorted((data_folder() / "hsi/simulated").iterdir())
     yield ["PSNR / SAM", *(scene.name for scene in folders)]
@@ -161,8 +130,6 @@ def main(names: list[str]) -> None:
             artefacts,
             peers,
             sensors,
-            reduced,
-            full,
             hyperspectral,
             pansharpening_baselines,
             hyperspectral_baselines,

@@ -63,7 +63,9 @@ def pytest_collection_modifyitems(config, items):
     has_conda_qgis = HAS_QGIS and Path(sys.prefix, "conda-meta").is_dir()
 
     def can_run(item):
-        if item.get_closest_marker("conda"):
+        values = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        needs_torch = any(isinstance(one, str) and one in ("pnn", "msdcnn") for one in values)
+        if needs_torch or item.get_closest_marker("conda"):
             return has_conda_qgis
         return HAS_QGIS or not {"plugin", "qgis_app"} & set(item.fixturenames)
 

@@ -7,7 +7,6 @@ _ONE_IMAGE = "test_what_only_one_image_shows_gets_no_detail_and_spoils_nothing"
 
 KNOWN_MISSES = {
     # On real imagery.
-    "test_fast_is_close_behind_dccnp": "4.05% behind, not 4%",
     "test_real_pairs_come_out_clean[landsat7_marburg]": "invented texture of 1.45, not 1.1",
     "test_real_pairs_come_out_clean[pleiades_ventoux_raw]": "invented texture of 1.16, not 1.1",
     "test_a_real_pair_is_not_crushed": "1.2% of the pixels, not 1%",

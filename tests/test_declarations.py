@@ -26,7 +26,7 @@ def test_they_load_without_the_heavy_packages():
 def test_a_declaration_fits_its_workflow_and_has_its_defaults(name):
     tool, signature = TOOLS[name], inspect.signature(getattr(workflows, name))
     needed = {one.name: ["a"] for one in tool.parameters if one.required and one.default is None}
-    arguments = tool.arguments({**needed, "RATIO": 4})
+    arguments = tool.arguments({**needed, "RATIO": 4, "FOLDER": "a"})
     differing = {
         keyword
         for keyword, value in signature.bind(**arguments).arguments.items()

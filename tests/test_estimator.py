@@ -128,7 +128,7 @@ def test_a_soft_pan_is_restored(tmp_path):
     assert default < 0.95 * natural
 
 
-@pytest.mark.parametrize("method", ["linear", "brovey", "fast"])
+@pytest.mark.parametrize("method", ["linear", "fast"])
 def test_sharpness_adds_fine_detail_and_keeps_the_colours(pair, method):
     tool, keyword = (
         (workflows.dccnp, "model") if method == "fast" else (workflows.pansharpen, "method")

@@ -246,8 +246,9 @@ def test_any_band_counts(bands, guides):
     assert not log.find("HSI|MSI") and not log.warnings
 
 
-def test_the_refined_image_is_the_regressions(clean):
-    assert (fuse(chip_of(reduce(TRUTH), seen(TRUTH)), "cnbtd") == clean).all()
+def test_the_refined_image_is_near_the_regressions(clean):
+    refined = fuse(chip_of(reduce(TRUTH), seen(TRUTH)), "cnbtd")
+    assert decibels(TRUTH, refined) > decibels(TRUTH, clean) - 0.5 and (refined != clean).any()
 
 
 def test_the_plain_product_beats_a_product_of_pure_spectra():
@@ -378,7 +379,8 @@ def test_written_endmembers_can_be_given_again(mixture):
     mixture.table.rename(mixture.library)
     again = mixture.unmix(endmember_file=mixture.library)
     np.testing.assert_allclose(again[0], spectra, rtol=1e-6)
-    np.testing.assert_allclose(again[1], maps, atol=0.02)
+    # Given spectra are held fixed, so the image that is unmixed differs a little.
+    assert np.sqrt(np.square(again[1] - maps).mean()) < 0.01
     few = mixture.unmix(
         endmember_file=mixture.library, options=workflows.FusionOptions(bands="3-5")
     )

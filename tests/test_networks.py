@@ -38,7 +38,7 @@ def saved(checkpoint, path):
 def spoilt(model, folder):
     """A network whose last layer is noise."""
     good = checkpoints.bundled(model)
-    noise = np.random.default_rng(0).normal(0, 2, good.weights["last.weight"].shape).astype("f")
+    noise = np.random.default_rng(0).normal(0, 20, good.weights["last.weight"].shape).astype("f")
     return saved(
         replace(good, weights={**good.weights, "last.weight": noise}), folder / "spoilt.npz"
     )

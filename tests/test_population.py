@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import small_method
 from scipy import ndimage
 from support import Log, grid, ground, read, reduce, write
 
@@ -10,6 +11,7 @@ from bandfusion.algorithms.core.grid import Geometry
 from bandfusion.algorithms.core.image import Image
 from bandfusion.algorithms.core.pair import Chip, Pair
 from bandfusion.algorithms.measurement.measurement import measure_pair
+from bandfusion.algorithms.methods.registry import METHODS
 from benchmarks.population import judging, native
 from benchmarks.population.cases import Case, draw
 from benchmarks.population.imagery import QUIET, pixels
@@ -94,10 +96,11 @@ def test_the_near_infrared_under_its_own_colours_is_not_moved(data, name):
     assert measure_pair(pair, QUIET)[0].displacement.is_zero
 
 
-def test_a_warning_names_its_bands(tmp_path):
+def test_a_warning_names_its_bands(tmp_path, monkeypatch):
+    monkeypatch.setitem(METHODS, "high_pass", small_method.METHOD)
     truth, log = ground(192, 3).copy(), Log()
     truth[1] = 1500 - truth[0]
     ms = write(tmp_path / "ms.tif", reduce(truth), grid(4), Description=["B5", "B7", "B9"])
     pan = write(tmp_path / "pan.tif", truth[0], grid(1))
-    workflows.pansharpen(pan, ms, tmp_path / "o.tif", method="atwt", progress=log.progress)
+    workflows.pansharpen(pan, ms, tmp_path / "o.tif", method="high_pass", progress=log.progress)
     assert log.warned("Band B7: on a reduced sample")

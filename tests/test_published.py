@@ -1,6 +1,7 @@
 """Other people's methods: what they compute, their limits, and their stored scores."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -24,10 +25,7 @@ from bandfusion.algorithms.workflows import FusionOptions, Progress
 from benchmarks import baselines
 
 BASELINES = [method.name for method in published.BASELINES]
-NETWORKS = [
-    "ikonos_quickbird",
-    *(pytest.param(x, marks=pytest.mark.conda) for x in ("pnn", "msdcnn")),
-]
+NETWORKS = [method.name for method in published.NETWORKS]
 
 
 def coupled(truth, response):
@@ -127,7 +125,7 @@ def test_other_band_sets_are_refused_and_other_ratios_warned_of(tmp_path):
         scene.ms_values, name="swir.tif", Metadata=spectral_tags([550, 660, 830, 1600])
     )
     for ms in (scene.other_ms(scene.ms_values[:3]), infrared):
-        run = lambda ms=ms: workflows.dccnp(scene.pan, ms, scene.out, model="ikonos_quickbird")  # noqa: E731
+        run = partial(workflows.dccnp, scene.pan, ms, scene.out, model="ikonos_quickbird")
         assert refusal(run, "a blue, a green, a red and a near-infrared").parameter == "model"
     workflows.dccnp(scene.pan, scene.ms, scene.out, model="ikonos_quickbird", progress=log.progress)
     assert log.warned("learnt a ratio of 4")
@@ -213,9 +211,14 @@ def test_a_baseline_scores_as_its_authors_code_does(data, tmp_path, method):
 def test_a_whole_image_method_refuses_a_large_scene_before_measuring(tmp_path):
     fine = write(tmp_path / "fine.tif", np.ones((2, 1040, 1040), "uint8"), grid(1))
     coarse, log = write(tmp_path / "coarse.tif", np.ones((20, 130, 130), "uint8"), grid(8)), Log()
-    run = lambda: workflows.sharpen(
-        coarse, tmp_path / "o.tif", guide=fine, method="hysure", progress=log.progress
-    )  # noqa: E731
+    run = partial(
+        workflows.sharpen,
+        coarse,
+        tmp_path / "o.tif",
+        guide=fine,
+        method="hysure",
+        progress=log.progress,
+    )
     refusal(run, "1,048,576 fine pixels", "1040 x 1040")
     assert not log.find("Ratio")
 

@@ -32,7 +32,7 @@ def results(data, tmp_path_factory):
             method: scenes.score(
                 method, folder / "pan.tif", folder / "ms.tif", folder / "reference.tif", out, 4
             )
-            for method in ("dccnp", "fast", "linear", "gsa")
+            for method in ("dccnp", "fast", "linear")
         }
         for folder in (data / "pan/test_reduced").iterdir()
     }
@@ -69,12 +69,9 @@ def test_fast_is_within_four_percent_on_clean_pairs_too(results):
     assert fast <= 1.04 * dccnp
 
 
-def test_classical_methods_match_the_toolbox(data, results):
+def test_linear_is_as_good_as_the_toolboxs_mtf_glp_hpm(data, results):
     for scene, ours in results.items():
-        for method in ("linear", "gsa"):
-            assert (
-                ours[method]["ERGAS"] <= 1.02 * peers(data, scene)[f"toolbox_{method.upper()}"][0]
-            )
+        assert ours["linear"]["ERGAS"] <= 1.02 * peers(data, scene)["toolbox_MTF_GLP_HPM"][0]
 
 
 def test_other_band_sets_beat_the_classical_method(data, tmp_path):

@@ -146,6 +146,8 @@ def requests_in(folder):
     """Every method, and every kind of thing that a fit can hold."""
     pair, cube, tile = PanScene(folder, 96), CubeScene(folder), Tile(folder, 108)
     for name, method in METHODS.items():
+        if name in ("pnn", "msdcnn"):  # they need PyTorch, and are saved as ikonos_quickbird is
+            continue
         if method.spectral:
             yield Request("any", cube.hsi, cube.msi, name)
         elif method.takes([None], [None] * 4):

@@ -235,12 +235,10 @@ def test_a_band_that_loses_to_plain_enlargement_leans_on_it(pair, monkeypatch):
         detail = window.cut(chip.sharp) - chip.resampler.cubic(reduced, window)
         return chip.resampler.cubic(coarse, window) + detail * np.float32([[[1]], [[-2]]] * 2)
 
-    wrong = replace(METHODS["gsa"], fit=lambda *_: FittedFunction(fuse, 6, 50))
-    monkeypatch.setitem(METHODS, "gsa", wrong)
+    wrong = replace(METHODS["linear"], fit=lambda *_: FittedFunction(fuse, 6, 50))
+    monkeypatch.setitem(METHODS, "linear", wrong)
     log = Log()
-    fused = read(
-        workflows.pansharpen(pair.pan, pair.ms, pair.out, method="gsa", progress=log.progress)
-    )
+    fused = read(workflows.pansharpen(pair.pan, pair.ms, pair.out, progress=log.progress))
     errors, plain = (
         np.std(image - pair.truth, axis=(1, 2))
         for image in (fused, enlarged(pair.ms_values, 4, "cubic"))

@@ -16,10 +16,9 @@ from bandfusion.algorithms.core.grid import Geometry, Window
 from bandfusion.algorithms.core.image import Image
 from bandfusion.algorithms.core.pair import Chip, Pair, Sample
 from bandfusion.algorithms.core.progress import Progress
+from bandfusion.algorithms.estimation.statistics import SceneStatistics
 from bandfusion.algorithms.estimation.subspace import Subspace
 from bandfusion.algorithms.measurement.sensor import Sensor
-from bandfusion.algorithms.methods.classical.injection import Classical
-from bandfusion.algorithms.methods.classical.statistics import SceneStatistics
 from bandfusion.algorithms.methods.cnbtd import endmembers, solver
 from bandfusion.algorithms.methods.cnbtd.admm import Block, Differences, Normal
 from bandfusion.algorithms.methods.cnbtd.decomposition import InitialEstimate, abundances_of
@@ -32,6 +31,7 @@ from bandfusion.algorithms.methods.network.architecture import Architecture, pla
 from bandfusion.algorithms.methods.network.inference import Frame
 from bandfusion.algorithms.methods.network.numpy_network import NumpyInference, fold
 from bandfusion.algorithms.methods.network.scoring import Trial
+from bandfusion.algorithms.methods.published.injection import Classical
 from bandfusion.algorithms.methods.registry import METHODS
 
 
@@ -45,8 +45,8 @@ def chip_of(truth, ratio=4):
 
 
 def injected(name, chip):
-    """What a classical method adds to cubic enlargement, and that enlargement."""
-    enlarged = chip.resampler.cubic(chip.coarse.data)
+    """What a classical method adds to plain enlargement, and that enlargement."""
+    enlarged = chip.resampler.lanczos(chip.coarse.data)
     method = Classical(name, SceneStatistics.of([chip]))
     return method(chip, chip.whole, Progress()) - enlarged, enlarged
 
@@ -105,7 +105,7 @@ def test_a_network_in_numpy_is_a_chain_of_correlations():
     [
         ({"middle0.weight": (3, 4, 1, 1)}, 1),
         ({"middle0.weight": (3, 5, 5, 5)}, 1),
-        ({"first.weight": (5, 2, 1, 1)}, 1),
+        ({"first.weight": (5, 2, 5, 5)}, 1),
         ({"last.bias": (2,)}, 1),
         ({}, 2),
         ({}, 0),

@@ -155,7 +155,9 @@ def test_a_picture_spans_1_to_255_and_leaves_0_for_gaps():
 def test_a_previews_spectra_run_over_the_usable_bands_and_its_time_is_shared_by_the_threads():
     bands = [Band(wavelength=500), Band(wavelength=600, bad=True), Band(wavelength=700)]
     before, after = (Image.of(np.reshape([1, 2, 3], (3, 1, 1)) * [k, np.nan]) for k in (1, 10))
-    preview = Preview(None, before, after, bands, [], None, [], fitting=3, threads=4, pace=2)
+    preview = Preview(
+        None, before, after, None, "", bands, [], None, [], fitting=3, threads=4, pace=2
+    )
     assert preview.spectra(0, 0) == [[(500, 10), (700, 30)], [(500, 1), (700, 3)]]
     assert preview.spectra(0, 1) == [[], []]
     assert replace(preview, bands=[Band(), *bands[1:]]).spectra(0, 0)[1] == [(1, 1), (3, 3)]

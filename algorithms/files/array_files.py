@@ -13,8 +13,8 @@ from pathlib import Path
 
 import numpy as np
 from osgeo import gdal
-from scipy import io
 
+from ..core.dependencies import require
 from ..core.errors import FusionError
 from ..core.redaction import display_name
 from .calls import checked
@@ -74,7 +74,7 @@ def arrays_in(path: Path) -> dict[str, StoredArray]:
         elif suffix == ".mat" and not _is_hdf5_mat(path):
             found = {
                 name: (shape, partial(_from_mat, path, name))
-                for name, shape, kind in io.whosmat(path)
+                for name, shape, kind in require("scipy.io").whosmat(path)
                 if kind.startswith(_NUMBERS)
             }
         else:
@@ -140,7 +140,7 @@ def _from_npz(path: Path, name: str, index: int | None) -> np.ndarray:
 
 
 def _from_mat(path: Path, name: str, index: int | None) -> np.ndarray:
-    return _part(io.loadmat(path, variable_names=[name])[name], index)
+    return _part(require("scipy.io").loadmat(path, variable_names=[name])[name], index)
 
 
 def _hdf5(path: Path) -> gdal.Dataset:

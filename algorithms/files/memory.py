@@ -23,7 +23,7 @@ def as_bands(values: np.ndarray, keyword: str) -> np.ndarray:
             "numbers as (band, row, column), or (row, column) for one band.",
             keyword,
         )
-    bands = array.astype(np.float32).filled(np.nan).reshape(-1, *array.shape[-2:])
+    bands = np.ma.filled(array.astype(np.float32), np.nan).reshape(-1, *array.shape[-2:])
     return np.ascontiguousarray(bands)
 
 

@@ -119,6 +119,13 @@ def scenes_in(path: Path) -> list[ScoredScene]:
             "reference or gt for the truth.",
             "test_set",
         )
+    lacking = [scene.name for scene in scenes if scene.reference is None]
+    if 0 < len(lacking) < len(scenes):
+        raise FusionError(
+            f"The scene '{lacking[0]}' has no reference, though others have; give one for every "
+            "scene, or for none.",
+            "test_set",
+        )
     return scenes
 
 
@@ -186,11 +193,11 @@ def results_in(folder: Path, scenes: Sequence[ScoredScene]) -> dict[str, Sequenc
     entries = _entries(folder) if folder.is_dir() else []
     if not entries:
         raise FusionError(
-            f"'{display_name(folder)}' is no folder of results; put a subfolder or a file in it for "
-            "each method.",
+            f"'{display_name(folder)}' is no folder of results; put a subfolder or a file in it "
+            "for each method.",
             "results",
         )
-    results = {}
+    results: dict[str, Sequence[Item]] = {}
     for entry in entries:
         files = [one for one in _entries(entry) if one.is_file()] if entry.is_dir() else [entry]
         by_name = {file.stem: file for file in files}

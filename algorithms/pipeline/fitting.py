@@ -90,7 +90,8 @@ def fit_step(step: Step, measured: MeasuredStep, progress: Progress) -> Fit:
             trust = sensor.transfer.likeness if len(scene.guide_numbers) > 3 else 0
             floors = Floors.at_zero(np.array([band.offset for band in step.pair.coarse.bands]))
             floors = floors.with_haze(usable, scene.sample.chips, trust)
-            errors = ErrorModel.fit(scene.sample.inliers, sensor, verdict and verdict.errors)
+            trial = verdict.errors if verdict else None
+            errors = ErrorModel.fit(scene.sample.inliers, sensor, trial)
         preparation, registration = measured.preparation, measured.registration
         fit = Fit(preparation, registration, sensor, fitted, second, verdict, errors, floors, {})
         guarded = fit.guarded(step, method.bind(fitted, scene.pair), scene.pair)

@@ -61,9 +61,9 @@ class Preview:
     """The coarse image and the result on `window` of the fine grid.
 
     `errors` are the result's standard errors, if its methods have them, and `expectation` says how
-    good it should be. `shown` are the bands to show, and `step` is the main one. `fitting` is the seconds that a run's
-    fit takes, and `threads` how many tiles it fuses at once. `pace` is the seconds that this window
-    took, for each that the benchmarks would predict.
+    good it should be. `shown` are the bands to show, and `step` is the main one. `fitting` is the
+    seconds that a run's fit takes, and `threads` how many tiles it fuses at once. `pace` is the
+    seconds that this window took, for each that the benchmarks would predict.
     """
 
     window: Window

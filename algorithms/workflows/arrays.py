@@ -64,7 +64,7 @@ def sharpen_array(
             # An array has no names to say that a band is a mask or an index.
             count = len(coarse) if coarse.ndim == 3 else 1
             options = replace(options, roles=f"1-{count}=spectral")
-        request = sharpening_request(*layers, method, settings, options, tables)
+        request = sharpening_request(layers[0], layers[1], method, settings, options, tables)
         return _whole(fit(plan(request, progress), progress.stage(0, 0.3)), progress.stage(0.3, 1))
 
 
@@ -122,8 +122,8 @@ def _layers(wavelengths: Sequence[float] = (), **given: Any) -> Iterator[list[An
             down, across = np.divide(grid.shape[1:], values.shape[1:])
             if abs(across / down - 1) > _RATIO_TOLERANCE:
                 raise FusionError(
-                    f"`{keyword}` has the shape {values.shape} and `{last}` has {grid.shape}, which "
-                    "no one ratio explains; give the same ground, as (band, row, column).",
+                    f"`{keyword}` has the shape {values.shape} and `{last}` has {grid.shape}, "
+                    "which no one ratio explains; give the same ground, as (band, row, column).",
                     keyword,
                 )
             own = wavelengths if keyword == first else ()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +34,7 @@ from ..report.benchmark import add_scene, benchmark_page, latex_table
 from .arrays import qnr_of_arrays, quality_of_arrays, sharpen_array
 
 _PLAIN = "cubic"
+_TRUTH = ""  # a name that no method has
 _CROP = 160  # pixels a side of the pictures
 _PICTURED = 3  # scenes
 _OTHER_UNITS = 2  # a result whose level is so many times off is no poor result, but scaled
@@ -115,53 +117,41 @@ def benchmark(
     if report:
         require("matplotlib")
     scenes = scenes_in(Path(test_set))
-    lacking = [scene.name for scene in scenes if scene.reference is None]
-    if 0 < len(lacking) < len(scenes):
-        raise FusionError(
-            f"The scene '{lacking[0]}' has no reference, though others have; give one for every "
-            "scene, or for none.",
-            "test_set",
-        )
     theirs = results_in(Path(results), scenes) if results else {}
     theirs = {f"{name} (given)" if name in names else name: one for name, one in theirs.items()}
-    items = [
-        *(x for s in scenes for x in (s.coarse, s.guide, s.reference) if x),
-        *(x for one in theirs.values() for x in one),
-    ]
-    with Staging(sorted({path_of(item) for item in items}), progress) as staging:
-        paths = [
-            staging.optional(*one)
-            for one in ((table, "table"), (latex, "latex"), (report, "report"))
-        ]
+    items = chain(*((x.coarse, x.guide, x.reference) for x in scenes), *theirs.values())
+    with Staging(sorted({path_of(item) for item in items if item}), progress) as staging:
+        table_path, latex_path = staging.optional(table, "table"), staging.optional(latex, "latex")
+        report_path = staging.optional(report, "report")
         scores: dict[str, dict[str, list[float]]] = {name: {} for name in (*names, *theirs)}
-        pictures: dict[str, dict[str | None, Image]] = {}
+        crops: dict[str, dict[str, Image]] = {}
         for number, scene in enumerate(scenes):
             progress.advance(number / len(scenes))
             given = {name: one[number] for name, one in theirs.items()}
             for name, image, found in _scored(scene, names, given, options, progress):
                 for index, value in found.items():
-                    scores[str(name)].setdefault(index, []).append(value)
-                if report and number < _PICTURED:
-                    pictures.setdefault(scene.name, {})[name] = _middle(image)
-        ranked = sorted(
-            scores, key=lambda x: np.mean(scores[x].get("ERGAS") or np.negative(scores[x]["HQNR"]))
-        )
-        outcome = Benchmark(
-            [scene.name for scene in scenes], {name: scores[name] for name in ranked}
-        )
+                    scores[name].setdefault(index, []).append(value)
+                if number < _PICTURED:
+                    crops.setdefault(scene.name, {})[name] = _middle(image)
+        ranked = dict(sorted(scores.items(), key=lambda item: _badness(item[1])))
+        outcome = Benchmark([scene.name for scene in scenes], ranked)
         progress.log(f"Over {len(scenes)} scene(s), from the best: {', '.join(ranked)}.")
-        if paths[0]:
-            write_table(paths[0], outcome.rows())
-        if paths[1]:
-            paths[1].write_text(latex_table(outcome.means, outcome.deviations), encoding="utf-8")
-        if paths[2]:
+        if table_path:
+            write_table(table_path, outcome.rows())
+        if latex_path:
+            latex_path.write_text(latex_table(outcome.means, outcome.deviations), encoding="utf-8")
+        if report_path:
             facts = {"Test set": Path(test_set).name, "Scenes": str(len(scenes))}
             page = benchmark_page(facts, outcome.means, outcome.deviations)
-            for name, crops in pictures.items():
-                add_scene(page, name, crops.get(None), {method: crops[method] for method in ranked})
+            for name, images in crops.items():
+                add_scene(page, name, images.get(_TRUTH), {one: images[one] for one in ranked})
             page.warnings(warnings)
-            page.save(paths[2])
+            page.save(report_path)
     return outcome
+
+
+def _badness(indices: Mapping[str, list[float]]) -> float:
+    return float(np.mean(indices["ERGAS"]) if "ERGAS" in indices else -np.mean(indices["HQNR"]))
 
 
 def _scored(
@@ -170,8 +160,8 @@ def _scored(
     given: Mapping[str, Item],
     options: FusionOptions,
     progress: Progress,
-) -> Iterator[tuple[str | None, np.ndarray, dict[str, float]]]:
-    """Yields each result with its indices, after the truth, which has no name."""
+) -> Iterator[tuple[str, np.ndarray, dict[str, float]]]:
+    """Yields each result with its indices, after the truth, which has none."""
     inputs = scene.inputs()
     coarse, guide = (
         read_whole(one) if isinstance(one, Path) else as_bands(one, "test_set") for one in inputs
@@ -179,7 +169,7 @@ def _scored(
     shape, ratio = (len(coarse), *guide.shape[1:]), guide.shape[1] / coarse.shape[1]
     truth = None if scene.reference is None else read_as(scene.reference, shape, "test_set")
     if truth is not None:
-        yield None, truth, {}
+        yield _TRUTH, truth, {}
     for name in (*methods, *given):
         about = f"{name} on the scene '{scene.name}'"
         quiet = replace(progress.muted(), warn=partial(_warn, progress, about))

@@ -28,7 +28,7 @@ from ..methods.network.architecture import ARCHITECTURES
 from ..methods.network.checkpoint import Checkpoint
 from ..methods.network.scoring import Trial
 from ..methods.network.training.ground import Examples, Ground
-from ..methods.network.training.recipes import FINE_TUNING_SHARE, RECIPES, Recipe
+from ..methods.network.training.recipes import RECIPES, Recipe
 from ..methods.registry import METHODS
 from ..pipeline.measuring import measure
 from ..pipeline.opening import open_pan_and_ms
@@ -209,9 +209,7 @@ def _in_colour_order(pair: RasterPair, model: str) -> RasterPair:
 
 def _schedule(settings: TrainingSettings) -> Recipe:
     recipe = RECIPES[settings.recipe]
-    is_fine_tuning = settings.recipe == "standard" and not _is_from_scratch(settings)
-    rate = recipe.rate * FINE_TUNING_SHARE if is_fine_tuning else recipe.rate
-    return replace(recipe, steps=settings.steps or recipe.steps, rate=rate)
+    return replace(recipe, steps=settings.steps or recipe.steps)
 
 
 def _crops(trial: Trial, before: Checkpoint, after: Checkpoint) -> dict[str, Image]:

@@ -117,7 +117,7 @@ def noise(_folder: Path) -> Rows:
 
 
 def _from_a_random_start(case: Case, smoothness: float, peak: float) -> np.ndarray:
-    """The solver alone: on the images as they are, scaled to this `peak`, with the true operators."""
+    """The solver alone: with the true operators, on the raw images scaled to this `peak`."""
     settings = replace(PAPER_CNBTD, smoothness=smoothness, iterations=_RANDOM_ITERATIONS)
     chip, rng = case.chip, np.random.default_rng(0)
     scale, down, columns = (

@@ -35,12 +35,11 @@ _PRESETS = {"automatic": DEFAULT_CNBTD, "refined": DEFAULT_CNBTD, "paper": PAPER
 def _explanation(preset: str) -> str:
     return {
         "automatic": tr(
-            "The best image, with everything chosen from the data. R, L, lambda, mu and beta are "
-            "not yours to set."
+            "Everything is chosen from the data. R, L, lambda, mu and beta are not yours to set."
         ),
         "refined": tr(
-            "A regression makes the image. R is the number of endmembers. L, lambda, mu and beta "
-            "act only on the decomposition in the report, and do not change the image."
+            "The image is the product of the factors, corrected by what it leaves of both layers. "
+            "R limits its spectra and L its detail, and lambda smooths both."
         ),
         "paper": tr(
             "The image is the product of the factors. R limits its spectra and L its detail, "

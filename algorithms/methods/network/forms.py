@@ -1,4 +1,4 @@
-"""The networks of the DCCNP paper, as published. They map four enlarged bands and a PAN to the bands.
+"""The networks of the DCCNP paper, as published: four enlarged bands and a PAN go in.
 
 - DCCNP: Huang, Feng, Wang and Sun (2020), "A New Architecture of Densely Connected Convolutional
   Networks for Pan-Sharpening", ISPRS Int. J. Geo-Inf. 9(4), 242. Its section 4.4 has the variants.

@@ -145,9 +145,8 @@ def solved(
     area = scene.pair.overlap
     chip = scene.pair.chip(area)[0]
     coarse, reduced = chip.level()
-    response = Response.fit(
-        *(gathered([x], [chip.trusted]) for x in (coarse, reduced)), scene.response
-    )
+    hsi, msi = (gathered([image], [chip.trusted]) for image in (coarse, reduced))
+    response = Response.fit(hsi, msi, scene.response)
     if not (seen := response.gain > 0).any():
         raise FusionError(
             "No sharp band is a mix of the coarse ones, as this method requires; set `method` to "

@@ -35,7 +35,7 @@ class Classical:
 
     @property
     def bytes_per_pixel(self) -> float:
-        return 20 + 9 * len(self.statistics.gains)
+        return 12 + 8 * len(self.statistics.gains)
 
     def __call__(self, chip: Chip, window: Window, progress: Progress) -> np.ndarray:
         enlarged = chip.resampler.lanczos(chip.level(self.statistics.gains[:, None])[0], window)

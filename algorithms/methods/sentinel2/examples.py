@@ -74,13 +74,14 @@ class Sentinel2Examples:
         truth = seen = np.vstack([guides.data, crop.coarse.data])
         wavelengths = np.array(centres([*GUIDES, *BANDS]))
         if self.painters and rng.random() < _PAINTED_SHARE:
-            truth, seen = self.painters[rng.integers(len(self.painters))](truth, wavelengths, rng)
+            paint = self.painters[int(rng.integers(len(self.painters)))]
+            truth, seen = paint(truth, wavelengths, rng)
 
         def colour() -> np.ndarray:
             return np.interp(wavelengths, _COLOUR_NODES, rng.standard_normal(len(_COLOUR_NODES)))
 
         added = objects(truth, colour, rng) if rng.random() < _OBJECTS_SHARE else 0
-        truth, seen = (np.float32(one + added) for one in (truth, seen))
+        truth, seen = ((one + added).astype(np.float32) for one in (truth, seen))
         return Image(seen[:count], guides.valid), Image(truth[count:], crop.coarse.valid)
 
     def _crop(self, rng: np.random.Generator) -> Chip:

@@ -40,7 +40,7 @@ class Recipe:
 
 
 RECIPES = {
-    "standard": Recipe(steps=20_000, batch=8, patch=40, rate=1e-3, weight_decay=0.2),
+    "standard": Recipe(steps=20_000, batch=8, patch=56, rate=1e-3, weight_decay=0.2),
     # Section 4.2.1 of DCCNP's paper (Huang et al. 2020).
     "paper": Recipe(
         steps=45_100,
@@ -53,4 +53,3 @@ RECIPES = {
         muon=False,
     ),
 }
-FINE_TUNING_SHARE = 0.2  # of the standard rate, when training starts from a model
