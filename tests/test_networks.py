@@ -391,3 +391,11 @@ def test_patches_are_squares_of_the_examples_in_all_eight_orientations():
     steps = np.concatenate([down, across], axis=1).reshape(64, 4, -1)
     assert not np.ptp(steps, axis=2).any() and (np.abs(steps).sum(axis=1) == 2).all()
     assert len(np.unique(steps[..., 0], axis=0)) == 8
+
+
+@pytest.mark.conda
+def test_untrained_layers_keep_the_size_of_their_input():
+    from bandfusion.algorithms.methods.network.training.trainer import untrained
+
+    weight = untrained(ARCHITECTURES["dccnp"], seed=0).weights["first.weight"]
+    assert np.square(weight).sum(axis=(1, 2, 3)).mean() == pytest.approx(1, rel=0.05)

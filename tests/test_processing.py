@@ -350,7 +350,7 @@ def test_a_model_trained_in_the_toolbox_improves_unseen_ground(data, tmp_path):
     pan, (ms,) = scenes.delivered(data)["landsat8_pamplona"]
     upper, model, report = str(tmp_path / "upper.tif"), tmp_path / "mine.npz", tmp_path / "r.html"
     gdal.Translate(upper, str(ms), srcWin=[0, 0, 400, 232])
-    run("train", PAN=[str(pan)], MS=[upper], STEPS=300, MODEL_FILE=model, REPORT=report)
+    run("train", PAN=[str(pan)], MS=[upper], STEPS=600, MODEL_FILE=model, REPORT=report)
     reduced, errors = dict(zip(("PAN", "MS"), scenes.one_scale_down(pan, ms, 2, tmp_path))), []
     for choice in ({}, {"MODEL_FILE": model}):
         fused = read(run("dccnp", **reduced, **choice, OUTPUT=tmp_path / "o.tif")["OUTPUT"])

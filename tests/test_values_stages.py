@@ -37,6 +37,7 @@ from bandfusion.algorithms.methods import estimator
 from bandfusion.algorithms.methods.base import Scene
 from bandfusion.algorithms.methods.cnbtd.settings import CnbtdSettings
 from bandfusion.algorithms.methods.network import checkpoint
+from bandfusion.algorithms.methods.network.architecture import ARCHITECTURES
 from bandfusion.algorithms.methods.network.channels import PanChannels, pansharpening_network
 from bandfusion.algorithms.methods.network.scoring import Trial
 from bandfusion.algorithms.methods.network.training import ground as training
@@ -294,7 +295,7 @@ def decomposing():
     scene = scene_of(chip_of(cube.reshape(4, 4, 48, 48).mean(axis=1), reduce(cube)))
     found = METHODS["cnbtd"].fit(scene, CnbtdSettings(rank=6, iterations=3), QUIET)
     convergence = found.decomposition.convergence
-    return np.sort(found.endmembers), convergence.start, convergence.objective
+    return np.sort(found.pure), convergence.start, convergence.objective
 
 
 @stage
@@ -353,7 +354,9 @@ def training_cases():
 @stage
 def a_training_example():
     place = training.Ground.of(delivered("cubic"))
-    example = training.Examples([[place]], [1], any_sensor=False, mixes=4, seed=0)(1)
+    example = training.Examples(
+        [[place]], [1], any_sensor=False, shape=ARCHITECTURES["fast"], seed=0
+    )(1)
     costs = np.square(np.tensordot(example.metric, example.wanted, 1)).sum(axis=0)
     return place.pan.data - place.pan.data.mean(), example.inputs, example.weights, costs
 

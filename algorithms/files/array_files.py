@@ -68,7 +68,9 @@ def arrays_in(path: Path) -> dict[str, StoredArray]:
     suffix = path.suffix.lower()
     with _explained(path):
         if suffix == ".npy":
-            found = {path.stem: (np.load(path, mmap_mode="r").shape, partial(_from_npy, path))}
+            found = {
+                path.stem: (np.lib.format.open_memmap(path, "r").shape, partial(_from_npy, path))
+            }
         elif suffix == ".npz":
             found = {name: (shape, partial(_from_npz, path, name)) for name, shape in _in_npz(path)}
         elif suffix == ".mat" and not _is_hdf5_mat(path):
@@ -121,7 +123,7 @@ def _part(array: np.ndarray, index: int | None) -> np.ndarray:
 
 
 def _from_npy(path: Path, index: int | None) -> np.ndarray:
-    return _part(np.load(path, mmap_mode="r"), index)
+    return _part(np.lib.format.open_memmap(path, "r"), index)
 
 
 def _in_npz(path: Path) -> Iterator[tuple[str, tuple[int, ...]]]:

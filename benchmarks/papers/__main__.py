@@ -20,8 +20,10 @@ PAGE = ROOT / "docs/papers.md"
 def main(names: list[str]) -> None:
     tables = {table.__name__: table for table in (*dccnp.TABLES, *cnbtd.TABLES)}
     for name in names or tables:
-        with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()) as text:
-            print_table(tables[name](Path(folder)))
+        with tempfile.TemporaryDirectory() as folder:
+            rows = list(tables[name](Path(folder)))
+        with redirect_stdout(io.StringIO()) as text:
+            print_table(rows)
         print(text.getvalue(), end="", flush=True)
         before, _, after = re.split(
             rf"(?<=<!-- {name} -->\n)((?:\|.*\n)*\n)", PAGE.read_text(encoding="utf-8")

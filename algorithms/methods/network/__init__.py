@@ -82,7 +82,7 @@ METHODS = [
         seconds_per_megapixel=seconds,
     )
     for name, title, seconds in (
-        ("dccnp", tr("DCCNP, adapted to any sensor (best)"), 0.7),
+        ("dccnp", tr("DCCNP, adapted to any sensor (best)"), 0.55),
         ("fast", tr("Fast network"), 0.19),
     )
 ]

@@ -32,5 +32,5 @@ METHOD = Method(
     takes=_takes,
     bytes_per_thread=28e6,
     tool="sharpen",
-    seconds_per_megapixel=1.1,
+    seconds_per_megapixel=0.7,
 )
