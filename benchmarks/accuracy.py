@@ -5,13 +5,11 @@ from __future__ import annotations
 import sys
 import tempfile
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from bandfusion.algorithms import workflows
-from bandfusion.algorithms.methods.cnbtd.settings import DEFAULT_CNBTD
 from scripts.checkout import data_folder
 
 from . import scenes
@@ -91,10 +89,11 @@ def hyperspectral(folder: Path) -> Rows:
     folders = sorted((data_folder() / "hsi/simulated").iterdir())
     yield ["PSNR / SAM", *(scene.name for scene in folders)]
     for title, settings in (
-        ("BandFusion", DEFAULT_CNBTD),
-        ("BandFusion, REFINE off", replace(DEFAULT_CNBTD, refine=False)),
+        ("`sharpen`", {}),
+        ("`cnbtd`", {"method": "cnbtd"}),
+        ("`cnbtd`, REFINE off", {"method": "cnbtd", "refine": False}),
     ):
-        found = [_cnbtd(scene, settings, folder) for scene in folders]
+        found = [_scores(scene, folder, **settings) for scene in folders]
         yield [title, *(f"{scores['PSNR']:.2f} / {scores['SAM']:.2f}" for scores in found)]
     tables = [stored_runs("peers_hsi.csv", scene.name) for scene in folders]
     for method in dict.fromkeys(row["method"] for row in tables[0]):
@@ -105,8 +104,8 @@ def hyperspectral(folder: Path) -> Rows:
         yield [method, *(f"{float(row['PSNR']):.2f} / {float(row['SAM']):.2f}" for row in best)]
 
 
-def _cnbtd(scene: Path, settings: workflows.CnbtdSettings, folder: Path) -> dict[str, float]:
-    workflows.cnbtd(scene / "hsi.tif", scene / "msi.tif", folder / "o.tif", settings=settings)
+def _scores(scene: Path, folder: Path, **settings: object) -> dict[str, float]:
+    workflows.sharpen(scene / "hsi.tif", folder / "o.tif", guide=scene / "msi.tif", **settings)
     return workflows.quality(scene / "reference.tif", folder / "o.tif", 4).overall
 
 

@@ -7,8 +7,8 @@ _ONE_IMAGE = "test_what_only_one_image_shows_gets_no_detail_and_spoils_nothing"
 
 KNOWN_MISSES = {
     # On real imagery.
-    "test_real_pairs_come_out_clean[landsat7_marburg]": "invented texture of 1.45, not 1.1",
-    "test_real_pairs_come_out_clean[pleiades_ventoux_raw]": "invented texture of 1.16, not 1.1",
+    "test_real_pairs_come_out_clean[landsat7_marburg]": "invented texture of 1.42, not 1.1",
+    "test_real_pairs_come_out_clean[pleiades_ventoux_raw]": "invented texture of 1.14, not 1.1",
     "test_a_real_pair_is_not_crushed": "1.2% of the pixels, not 1%",
     "test_real_thermal_bands_beat_cubic_and_keep_their_coarse_pixels": "drifts by 7%, not 5%",
     # On made-up ground.
