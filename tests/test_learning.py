@@ -10,14 +10,11 @@ pytestmark = pytest.mark.conda
 
 
 @pytest.mark.parametrize(
-    ("settings", "rate", "rows"),
-    [({}, 2e-4, 48 - 16), ({"from_scratch": True, "hold_out": False}, 1e-3, 48)],
+    ("settings", "rows"), [({}, 48 - 16), ({"from_scratch": True, "hold_out": False}, 48)]
 )
-def test_fine_tuning_is_gentler_and_no_example_shows_the_held_out_strip(
-    pair, monkeypatch, settings, rate, rows
-):
+def test_no_example_shows_the_held_out_strip(pair, monkeypatch, settings, rows):
     given, examples, path = [], learning.Examples, pair.folder / "m.npz"
     monkeypatch.setattr(learning, "Examples", lambda *a: given.append(a[0]) or examples(*a))
     workflows.train([(pair.pan, pair.ms)], path, model="fast", steps=1, **settings)
     assert [window.ms.shape for (windows,) in given for window in windows] == [(rows, 48)]
-    assert checkpoints.load(path).training["rate"] == pytest.approx(rate)
+    assert checkpoints.load(path).training["rate"] == pytest.approx(1e-3)

@@ -170,7 +170,7 @@ def test_another_process_loads_the_same_values_from_a_moved_folder(tmp_path):
         expected[save(result, first / f"{number}.fit", QUIET).name] = values(
             result.read(result.outline.area)
         )
-    second = Path(shutil.copytree(first, tmp_path / "second"))
+    second = Path(shutil.copytree(first, tmp_path / "second", copy_function=shutil.copyfile))
     for path in first.glob("*.fit"):
         path.unlink()
     write(first / "pan.tif", np.zeros((96, 96), "f"), grid(1))

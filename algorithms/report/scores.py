@@ -183,7 +183,9 @@ def add_pictures(
     with page.figure("Spectra", 3.6, 1, 3) as axes:
         for axis, share, title in zip(axes, (0.25, 0.9), ("A dark pixel", "A bright pixel")):
             pixel = by_brightness[int(share * len(by_brightness))]
-            axis.plot(positions[order], pixels[order, pixel], "k", linewidth=2.5, label="reference")
+            axis.plot(
+                positions[order], pixels[order, pixel], "k", linewidth=2.5, label=" reference"
+            )
             for name, image in results.items():
                 axis.plot(
                     positions[order],

@@ -166,6 +166,7 @@ BASELINES = [
         tool="sharpen",
         spectral=True,
         slow=True,
+        seconds_per_megapixel=30,
     )
     for name, title, module in (
         ("cnmf", tr("CNMF"), "unmixing"),

@@ -88,7 +88,9 @@ class CoupledPair:
 def leading_vectors(matrix: np.ndarray, count: int) -> np.ndarray:
     """Gives at most `count` leading left singular vectors of a wide matrix."""
     wide = matrix.astype(float)
-    return np.asarray(linalg.eigh(matmul(wide, wide.T))[1][:, : -count - 1 : -1])
+    vectors = linalg.eigh(matmul(wide, wide.T))[1][:, : -count - 1 : -1]
+    # Each LAPACK chooses its own signs, and a seed must draw the same endmembers on all.
+    return np.asarray(vectors * np.where((vectors**3).sum(axis=0) < 0, -1, 1))
 
 
 def vertex_components(pixels: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
