@@ -56,14 +56,15 @@ def white_noise(images: Sequence[np.ndarray], masks: Sequence[np.ndarray]) -> np
         >>> white_noise([image], [np.ones((200, 200), bool)]).round().tolist()
         [3.0]
     """
-    finest, middle = [], []
-    for image in images:
-        level = image - image[:, :1, :1]
-        finest.append(grain_of(image))
-        middle.append(smooth(np.square(filtered(level, _MIDDLE, _MIDDLE)), _WINDOW))
-    clear = [np.pad(erode(mask, 2)[1:-1, 1:-1], 1) for mask in masks]
-    stride = sum(map(np.sum, clear)) // 30_000 * 2 + 1
-    grain, contrast = (gathered(parts, clear)[:, ::stride] for parts in (finest, middle))
+    clear = [np.flatnonzero(np.pad(erode(mask, 2)[1:-1, 1:-1], 1)) for mask in masks]
+    stride, passed, parts = sum(map(len, clear)) // 30_000 * 2 + 1, 0, []
+    # Each image is thinned at once, as a whole sample of the guide would take hundreds of MB.
+    for image, places in zip(images, clear):
+        middle = smooth(np.square(filtered(image - image[:, :1, :1], _MIDDLE, _MIDDLE)), _WINDOW)
+        kept = places[-passed % stride :: stride]
+        parts.append([one.reshape(len(one), -1)[:, kept] for one in (grain_of(image), middle)])
+        passed += len(places)
+    grain, contrast = np.concatenate(parts, axis=-1, dtype=float)
     if grain.shape[1] < _LEVELS**2:
         return np.zeros(len(grain))
     intercepts = np.sqrt([_intercept(*band) for band in zip(grain**2, contrast)])
