@@ -86,6 +86,7 @@ class ErrorModel:
         details = (_fine_detail(chip, sensor.brightness, chip.whole) for chip in chips)
         fine = np.square(gathered(details, (chip.fine.valid for chip in chips))).mean()
         geometry, coarse = chips[0].geometry, np.square(sensor.brightness @ x).mean()
+        grain = np.square(sensor.brightness * sensor.guide_noise).sum()
         conditions = (
             1,
             np.log((np.sqrt(unexplained) if trial is None else trial) + 0.01),
@@ -94,6 +95,8 @@ class ErrorModel:
             4 * geometry.sigma - 2,
             math.log(safe_divide(fine, coarse * geometry.ratio) + 0.01),
             math.log10(transfer.mismatch + 0.001) + 2,
+            np.log(safe_divide(sensor.noise**2, left).clip(0, 1) + 0.01) / 2,
+            math.log(float(safe_divide(grain, fine).clip(0, 1)) + 0.001) / 3 + 1,
             transfer.resampled,
             transfer.likeness,
             len(x) > 1,
