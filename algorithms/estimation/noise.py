@@ -12,7 +12,7 @@ from ..core.blas import matmul
 from ..core.grid import gain_for_sigma
 from ..core.image import erode
 from ..core.resample import filtered, smooth
-from .sampling import detail_of, gathered, safe_divide
+from .sampling import detail_of, safe_divide
 from .spectra import detail_spectrum, frequencies, sampled_power
 
 # Taps from the centre on. The first filter passes the spectrum's corners, and the second the octave
