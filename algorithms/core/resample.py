@@ -17,6 +17,8 @@ from scipy import linalg
 from .blas import NUMPY_HAS_BLAS, matmul
 from .grid import Geometry, Shape, Window
 
+CUBIC_REACH = 3  # coarse pixels that a cubic enlargement needs around a window
+
 _BLUR_REACH = 3.5  # sigmas
 _INVERSE_REACH = 5  # coarse pixels
 # Rows. Smaller blocks skip more zeros, but through SciPy each costs a call from Python.

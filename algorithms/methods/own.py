@@ -12,13 +12,13 @@ from ..core.errors import FusionError
 from ..core.grid import Window
 from ..core.pair import Chip
 from ..core.progress import Progress
+from ..core.resample import CUBIC_REACH
 from .base import FittedFunction, Method, Scene, as_published, with_any_bands
 from .registry import METHODS
 
 Function = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 _RESERVED = {*METHODS, "auto", "cubic", "all"}
-_CUBIC_REACH = 3  # coarse pixels
 
 
 def register_method(name: str, function: Function, *, margin: int = 32) -> None:
@@ -62,7 +62,7 @@ def register_method(name: str, function: Function, *, margin: int = 32) -> None:
         return window.within(wide).cut(fused)
 
     def fit(scene: Scene, *_: object) -> FittedFunction:
-        reach = margin / min(scene.pair.geometry.step) + _CUBIC_REACH
+        reach = margin / min(scene.pair.geometry.step) + CUBIC_REACH
         return FittedFunction(fuse, reach, bytes_per_pixel=50 + 12 * len(scene.numbers))
 
     METHODS[name] = Method(

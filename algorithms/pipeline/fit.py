@@ -155,9 +155,11 @@ class FittedStep:
         coarse, model = self.pair.coarse, self.fit.errors
         fine = window.padded(math.ceil(REACH * max(self.pair.geometry.step)), self.pair.fine.shape)
         pair = replace(self.pair.sources, coarse=coarse.source)
+        under = pair.coarse_under(fine)
+        # The guide is read as usual, since its last read is kept for the result's next tile.
         with with_specks_as_gaps():
-            pixels = coarse.source.read(pair.coarse_under(fine))
-        chip, inner = pair.cut(fine, pair.coarse_under(fine), pixels), window.within(fine)
+            pixels = coarse.source.read(under)
+        chip, inner = pair.cut(fine, under, pixels), window.within(fine)
         valid = chip.valid(inner)
         if not (model and valid.any()):
             return Image(np.zeros((len(coarse.bands), *window.shape), np.float32), valid & False)

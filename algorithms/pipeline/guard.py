@@ -18,6 +18,7 @@ from ..core.grid import Window
 from ..core.pair import Chip, Sample
 from ..core.parameters import Settings
 from ..core.progress import Progress
+from ..core.resample import CUBIC_REACH
 from ..estimation.ridge import best_share
 from ..estimation.sampling import each, gathered
 from ..methods.base import Fitted, FittedFunction, Method, Scene
@@ -37,7 +38,7 @@ def _enlarged(chip: Chip, window: Window, _progress: Progress) -> np.ndarray:
     return chip.resampler.cubic(chip.coarse.filled(), window)
 
 
-PLAIN = FittedFunction(_enlarged, reach=3, bytes_per_pixel=0)
+PLAIN = FittedFunction(_enlarged, reach=CUBIC_REACH, bytes_per_pixel=0)
 
 
 @dataclass(frozen=True)

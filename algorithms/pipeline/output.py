@@ -48,7 +48,7 @@ def fused_output(
 
 def uncertainty_output(staging: Staging, planned: Plan) -> RasterFile | None:
     """Reserves the file for the standard errors, if they are asked for and can be given."""
-    options, outline = planned.request.options, planned.outline()
+    options = planned.request.options
     if not options.uncertainty:
         return None
     if options.data_type == PICTURE:
@@ -57,14 +57,14 @@ def uncertainty_output(staging: Staging, planned: Plan) -> RasterFile | None:
             "`data_type`.",
             "uncertainty",
         )
-    for step in planned.steps:
-        if planned.writes(step.group) and not step.is_ours:
-            raise FusionError(
-                f"Error bars are calibrated for BandFusion's own methods, and not for "
-                f"{step.method.name} as published; leave `uncertainty` empty, or choose another "
-                "method.",
-                "uncertainty",
-            )
+    if published := planned.published:
+        raise FusionError(
+            "Error bars are calibrated for BandFusion's own methods, and not for "
+            f"{published[0].method.name} as published; leave `uncertainty` empty, or choose "
+            "another method.",
+            "uncertainty",
+        )
+    outline = planned.outline()
     # With the output's scale, the stored numbers of both files match, and so do the scaled ones.
     bands = [
         replace(band, scale=abs(band.scale), offset=0.0, colour=Band.colour)

@@ -117,6 +117,11 @@ class Plan:
         """Those of `steps`, `passed` and `classes`, in that order."""
         return [*(s.group for s in self.steps), *self.passed, *(g for g, _ in self.classes)]
 
+    @property
+    def published(self) -> list[Step]:
+        """The written steps that run as published, and so have no error bars."""
+        return [step for step in self.steps if self.writes(step.group) and not step.is_ours]
+
     def writes(self, group: Group) -> bool:
         return not set(group.places).isdisjoint(self.written)
 

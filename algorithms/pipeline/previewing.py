@@ -171,12 +171,11 @@ class Previews:
                 after, seconds = _timed_tile(result, window, progress)
             release_freed_memory()
             tiling, bands = result.tiling(), result.outline.bands
-            has_errors = all(s.is_ours for s in result.plan.steps if result.plan.writes(s.group))
             return Preview(
                 window,
                 result.unsharpened().read(window, progress),
                 after,
-                result.uncertainty(window, after, progress) if has_errors else None,
+                None if result.plan.published else result.uncertainty(window, after, progress),
                 expectation(result),
                 bands,
                 _telling_bands(checked.plan, bands),

@@ -17,7 +17,6 @@ from ..core.image import Image
 from ..core.progress import DEFAULT_PROGRESS, Progress
 from ..core.resample import Resampler
 from ..core.settings import DEFAULT_OPTIONS, FusionOptions, PathLike
-from ..files.memory import as_bands
 from ..files.scene_sets import (
     Item,
     ScoredScene,
@@ -131,7 +130,7 @@ def benchmark(
             for name, image, found in _scored(scene, names, given, options, progress):
                 for index, value in found.items():
                     scores[name].setdefault(index, []).append(value)
-                if number < _PICTURED:
+                if report_path and number < _PICTURED:
                     crops.setdefault(scene.name, {})[name] = _middle(image)
         ranked = dict(sorted(scores.items(), key=lambda item: _badness(item[1])))
         outcome = Benchmark([scene.name for scene in scenes], ranked)
@@ -163,9 +162,7 @@ def _scored(
 ) -> Iterator[tuple[str, np.ndarray, dict[str, float]]]:
     """Yields each result with its indices, after the truth, which has none."""
     inputs = scene.inputs()
-    coarse, guide = (
-        read_whole(one) if isinstance(one, Path) else as_bands(one, "test_set") for one in inputs
-    )
+    coarse, guide = (read_whole(one) if isinstance(one, Path) else one for one in inputs)
     shape, ratio = (len(coarse), *guide.shape[1:]), guide.shape[1] / coarse.shape[1]
     truth = None if scene.reference is None else read_as(scene.reference, shape, "test_set")
     if truth is not None:

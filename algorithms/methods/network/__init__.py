@@ -10,7 +10,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...core.parameters import File, Switch, declared, tr
@@ -47,11 +46,9 @@ class NetworkSettings(PansharpeningSettings):
 
 
 def _load(model: str, settings: NetworkSettings, *_: object) -> Checkpoint:
-    from . import checkpoint
+    from .checkpoint import chosen
 
-    if settings.model_file:
-        return checkpoint.load(Path(settings.model_file))
-    return checkpoint.bundled(model)
+    return chosen(model, settings.model_file)
 
 
 def _fit(model: str, scene: Scene, settings: NetworkSettings, progress: Progress) -> Fitted:

@@ -14,6 +14,7 @@ import numpy as np
 
 from ...core.errors import FusionError
 from ...core.redaction import display_name
+from ...core.settings import PathLike
 from . import forms
 from .architecture import CONDITION, Architecture
 from .migration import from_format_1
@@ -79,6 +80,11 @@ class Checkpoint:
 def bundled(name: str, task: str = PANSHARPENING) -> Checkpoint:
     """Loads one of the networks that ship with the plugin."""
     return load(_BUNDLED / f"{name}.npz", task)
+
+
+def chosen(name: str, file: PathLike | None, task: str = PANSHARPENING) -> Checkpoint:
+    """Loads the user's model file if there is one, and else the bundled network."""
+    return load(Path(file), task) if file else bundled(name, task)
 
 
 def load(path: Path, task: str = PANSHARPENING) -> Checkpoint:

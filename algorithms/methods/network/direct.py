@@ -12,6 +12,7 @@ from ...core.grid import Window
 from ...core.image import per_band
 from ...core.pair import Chip
 from ...core.progress import Progress
+from ...core.resample import CUBIC_REACH
 from ...estimation.sampling import safe_divide
 from ...estimation.statistics import SceneStatistics
 from .checkpoint import Checkpoint
@@ -19,7 +20,6 @@ from .forms import BANDS
 from .inference import Frame, Inference, inference_for
 
 _GREEN, _RED, _NIR = 1, 2, 3
-_CUBIC_REACH = 3  # coarse pixels
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class DirectNetwork:
     def of(
         cls, checkpoint: Checkpoint, chips: Sequence[Chip], order: Sequence[int] = (0, 1, 2, 3)
     ) -> DirectNetwork:
-        reach = checkpoint.architecture.halo / min(chips[0].geometry.step) + _CUBIC_REACH
+        reach = checkpoint.architecture.halo / min(chips[0].geometry.step) + CUBIC_REACH
         return cls(checkpoint, Normalisation(SceneStatistics.of(chips), order), reach)
 
     @cached_property

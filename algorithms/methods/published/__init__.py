@@ -8,7 +8,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...core.dependencies import require
@@ -55,10 +54,9 @@ class FormSettings(Settings):
 
 
 def _load(name: str, settings: FormSettings, *_: object) -> Checkpoint:
-    from ..network.checkpoint import bundled, load
+    from ..network.checkpoint import chosen
 
-    file = settings.model_file
-    checkpoint = load(Path(file), forms.TASK) if file else bundled(name, forms.TASK)
+    checkpoint = chosen(name, settings.model_file, forms.TASK)
     if checkpoint.architecture.needs_torch:
         require("torch")
     return checkpoint

@@ -23,7 +23,9 @@ from ...core.image import mix_bands
 from ...core.pair import Chip
 from ...core.progress import Progress
 from ...core.resample import Resampler
+from ...estimation.ridge import principal_directions
 from ...estimation.sampling import gathered
+from ...estimation.sylvester import Normal
 from ...measurement.response import Response
 from ..base import Scene
 
@@ -68,10 +70,13 @@ class CoupledPair:
         seen = self.response @ spectra
         coupled, plain = (one.T.astype(float) @ one for one in (spectra, seen))
         gains, turn = linalg.eigh(coupled, plain + weight * np.eye(len(plain)))
-        (_, down, rows), (_, across, cols) = (
-            linalg.svd(b, full_matrices=False) for b in self.blurs
+        down, across = map(Normal.of, self.blurs)
+        rows, cols, energies = (
+            down.vectors.T,
+            across.vectors.T,
+            np.outer(down.values, across.values),
         )
-        change = (1 / (1 + gains[:, None, None] * np.outer(down, across) ** 2) - 1).astype("f")
+        change = (1 / (1 + gains[:, None, None] * energies) - 1).astype("f")
         data = matmul(
             matmul(self.blurs[0].T, mix_bands((spectra @ turn).T, self.hsi)), self.blurs[1]
         )
@@ -87,8 +92,7 @@ class CoupledPair:
 
 def leading_vectors(matrix: np.ndarray, count: int) -> np.ndarray:
     """Gives at most `count` leading left singular vectors of a wide matrix."""
-    wide = matrix.astype(float)
-    vectors = linalg.eigh(matmul(wide, wide.T))[1][:, : -count - 1 : -1]
+    vectors = principal_directions(matrix.astype(float))[1][:count].T
     # Each LAPACK chooses its own signs, and a seed must draw the same endmembers on all.
     return np.asarray(vectors * np.where((vectors**3).sum(axis=0) < 0, -1, 1))
 
