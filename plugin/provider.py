@@ -10,13 +10,13 @@ from qgis.PyQt.QtGui import QIcon
 from ..algorithms.declarations import all_tools
 from .resources import RESOURCES, icon
 from .tools.base import Tool
-from .tools.fusion import CnbtdTool, PansharpeningTool, SharpenTool
+from .tools.fusion import CnbtdTool, FusionTool, SharpenTool
 from .tools.sources import RasterSource
 
 _FUSION_TOOLS = {
     "sharpen": SharpenTool,
-    "dccnp": PansharpeningTool,
-    "pansharpen": PansharpeningTool,
+    "dccnp": FusionTool,
+    "pansharpen": FusionTool,
     "cnbtd": CnbtdTool,
 }
 

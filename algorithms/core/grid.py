@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -37,6 +38,15 @@ class Window:
     @classmethod
     def between(cls, top: int, left: int, bottom: int, right: int) -> Window:
         return cls(top, left, max(bottom - top, 0), max(right - left, 0))
+
+    @classmethod
+    def around(cls, windows: Sequence[Window]) -> Window:
+        return cls.between(
+            min(window.row for window in windows),
+            min(window.col for window in windows),
+            max(window.bottom for window in windows),
+            max(window.right for window in windows),
+        )
 
     @property
     def shape(self) -> Shape:

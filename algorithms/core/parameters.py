@@ -145,7 +145,7 @@ class FileOutput(Parameter):
 
 @dataclass(frozen=True)
 class Extent(Parameter):
-    """An optional rectangle in the fine image's CRS."""
+    """An optional rectangle on the map."""
 
 
 def declared(default: Any, parameter: Parameter) -> Any:

@@ -190,7 +190,7 @@ def is_mere_numbering(names: Sequence[str]) -> bool:
 
 def common_band(name: str, wavelengths: Sequence[float]) -> int | None:
     """Finds the index of the wavelength (nm) that best suits a name such as 'red', if any does."""
-    centre, reach = _COMMON[name]
+    centre, reach = _COMMON.get(name, (0, -1))
     near = [index for index, value in enumerate(wavelengths) if abs(value - centre) <= reach]
     return min(near, key=lambda index: abs(wavelengths[index] - centre), default=None)
 

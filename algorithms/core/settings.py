@@ -45,11 +45,28 @@ PathLike = Union[str, "os.PathLike[str]"]
 
 
 @dataclass(frozen=True)
+class Area:
+    """A rectangle on the map: (xmin, ymin, xmax, ymax) in `crs`, or else in the fine image's CRS.
+
+    Example:
+        >>> options = FusionOptions(extent=Area((13.0, 55.6, 13.1, 55.7), "EPSG:4326"))
+    """
+
+    bounds: tuple[float, float, float, float]
+    crs: str = ""
+
+
+NO_PIXELS = Area((0, 0, 0, 0))  # a layer within this is opened, and shows only gaps
+Extents = Union[tuple[float, float, float, float], Area, Window]
+
+
+@dataclass(frozen=True)
 class Layer:
     """A GDAL source with what a QGIS project adds to it.
 
     `nodata` holds extra (band from 0, lowest, highest) ranges.
     `crs` is WKT that overrides the file's. `open_options` are GDAL's, as "KEY=VALUE".
+    With `within`, the layer is cut to that area, and nothing outside it is read.
 
     Example:
         >>> from bandfusion.algorithms.pipeline.opening import open_layers
@@ -66,6 +83,7 @@ class Layer:
     use_file_nodata: bool = True
     crs: str = ""
     open_options: tuple[str, ...] = ()
+    within: Area | None = None
 
 
 LayerLike = Union[PathLike, Layer]
@@ -91,7 +109,8 @@ SEED = Number(
 class FusionOptions(Settings):
     """The options that all fusion tools share.
 
-    `extent` is (xmin, ymin, xmax, ymax) in the fine image's CRS, or a window of its pixels.
+    `extent` is (xmin, ymin, xmax, ymax) in the fine image's CRS, an `Area` in any, or a window of
+    the fine pixels.
 
     Example:
         >>> options = FusionOptions(data_type="uint16", bands="1-3", mtf=0.3)
@@ -111,11 +130,14 @@ class FusionOptions(Settings):
             titles={"auto": tr("Automatic"), **{key: one.title for key, one in SENSORS.items()}},
         ),
     )
-    extent: tuple[float, float, float, float] | Window | None = declared(
+    extent: Extents | None = declared(
         None,
         Extent(
             tr("Extent"),
-            tr("Fuse only this area. It comes out as it would within the whole scene."),
+            tr(
+                "Fuse only this area. It comes out as it would within the whole scene. Of a remote "
+                "scene, only the ground around it is read."
+            ),
             advanced=True,
         ),
     )
@@ -251,6 +273,18 @@ class FusionOptions(Settings):
             advanced=True,
             limits=(0, 0.9),
             lowest_means=tr("Measured"),
+        ),
+    )
+    clouds: str = declared(
+        "keep",
+        Choice(
+            tr("Flagged clouds"),
+            tr(
+                "Cloud and shadow that the product flags never enter a fit. With mask, they also "
+                "become nodata."
+            ),
+            advanced=True,
+            titles={"keep": tr("Keep"), "mask": tr("Make nodata")},
         ),
     )
 

@@ -11,34 +11,44 @@ from osgeo import gdal
 from ..core.errors import FusionError
 from ..core.sharing import SharedContext
 
-_GZIP_NOTES = "CPL_VSIL_GZIP_WRITE_PROPERTIES"
+STALL_SECONDS = 15
+
+# GDAL would leave a note of its size beside a gzipped input, and wait for ever for a silent server.
+_OPTIONS = {
+    "CPL_VSIL_GZIP_WRITE_PROPERTIES": "NO",
+    "GDAL_HTTP_CONNECTTIMEOUT": str(STALL_SECONDS),
+    "GDAL_HTTP_LOW_SPEED_TIME": str(STALL_SECONDS),
+    "GDAL_HTTP_LOW_SPEED_LIMIT": "1",
+}
 # GDAL starts a message with what follows the last slash of a source. If that is no file name, it
 # can be a piece of a signature.
 _SOURCE_TAIL = re.compile(r"^(?![\w.-]+\.\w{2,4}[,:])[^\s/]+(, band \d+)?: ")
 
 
 @contextmanager
-def _without_gzip_notes() -> Iterator[None]:
-    """Keeps GDAL from leaving a note of its size beside a gzipped input.
+def _with_our_options() -> Iterator[None]:
+    """Sets those of our options that the user has not.
 
-    GDAL 3.3 cannot set an option for one thread from Python, so it holds for all until the last of
-    our calls returns. It changes nothing that QGIS reads.
+    GDAL 3.3 cannot set an option for one thread from Python, so they hold for all until the last of
+    our calls returns. They change nothing that QGIS reads.
     """
-    before = gdal.GetConfigOption(_GZIP_NOTES)
-    gdal.SetConfigOption(_GZIP_NOTES, "NO")
+    unset = [key for key in _OPTIONS if gdal.GetConfigOption(key) is None]
+    for key in unset:
+        gdal.SetConfigOption(key, _OPTIONS[key])
     try:
         yield
     finally:
-        gdal.SetConfigOption(_GZIP_NOTES, before)
+        for key in unset:
+            gdal.SetConfigOption(key, None)
 
 
-_WITHOUT_GZIP_NOTES = SharedContext(_without_gzip_notes)
+_WITH_OUR_OPTIONS = SharedContext(_with_our_options)
 
 
 @contextmanager
 def configured() -> Iterator[None]:
     """Runs GDAL calls whose failures do not matter, in silence, as messages can quote secrets."""
-    with _WITHOUT_GZIP_NOTES, _handled_by(lambda *_: None):
+    with _WITH_OUR_OPTIONS, _handled_by(lambda *_: None):
         yield
 
 
@@ -58,11 +68,12 @@ def checked(explain: Callable[[str], FusionError]) -> Iterator[None]:
 
     def collect(level: int, _number: int, message: str) -> None:
         # libjpeg only warns of a truncated file, and reads the rest as grey.
-        if level >= gdal.CE_Failure or message.startswith("libjpeg:"):
+        # libtiff only warns of a header that is cut off, and goes on without its georeferencing.
+        if level >= gdal.CE_Failure or message.startswith("libjpeg:") or "IO error" in message:
             failures.append(message)
 
     try:
-        with _WITHOUT_GZIP_NOTES, _handled_by(collect):
+        with _WITH_OUR_OPTIONS, _handled_by(collect):
             yield
     except RuntimeError as error:
         failures.append(str(error))

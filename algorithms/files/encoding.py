@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.image import Image
-from .bands import Band
+from .bands import Band, Role
 
 _MANTISSA = 23  # bits of a float32
 
@@ -56,7 +56,8 @@ class Encoding:
     def encode(self, image: Image) -> np.ndarray:
         """Rounds and clips the image's values, and overwrites its data in doing so.
 
-        No valid pixel gets the nodata value.
+        No valid pixel gets the nodata value, except in a band of flags, where the next value would
+        be another flag.
         """
         if not self.needs_nodata(image):
             return Encoding(self.bands, self.dtype, None).encode(image)
@@ -68,7 +69,7 @@ class Encoding:
                 values -= np.float32(band.offset)
                 values /= np.float32(band.scale)
             if self.dtype.kind != "f":
-                np.clip(values, *self._range(), out=values)
+                np.clip(values, *self._range(band), out=values)
                 np.rint(values, out=out, casting="unsafe")
             elif not in_place:
                 out[:] = values
@@ -77,7 +78,8 @@ class Encoding:
                 bits += np.uint32(1 << (dropped - 1))
                 bits &= np.uint32(2**32 - (1 << dropped))
             if self.nodata is not None:
-                self._avoid_nodata(out)
+                if band.role is not Role.QUALITY:
+                    self._avoid_nodata(out)
                 if index in image.band_gaps:
                     out[image.band_gaps[index]] = self.nodata
                 elif band.empty:
@@ -86,11 +88,12 @@ class Encoding:
                     out[gaps] = self.nodata
         return stored
 
-    def _range(self) -> tuple[np.float32, np.float32]:
+    def _range(self, band: Band) -> tuple[np.float32, np.float32]:
         limits = np.iinfo(self.dtype)
+        nodata = None if band.role is Role.QUALITY else self.nodata
         low, high = (
-            limits.min + (self.nodata == limits.min),
-            limits.max - (self.nodata == limits.max),
+            limits.min + (nodata == limits.min),
+            limits.max - (nodata == limits.max),
         )
         # As float32, the largest 32-bit integers round up, and would wrap.
         margin = 256 if self.dtype.itemsize > 2 else 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,7 +11,8 @@ from osgeo import gdal, osr
 
 from ..core.errors import FusionError
 from ..core.grid import Geometry, Shape, Window
-from .calls import checked
+from ..core.settings import Area, Extents
+from .calls import checked, configured
 from .rpc import Rpc
 from .swath import control_points
 
@@ -20,7 +22,9 @@ _AS_QGIS_DRAWS_IT = (0.0, 1.0, 0.0, 0.0, 0.0, -1.0)
 
 
 def spatial_reference(wkt: str) -> osr.SpatialReference:
-    reference = osr.SpatialReference(wkt)
+    """Reads a CRS, from WKT or a code such as EPSG:4326."""
+    reference = osr.SpatialReference()
+    reference.SetFromUserInput(wkt)
     reference.SetAxisMappingStrategy(osr.OAMS_TRADITIONAL_GIS_ORDER)
     return reference
 
@@ -99,9 +103,26 @@ class Georeference:
     def of_window(self, window: Window) -> Georeference:
         return self.regridded(Geometry((1, 1), (window.row, window.col)))
 
-    def window_of(self, extent: tuple[float, float, float, float], shape: Shape) -> Window:
-        """Finds the pixels under (xmin, ymin, xmax, ymax), in the coordinates that QGIS shows."""
-        corners = [(x, y) for x in extent[::2] for y in extent[1::2]]
+    @property
+    def map_crs(self) -> str:
+        """The CRS of the coordinates that QGIS shows."""
+        return self.crs or ("EPSG:4326" if self.rpc and not self.transform else "")
+
+    def area_of(self, window: Window) -> Area:
+        """Gives the rectangle on the map that holds a window."""
+        corners = [
+            (x, y, 1) for x in (window.col, window.right) for y in (window.row, window.bottom)
+        ]
+        points = (self.matrix @ np.transpose(corners))[:2]
+        (left, bottom), (right, top) = points.min(axis=1).tolist(), points.max(axis=1).tolist()
+        return Area((left, bottom, right, top), self.crs)
+
+    def window_of(self, extent: Extents, shape: Shape) -> Window:
+        """Finds the pixels under an extent. Bare numbers are in the coordinates that QGIS shows."""
+        if isinstance(extent, Window):
+            return extent
+        bounds = bounds_in(extent, self.map_crs) if isinstance(extent, Area) else extent
+        corners = [(x, y) for x in bounds[::2] for y in bounds[1::2]]
         if not self.transform and (self.rpc or self.gcps):
             dataset = gdal.GetDriverByName("VRT").Create("", shape[1], shape[0], 0)
             self.write(dataset)
@@ -152,6 +173,24 @@ class Georeference:
             middle = (target.matrix @ [target_shape[1] / 2, target_shape[0] / 2, 1])[0]
             ground[:, 0] -= turn * np.round((ground[:, 0] - middle) / turn)
         return np.asarray((ground - target.matrix[:2, 2]) @ np.linalg.inv(target.matrix[:2, :2]).T)
+
+
+def bounds_in(area: Area, crs: str) -> tuple[float, float, float, float]:
+    """Gives the rectangle in `crs` that holds an area. Where that CRS fails, it is empty."""
+    ours, theirs = (Georeference(_IDENTITY, one) for one in (area.crs, crs))
+    remedy = "give a code such as EPSG:4326"
+    with checked(lambda cause: FusionError(f"A CRS is unknown ({cause}); {remedy}.", "extent")):
+        if ours.same_crs(theirs):
+            return area.bounds
+    left, bottom, right, top = area.bounds
+    right += 360 * (right < left)  # STAC's way to cross the antimeridian
+    points = np.meshgrid(np.linspace(left, right, 21), np.linspace(bottom, top, 21))
+    with suppress(RuntimeError), configured():
+        moved = ours.project(np.reshape(points, (2, -1)).T, theirs, (0, 0))
+        if len(moved := moved[np.isfinite(moved).all(axis=1)]):
+            (left, bottom), (right, top) = moved.min(axis=0).tolist(), moved.max(axis=0).tolist()
+            return left, bottom, right, top
+    return 0, 0, 0, 0
 
 
 # A grid whose pixel positions are longitudes and latitudes.

@@ -44,7 +44,7 @@ class Mask:
 
     def __init__(self, mask: PathLike | Polygons, grid: Georeference, shape: Shape) -> None:
         polygons = mask if isinstance(mask, Polygons) else _read(mask)
-        crs = grid.crs or ("EPSG:4326" if grid.rpc and not grid.transform else "")
+        crs = grid.map_crs
         self._grid = grid
         self._lock = threading.Lock()
         with checked(_unreadable):

@@ -7,14 +7,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from osgeo import gdal
 
-from ..core.grid import Window
+from ..core.grid import Shape, Window
 from ..core.image import scattered_windows
 
 _OPAQUE_SHARE = 0.75  # of an alpha band's visible pixels; the rest may be feathered edges
 _ALPHA_SAMPLE = 20_000  # visible pixels
 
 
-def is_alpha(band: gdal.Band, read: Callable[[Window], np.ndarray]) -> bool:
+def is_alpha(band: gdal.Band, read: Callable[[Window], np.ndarray], shape: Shape) -> bool:
     """Tells alpha from near infrared, which GDAL also calls alpha in a 4-band 8-bit GeoTIFF.
 
     Both can be zero almost everywhere, so the other pixels decide: alpha is opaque there.
@@ -22,7 +22,7 @@ def is_alpha(band: gdal.Band, read: Callable[[Window], np.ndarray]) -> bool:
     if band.GetColorInterpretation() != gdal.GCI_AlphaBand:
         return False
     visible, count = [], 0
-    for window in scattered_windows(Window(0, 0, band.YSize, band.XSize), 64):
+    for window in scattered_windows(Window.whole(shape), 64):
         values = read(window)
         visible.append(values[values > 0])
         count += visible[-1].size

@@ -123,6 +123,20 @@ def with_role(band: Band, file_stem: str = "") -> Band:
     return band
 
 
+def quality_name(text: str) -> str:
+    """Finds the vendor's name for a band of flags at the end of a band's or a file's name.
+
+    >>> quality_name("T33UUB_20240501T102021_SCL_20m"), quality_name("B04")
+    ('SCL', '')
+    """
+    found = _QUALITY_CODE.search(text.partition(",")[0].strip())
+    return found[1].upper() if found else ""
+
+
+def quality_name_of(raster: Raster, band: Band) -> str:
+    return quality_name(band.name or _lone_band_stem(raster))
+
+
 def sensor_band(sensor: SensorPreset | None, name: str) -> Band:
     """Describes the band that `sensor` has under `name`, or without a sensor by the name alone."""
     preset = sensor.named(name) if sensor else None

@@ -10,10 +10,12 @@ from pathlib import Path
 from osgeo import gdal
 
 from ..core.errors import FusionError
+from ..core.progress import Progress
 from . import variables
 from .array_files import arrays_in
 from .calls import checked, configured
 from .envi import data_file, header_beside, is_cut_short
+from .remote import read_from
 
 MIN_SIDE = 8
 MAX_SIDE = 200_000
@@ -29,7 +31,7 @@ SERVICE_REFUSAL = (
 
 
 def open_dataset(
-    source: str, label: str, parameter: str, options: Sequence[str], warn: Callable[[str], object]
+    source: str, label: str, parameter: str, options: Sequence[str], progress: Progress
 ) -> tuple[gdal.Dataset, list[str]]:
     """Opens a dataset, and lists every file that reading it depends on.
 
@@ -38,7 +40,7 @@ def open_dataset(
         label: Names the layer in a refusal.
         parameter: The keyword of the argument that gave the layer.
         options: GDAL's open options, as "KEY=VALUE".
-        warn: Hears of a container's variables that are left out.
+        progress: Hears of a container's variables that are left out.
     """
 
     def refuse(reason: str) -> FusionError:
@@ -51,10 +53,13 @@ def open_dataset(
         raise refuse(f"is a MATLAB or NumPy file, and no raster; {_TEST_SET_REMEDY}")
     if _is_a_test_set(source):
         raise refuse(f"is a test set of several images; {_TEST_SET_REMEDY}")
-    with checked(unreadable):
-        dataset = gdal.OpenEx(
-            data_file(source), gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR, open_options=list(options)
-        )
+    flags = gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR
+    dataset = read_from(
+        [source],
+        lambda: gdal.OpenEx(data_file(source), flags, open_options=list(options)),
+        unreadable,
+        progress,
+    )
     if dataset is None:
         raise unreadable("GDAL does not know its format")
     files = [source]
@@ -63,7 +68,7 @@ def open_dataset(
             files += dataset.GetFileList() or []
             dataset, others = variables.joined(dataset, MIN_SIDE) or (dataset, [])
         if others:
-            warn(
+            progress.warn(
                 f"{label} has variables that lie elsewhere, and are left out: {', '.join(others)}."
             )
     width, height, count = dataset.RasterXSize, dataset.RasterYSize, dataset.RasterCount

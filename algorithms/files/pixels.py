@@ -13,8 +13,8 @@ from osgeo import gdal_array
 from ..core.errors import FusionError
 from ..core.grid import Window
 from ..core.progress import Progress, reader_progress
-from .calls import checked
 from .handles import CACHE_BYTES, Handle, HandlePool
+from .remote import is_remote, read_from
 from .unpacking import Packing, Spool
 
 _STRIP_BYTES = 16 * 2**20  # of a stream, decoded at once
@@ -28,6 +28,7 @@ class Pixels:
         first: The open file.
         another: Opens it again for a further thread, if that is safe and worth it.
         packing: How it is decoded once, if it needs that.
+        files: What it is read from.
         refusal: Makes the error that names the layer, from the rest of a sentence.
         progress: Is asked whether to cancel while a whole file is decoded.
     """
@@ -37,11 +38,13 @@ class Pixels:
         first: Handle,
         another: Callable[[], Handle] | None,
         packing: Packing | None,
+        files: Sequence[str],
         refusal: Callable[[str], FusionError],
         progress: Progress,
     ) -> None:
         self._pool, self._packing = HandlePool(first, another), packing
-        self._refusal, self._progress = refusal, progress
+        self._files, self._refusal, self._progress = files, refusal, progress
+        self._is_remote = any(map(is_remote, files))
         self._shape, self._count = first.shape, len(first.planes)
         codes = {plane.DataType for plane in first.planes}
         self._dtype = np.result_type(*map(gdal_array.GDALTypeCodeToNumericTypeCode, codes))
@@ -74,8 +77,12 @@ class Pixels:
     def _decode(
         self, handle: Handle, window: Window, planes: Sequence[int], out: np.ndarray
     ) -> None:
-        with checked(lambda cause: self._refusal(corrupt(cause))):
-            handle.decode(window, planes, out)
+        read_from(
+            self._files if self._is_remote else (),
+            lambda: handle.decode(window, planes, out),
+            lambda cause: self._refusal(corrupt(cause)),
+            self._progress,
+        )
 
     def _read_spooled(
         self, packing: Packing, window: Window, planes: Sequence[int], out: np.ndarray
@@ -90,8 +97,20 @@ class Pixels:
             with self._pool.borrowed() as handle:
                 # Another thread may have decoded the cell while this one waited.
                 while not spool.get(cell, window, planes, out):
-                    handle.bound_cache(cell)
-                    spool.put(cell, self._decoded(handle, cell, range(self._count)))
+                    block = self._with_neighbours(spool, cell, window)
+                    handle.bound_cache(block)
+                    values = self._decoded(handle, block, range(self._count))
+                    for part in spool.cells(block):
+                        spool.put(part, part.within(block).cut(values))
+
+    def _with_neighbours(self, spool: Spool, cell: Window, window: Window) -> Window:
+        """Adds the window's other cells if all are remote and due, as GDAL joins their requests."""
+        cells = list(spool.cells(window)) if self._is_remote else []
+        due = [one for one in cells if not spool.has(one)] or [cell]
+        block = Window.around(due)
+        size = block.area * self._count * self._dtype.itemsize
+        is_whole = block.area == sum(one.area for one in due)
+        return block if is_whole and size <= CACHE_BYTES else cell
 
     def _decoded(
         self, handle: Handle, cell: Window, planes: Sequence[int], rows: int | None = None

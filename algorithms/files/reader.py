@@ -16,7 +16,7 @@ from ..core.grid import Shape, Window
 from ..core.image import Image, Source, per_band, scattered_windows
 from ..core.progress import Progress, band_list, once
 from ..core.redaction import display_name, redacted
-from ..core.settings import Layer, LayerLike
+from ..core.settings import NO_PIXELS, Layer, LayerLike
 from .acquisition import read_acquisition
 from .bands import Band, band_names_of, first_number, read_bands
 from .calls import checked, configured
@@ -26,11 +26,14 @@ from .handles import Handle, suits_several_handles
 from .masks import is_alpha, mask_bands
 from .opening import open_dataset, reopener
 from .pixels import Pixels, corrupt
+from .remote import is_remote
 from .unpacking import packing_of
+from .urls import as_virtual_file
 from .zero_fill import ZeroFill
 
 _FILL_MAGNITUDE = 1e30  # such as -3.4e38, tagged or not
 _FILL_BANDS = 12  # by which zero fill is judged; enough to meet each detector of a spectrometer
+_FETCHED_AT_ONCE = 2**22  # values of a small remote area; all its files then load side by side
 _SURVEY_WINDOWS = 16  # of 128 pixels a side, in which a band must lack data to count as empty
 
 
@@ -40,7 +43,8 @@ class Raster:
 
     `nodata` is the stored value that marks gaps, if one does. `may_have_gaps` is false when the
     file declares no way to mark one; untagged zeros can still turn out to be fill. `acquisition`
-    says when and by what it was taken, as far as that is known.
+    says when and by what it was taken, as far as that is known. `block` is the pixels that its file
+    stores together. `clouds` is 1 where cloud or shadow is flagged, on a grid of its own.
     """
 
     name: str
@@ -54,6 +58,8 @@ class Raster:
     may_have_gaps: bool
     files: Sequence[str]
     acquisition: Mapping[str, str] = field(default_factory=dict)
+    block: Shape = (1, 1)
+    clouds: Raster | None = None
 
     @property
     def shape(self) -> Shape:
@@ -95,6 +101,7 @@ def open_raster(
     *,
     zero_fill: bool = True,
     describe: Callable[[Sequence[Band]], list[Band]] = list,
+    georeference: Georeference | None = None,
 ) -> Raster:
     """Opens a layer, and reads no more of it than its metadata needs.
 
@@ -105,17 +112,23 @@ def open_raster(
         nodata: A further stored value that marks gaps.
         zero_fill: Whether untagged zeros can be gaps, in a layer that declares none.
         describe: Adds to the bands what their file does not say, such as their scale.
+        georeference: Where the layer lies, if not where its file says.
     """
     if not isinstance(layer, Layer):
         layer = Layer(os.fspath(layer))
     name = redacted(layer.name) or display_name(layer.source)
     label = layer_label(parameter, name)
-    dataset, files = open_dataset(layer.source, label, parameter, layer.open_options, progress.warn)
-    reader = _Reader(dataset, files, layer, nodata, label, parameter, progress)
+    # GDAL downloads all of a bare URL.
+    source = as_virtual_file(layer.source) if layer.within else layer.source
+    dataset, files = open_dataset(source, label, parameter, layer.open_options, progress)
+    georeference = georeference or Georeference.of(dataset, layer.crs)
+    part = _part_to_read(layer, georeference, (dataset.RasterYSize, dataset.RasterXSize))
+    reader = _Reader(dataset, files, part, layer, nodata, label, parameter, progress)
     reader.bands = describe(reader.bands)
-    if zero_fill and layer.use_file_nodata and not reader.declares_gaps:
+    has_pixels = layer.within != NO_PIXELS
+    if has_pixels and zero_fill and layer.use_file_nodata and not reader.declares_gaps:
         reader.look_for_zero_fill(progress)
-    if reader.may_have_gaps:
+    if has_pixels and reader.may_have_gaps:
         reader.flag_empty_bands(progress)
     return Raster(
         name,
@@ -124,14 +137,24 @@ def open_raster(
         Completed(
             [reader], _main_bands(reader.bands), label, progress, band_names_of(reader.bands)
         ),
-        Georeference.of(dataset, layer.crs),
+        georeference.of_window(part) if part.row or part.col else georeference,
         reader.bands,
         reader.dtype,
         reader.nodata,
         reader.may_have_gaps,
         files,
         reader.acquisition,
+        tuple(dataset.GetRasterBand(1).GetBlockSize()[::-1]),
     )
+
+
+def _part_to_read(layer: Layer, georeference: Georeference, shape: Shape) -> Window:
+    """Gives the pixels that are opened. A layer that lies elsewhere is refused later, as ever."""
+    if layer.within and layer.within != NO_PIXELS and georeference.transform:
+        part = georeference.window_of(layer.within, shape)
+        if part.area:
+            return part
+    return Window.whole(shape)
 
 
 class _Reader:
@@ -141,6 +164,7 @@ class _Reader:
         self,
         dataset: gdal.Dataset,
         files: Sequence[str],
+        part: Window,
         layer: Layer,
         nodata: float | None,
         label: str,
@@ -152,7 +176,8 @@ class _Reader:
 
         self._label = label
         self._zero_fill: ZeroFill | None = None
-        self.shape = (dataset.RasterYSize, dataset.RasterXSize)
+        self._part, self.shape = part, part.shape
+        self._has_pixels = layer.within != NO_PIXELS
         with checked(lambda cause: refusal(corrupt(cause))):
             count = dataset.RasterCount
             stored = [dataset.GetRasterBand(n + 1) for n in range(count)]
@@ -162,9 +187,13 @@ class _Reader:
             # JPEG 2000's decoder uses every core, and each one can hold twice the file in memory.
             is_shared = packing is None and suits_several_handles(dataset, files)
             another = _another_handle(dataset, layer, refusal) if is_shared else None
-            self._pixels = Pixels(first, another, packing, refusal, progress)
+            self._pixels = Pixels(first, another, packing, files, refusal, progress)
             self._masks = [(bands, plane) for plane, (bands, _) in enumerate(masks, count)]
-            if count > 1 and is_alpha(stored[-1], partial(self._pixels.read, planes=[count - 1])):
+            is_small = self._has_pixels and part.area * count <= _FETCHED_AT_ONCE
+            if layer.within and is_small and any(map(is_remote, files)):
+                self._stored(Window.whole(part.shape), [0])
+            last = partial(self._stored, planes=[count - 1])
+            if count > 1 and self._has_pixels and is_alpha(stored[-1], last, self.shape):
                 stored.pop()
                 self._masks.append((slice(None), count - 1))
             header = header_items(dataset)
@@ -184,10 +213,16 @@ class _Reader:
         self.declares_gaps = bool(self._ranges or self._masks)
         self.may_have_gaps = self.declares_gaps or self._floating
 
+    def _stored(self, window: Window, planes: Sequence[int]) -> np.ndarray:
+        if not self._has_pixels:
+            return np.zeros((len(planes), *window.shape), np.float32)
+        place = Window(window.row + self._part.row, window.col + self._part.col, *window.shape)
+        return self._pixels.read(place, planes)
+
     def look_for_zero_fill(self, progress: Progress) -> None:
         images = _main_bands(self.bands) or range(self.band_count)
         judges = images[:: -(-len(images) // _FILL_BANDS)]
-        self._zero_fill = ZeroFill(partial(self._pixels.read, planes=judges), self.shape)
+        self._zero_fill = ZeroFill(partial(self._stored, planes=judges), self.shape)
         self._warn_of_fill = once(progress.warn)
 
     def flag_empty_bands(self, progress: Progress) -> None:
@@ -195,7 +230,7 @@ class _Reader:
         surveyed = 0
         for window in scattered_windows(Window.whole(self.shape), 128):
             progress.check()
-            missing = self._missing(window, self._pixels.read(window, range(self.band_count)))
+            missing = self._missing(window, self._stored(window, range(self.band_count)))
             found = np.ones_like(present) if missing is None else ~missing.all(axis=(1, 2))
             present |= found
             surveyed += bool(found.any())
@@ -208,10 +243,10 @@ class _Reader:
             progress.warn(f"{self._label} shows no data in bands {listed}, which are left out.")
 
     def read(self, window: Window) -> Image:
-        valid = np.ones(window.shape, bool)
-        if not window.area:
+        valid = np.full(window.shape, self._has_pixels)
+        if not (window.area and self._has_pixels):
             return Image(np.zeros((self.band_count, *window.shape), np.float32), valid)
-        data = self._pixels.read(window, range(self.band_count))
+        data = self._stored(window, range(self.band_count))
         missing = self._missing(window, data)
         gaps = {index: ~valid for index, band in enumerate(self.bands) if band.empty}
         if missing is not None:
@@ -249,7 +284,7 @@ class _Reader:
                 data[band] == low if low == high else (data[band] >= low) & (data[band] <= high)
             )
         for bands, plane in self._masks:
-            missing[bands] |= self._pixels.read(window, [plane]) == 0
+            missing[bands] |= self._stored(window, [plane]) == 0
         return missing
 
 

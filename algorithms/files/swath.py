@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -10,6 +11,7 @@ from osgeo import gdal
 
 from ..core.errors import FusionError
 from .calls import checked
+from .remote import is_remote
 
 _POINTS = 17  # a side
 
@@ -50,9 +52,11 @@ def control_points(dataset: gdal.Dataset) -> tuple[tuple[float, ...], ...]:
 
 
 def _source(dataset: gdal.Dataset, items: Mapping[str, str], axis: str) -> str:
-    name = items[f"{axis}_DATASET"]
+    name, own = items[f"{axis}_DATASET"], dataset.GetDescription()
     if _is_set(items, f"{axis}_DATASET_RELATIVE_TO_SOURCE"):
-        return os.path.join(os.path.dirname(dataset.GetDescription()), name)
+        return os.path.join(os.path.dirname(own), name)
+    if is_remote(own) and not re.match(r'(\w+:"?)?/vsi(curl|s3|gs|az)', name):
+        raise FusionError("A remote file names a local one.")
     return name
 
 

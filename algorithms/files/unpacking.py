@@ -1,7 +1,9 @@
 """Decoding a file only once, where a small window of it would cost far more than its pixels.
 
 A PNG, a JPEG, a gzipped ENVI file or a TIFF in one strip can only be decoded from its start, and
-JPEG 2000 in large, slow tiles. GDAL's cache cannot keep the result, as it is small and shared with
+JPEG 2000 in large, slow tiles. A remote file costs a request for each block.
+
+GDAL's cache cannot keep the result, as it is small and shared with
 all of QGIS, so the pixels go to a temporary file. Converting the file with GDAL would decode all of
 it for a single view.
 """
@@ -22,8 +24,10 @@ from ..core.errors import FusionError
 from ..core.grid import Shape, Window
 from .calls import checked
 from .envi import is_gzipped
+from .remote import is_remote
 
 _STREAMS = ("PNG", "JPEG")
+_FEWEST_ROWS = 64  # of a remote file in strips, that are fetched at once
 _LARGE_STRIP = 2**23  # pixels; a few such strips would fill our share of GDAL's cache
 
 
@@ -47,12 +51,20 @@ def packing_of(dataset: gdal.Dataset, files: Sequence[str]) -> Packing | None:
 
     A VRT counts as the first image in its `files`.
     """
+    found = _packing_on_disk(dataset, files)
+    if found or not any(map(is_remote, files)):
+        return found
+    width, height = dataset.GetRasterBand(1).GetBlockSize()
+    return Packing((height * -(-_FEWEST_ROWS // height), width), is_stream=False)
+
+
+def _packing_on_disk(dataset: gdal.Dataset, files: Sequence[str]) -> Packing | None:
     driver = dataset.GetDriver().ShortName
     if driver in ("VRT", "SENTINEL2"):
         source = first_image(files)
         if source is None or not source.RasterCount:
             return None
-        found = packing_of(source, [])
+        found = _packing_on_disk(source, [])
         # The small parts of a mosaic are cheap to start again.
         is_part = found and found.is_stream and source.RasterYSize < dataset.RasterYSize
         return None if is_part else found
@@ -107,6 +119,9 @@ class Spool:
         for row in range(window.row // height * height, window.bottom, height):
             for col in range(window.col // width * width, window.right, width):
                 yield Window(row, col, height, width).intersect(Window.whole(self._shape))
+
+    def has(self, cell: Window) -> bool:
+        return cell in self._offsets
 
     def put(self, cell: Window, values: np.ndarray, first: int = 0) -> None:
         """Keeps `values`, which are (plane, row, column), as the cell's planes from `first` on."""

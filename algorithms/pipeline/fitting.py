@@ -21,6 +21,7 @@ from ..measurement.soft_bands import SoftBand
 from ..methods.base import Scene
 from .bad_bands import find_constant_bands, find_junk_bands, flagged
 from .band_gaps import SecondFit
+from .clouds import without_clouds
 from .expectation import expectation
 from .findings import checked, tell_of_guard
 from .fit import Fit, Preparation
@@ -50,6 +51,7 @@ def measure_step(step: Step, pair: RasterPair, progress: Progress) -> MeasuredSt
     soft: Sequence[SoftBand] = []
     junk: Sequence[int] = []
     constant: Sequence[int] = []
+    whole, pair = pair, without_clouds(pair, step.label, progress)
     if step.method.spectral:
         soft = find_soft_guides(pair, progress)
         pair = with_soft_bands_sharpened(pair, soft)
@@ -67,11 +69,13 @@ def measure_step(step: Step, pair: RasterPair, progress: Progress) -> MeasuredSt
             f"has the same pixel size as {lower_label(pair.coarse)} and shows no finer detail; "
             "choose the sensor's panchromatic band"
         )
-    scene = scene_of(step, flagged(pair, constant), sample)
+    preparation = Preparation(soft, junk, alignment, constant)
+    # Some published methods solve for all of the image while they fit, so they need all of it.
+    scene = scene_of(step, flagged(pair, constant) if step.is_ours else preparation(whole), sample)
     _tell_of_response(step, scene, progress)
     registration = on_one_core(lambda: LocalRegistration.fit(scene, step.options, progress))
     scene = replace(scene, sample=on_one_core(lambda: sample.mapped(registration)))
-    return MeasuredStep(Preparation(soft, junk, alignment, constant), registration, scene, facts)
+    return MeasuredStep(preparation, registration, scene, facts)
 
 
 def fit_step(step: Step, measured: MeasuredStep, progress: Progress) -> Fit:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ..core.errors import FusionError
 from ..core.progress import Progress
 from ..core.settings import FusionOptions, Layer, LayerLike
 from ..files.alignment import stack
+from ..files.clouds import clouds_among
 from ..files.naming import identified
 from ..files.products import is_product
 from ..files.products.opening import open_any
@@ -40,11 +43,13 @@ def open_each(
     *,
     sensor: str = "auto",
     mixed: bool = True,
+    named: str = "",
+    whole: bool = False,
 ) -> list[Raster]:
     """Opens each layer on its own grid. A product gives the bands that suit `parameter`.
 
     `sensor` is the preset for bands that nothing else identifies. Without `mixed`, a product's PAN
-    and thermal bands never come with its reflective ones.
+    and thermal bands never come with its reflective ones. `named` and `whole` are `open_any`'s.
     """
     layers = listed(layers)
     if not layers:
@@ -52,7 +57,9 @@ def open_each(
     further = parameter if parameter in _LISTS else f"{parameter}_extra"
     roles = [parameter] + [further] * (len(layers) - 1)
     opened = [
-        open_any(layer, role, progress, nodata, as_spectrum=True, mixed=mixed)
+        open_any(
+            layer, role, progress, nodata, as_spectrum=True, mixed=mixed, named=named, whole=whole
+        )
         for layer, role in zip(layers, roles)
     ]
     sources = (layer.source if isinstance(layer, Layer) else layer for layer in layers)
@@ -68,6 +75,8 @@ def open_each(
             )
     rasters = identified(rasters, sensor)
     require_one_scene(rasters, progress)
+    if clouds := clouds_among(rasters):
+        rasters = [replace(raster, clouds=raster.clouds or clouds) for raster in rasters]
     return [without_saturated(raster, progress) for raster in rasters]
 
 

@@ -122,6 +122,13 @@ class Plan:
         """The written steps that run as published, and so have no error bars."""
         return [step for step in self.steps if self.writes(step.group) and not step.is_ours]
 
+    @property
+    def masked_clouds(self) -> list[Raster]:
+        """The flags of the clouds that become nodata."""
+        rasters = [self.guide, *(group.raster for group in self.groups)]
+        found = {id(raster.clouds): raster.clouds for raster in rasters if raster.clouds}
+        return list(found.values()) if self.request.options.clouds == "mask" else []
+
     def writes(self, group: Group) -> bool:
         return not set(group.places).isdisjoint(self.written)
 
@@ -140,7 +147,9 @@ class Plan:
         }
         used = [raster for group, raster in zip(self.groups, rasters) if self.writes(group)]
         main = self.steps[self.main].pair
-        area = _around([main.area, *(s.pair.area for s in self.steps if self.writes(s.group))])
+        area = Window.around(
+            [main.area, *(s.pair.area for s in self.steps if self.writes(s.group))]
+        )
         area = area.intersect(self.mask.window) if self.mask else area
         return Outline(
             area,
@@ -148,14 +157,6 @@ class Plan:
             [bands[place] for place in self.written],
             np.result_type(*(raster.dtype for raster in used)),
             next((raster.nodata for raster in used if raster.nodata is not None), None),
-            bool(self.mask) or any(raster.may_have_gaps for raster in (*used, self.guide)),
+            bool(self.mask or self.masked_clouds)
+            or any(raster.may_have_gaps for raster in (*used, self.guide)),
         )
-
-
-def _around(windows: Sequence[Window]) -> Window:
-    return Window.between(
-        min(window.row for window in windows),
-        min(window.col for window in windows),
-        max(window.bottom for window in windows),
-        max(window.right for window in windows),
-    )

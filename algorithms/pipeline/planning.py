@@ -35,6 +35,7 @@ from .plan import Plan
 from .request import Request, listed
 from .selection import selected
 from .steps import NO_IMAGE, plan_steps
+from .surroundings import localised
 
 _NARROWEST_PAN = 150  # nm; Landsat 8's is 170 wide, and no visible or near-infrared band is
 
@@ -55,6 +56,7 @@ def plan(request: Request, progress: Progress, opened: Opened | None = None) -> 
         >>> [(step.label, step.method.name) for step in planned.steps]
         [('Bands 1-4', 'dccnp')]
     """
+    request = request if opened else localised(request, progress)
     opened = opened or open_request(request, progress)
     if request.kind == "any":
         try:
@@ -70,13 +72,14 @@ def plan(request: Request, progress: Progress, opened: Opened | None = None) -> 
 
 def open_request(request: Request, progress: Progress) -> Opened:
     nodata, sensor = request.options.nodata, request.options.sensor
+    named = str(request.options.bands or "")
     if request.kind == "pansharpening":
         guide = open_layers(request.guide, "pan", progress, nodata)
-        rasters = open_each(request.input, "ms", progress, nodata, sensor=sensor)
+        rasters = open_each(request.input, "ms", progress, nodata, sensor=sensor, named=named)
         require_one_band(guide, sum(len(raster.bands) for raster in rasters))
         return _grouped_under(guide, rasters, request, progress)
     if request.kind == "hyperspectral":
-        rasters = open_each(request.input, "hsi", progress, nodata)
+        rasters = open_each(request.input, "hsi", progress, nodata, named=named)
         guide = open_layers(request.guide, "msi", progress, nodata, sensor=sensor)
         return _grouped_under(guide, rasters, request, progress)
     given = request.guide
@@ -84,8 +87,16 @@ def open_request(request: Request, progress: Progress) -> Opened:
     # A preset describes a guide of several bands, as in `cnbtd`, and else both, as in `dccnp`.
     if sum(len(raster.bands) for raster in guides) > 1:
         sensor = "auto"
-    rasters = _prepared(open_each(request.input, "input", progress, nodata, sensor=sensor), request)
-    told = overruled([*rasters, *guides], request.options.roles)
+    rasters = open_each(
+        request.input,
+        "input",
+        progress,
+        nodata,
+        sensor=sensor,
+        named=named,
+        whole=request.is_one_layer,
+    )
+    told = overruled([*_prepared(rasters, request), *guides], request.options.roles)
     rasters, guides = told[: len(rasters)], told[len(rasters) :]
     return Opened(rasters, guides, grouped(rasters, guides, [*guides, *rasters][0], progress))
 

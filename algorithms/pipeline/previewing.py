@@ -15,7 +15,7 @@ from ..core.grid import Window
 from ..core.image import Image, per_band
 from ..core.memory import release_freed_memory
 from ..core.progress import Progress
-from ..core.settings import LayerLike, PathLike
+from ..core.settings import PathLike
 from ..core.sources import sampled_pixels
 from ..core.tiling import on_one_core
 from ..files.bands import RGB_BANDS, Band
@@ -25,7 +25,6 @@ from ..report.display import Stretch, colour_bands
 from .expectation import expectation
 from .fit import Fit, FittedStep
 from .fitting import MeasuredStep, fit, fit_step, measure_step
-from .opening import open_each
 from .output import fused_output, uncertainty_output
 from .picture import stretch_of
 from .plan import Plan, Step
@@ -39,7 +38,7 @@ from .summary import Summary, summarise, work
 # The options that say what is written, and so can change neither a measurement nor a fit.
 _WRITING = (
     *("extent", "mask", "bands", "data_type", "overviews", "cloud_optimized"),
-    *("diagnostics", "uncertainty"),
+    *("diagnostics", "uncertainty", "clouds"),
 )
 _WHITE_ERROR = 0.1
 _WARM_UP = 0.1  # seconds; a quicker tile is timed again, as it mostly built its filters
@@ -256,12 +255,6 @@ def _telling_bands(planned: Plan, bands: Sequence[Band]) -> list[int]:
     main = planned.steps[planned.main].group.places
     own = [index for index, place in enumerate(planned.written) if place in main]
     return [own[-1], own[len(own) // 2], own[0]] if own else natural
-
-
-def crs_of(layer: LayerLike, parameter: str) -> str:
-    """Gives the CRS in which an extent on this layer is given, or an empty string."""
-    reference = open_each(layer, parameter, Progress().muted())[0].georeference
-    return reference.crs or ("EPSG:4326" if reference.rpc and not reference.transform else "")
 
 
 def natural_look(path: str) -> tuple[list[int], list[tuple[float, float]]]:

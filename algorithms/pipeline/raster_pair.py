@@ -61,12 +61,7 @@ class RasterPair:
             )
         area = pair.overlap
         if options.extent:
-            extent = options.extent
-            area = area.intersect(
-                extent
-                if isinstance(extent, Window)
-                else fine.georeference.window_of(extent, fine.shape)
-            )
+            area = area.intersect(fine.georeference.window_of(options.extent, fine.shape))
             if not area.area:
                 raise FusionError(
                     f"The extent lies outside the overlap of {lower_label(fine)} and "

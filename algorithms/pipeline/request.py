@@ -56,6 +56,11 @@ class Request:
     def method(self) -> Method | None:
         return METHODS.get(self.method_name)
 
+    @property
+    def is_one_layer(self) -> bool:
+        """Whether there is nothing to fuse, unless the layer is a product or a part of one."""
+        return self.kind == "any" and len(listed(self.input)) == 1 and not self.guide
+
     def settings_of(self, method: Method) -> Settings:
         own = (one for one in self.settings if type(one) is method.settings)
         return next(own, None) or method.settings()

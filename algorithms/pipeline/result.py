@@ -14,6 +14,7 @@ from ..core.image import Image, Source
 from ..core.progress import Progress, reading
 from ..core.sources import Rendered, Rescaled
 from ..core.tiling import Tiling
+from ..files.clouds import Cloudless, clouds_on
 from ..files.writer import block_side
 from .fit import Fit, FittedStep
 from .margins import Remembered, SharedMargins
@@ -95,7 +96,22 @@ class Result:
                 image = self._stacked(self.sources, window)
             else:
                 image = self._stacked(self._rescaled(window, shape), Window.whole(shape))
+            size, corner = np.divide(window.shape, shape), np.array([window.row, window.col])
+            for clouds in self._masked_clouds:
+                covered = Rescaled(clouds, size, corner, shape, averages=False)
+                image = Cloudless(image, covered, 0.25).read(Window.whole(shape))
         return image if inside is None else replace(image, valid=image.valid & inside)
+
+    @cached_property
+    def _masked_clouds(self) -> list[Source]:
+        """The clouds on the guide's grid, moved with the layers that flag them."""
+        lead, guide = self.steps[self.plan.lead].alignment, self.plan.guide
+        return [
+            (lead.with_fine if flags.parameter == guide.parameter else lead.with_coarse)(
+                clouds_on(guide, flags)
+            )
+            for flags in self.plan.masked_clouds
+        ]
 
     def unsharpened(self) -> Result:
         """Gives the same bands in the same places, enlarged by nearest neighbour."""

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from ..core.errors import FusionError
-from ..core.sensors import short_name
+from ..core.sensors import common_band, short_name
 from ..files.bands import Band
 
 _NUMBER = r"(\d+(?:\.\d+)?)"
@@ -63,6 +63,9 @@ def _item(item: str, bands: Mapping[int, Band], usual: Sequence[int]) -> list[in
     for name_of in (str.casefold, short_name if len(words) == 1 else str.casefold):
         if keys := [key for key, band in bands.items() if name_of(band.name) == name_of(item)]:
             return keys
+    centres = [band.wavelength or 0 for band in bands.values()]
+    if (index := common_band(short_name(item), centres)) is not None:
+        return [list(bands)[index]]
     if len(words) > 1:
         return [key for word in words for key in _item(word, bands, usual)]
     raise _UnknownBandError(item, "no band has that name")

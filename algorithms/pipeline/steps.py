@@ -97,6 +97,10 @@ def plan_steps(
     files.append(options.dem.source if isinstance(options.dem, Layer) else options.dem)
     names = list(dict.fromkeys(raster.name for raster in given))
     plan = _with_lead(Plan(request, guide, steps, written, passed, placed, files, names))
+    if options.clouds == "mask" and not plan.masked_clouds:
+        raise given[0].refusal(
+            "has no flags of cloud, such as SCL or QA_PIXEL; add that band, or set `clouds` to keep"
+        )
     return _masked(plan, options.mask) if options.mask else plan
 
 

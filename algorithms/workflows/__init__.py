@@ -6,7 +6,7 @@ require("scipy")  # conda-forge's QGIS comes without it
 
 from ..core.errors import CancelledError, FusionError
 from ..core.progress import Progress
-from ..core.settings import FusionOptions, Layer
+from ..core.settings import Area, FusionOptions, Layer
 from ..core.tiling import Tiling
 from ..methods.cnbtd.settings import CnbtdSettings
 from ..methods.own import register_method
@@ -21,6 +21,7 @@ from .scoring import qnr, quality
 from .sharpening import sharpen
 
 __all__ = [
+    "Area",
     "CancelledError",
     "CnbtdSettings",
     "FusionError",

@@ -30,7 +30,6 @@ class Tool(QgsProcessingAlgorithm):
     """Offers a declaration's parameters, and calls its workflow with their values."""
 
     ICON = ""
-    FINE: tuple[str, ...] = ()  # an extent is in the CRS of the first of these that is given
 
     def __init__(self, declaration: Declaration) -> None:
         super().__init__()

@@ -39,12 +39,7 @@ class FusionTool(Tool):
         return {}
 
 
-class PansharpeningTool(FusionTool):
-    FINE = ("PAN",)
-
-
 class SharpenTool(FusionTool):
-    FINE = ("GUIDE", "INPUT")
     COARSE = "INPUT"
 
     def request(self, values: Values) -> Request:
@@ -64,7 +59,6 @@ class SharpenTool(FusionTool):
 
 class CnbtdTool(FusionTool):
     ICON = "cnbtd"
-    FINE = ("MSI",)
     COARSE = "HSI"
 
     def request(self, values: Values) -> Request:

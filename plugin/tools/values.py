@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 from qgis.core import (
-    QgsCoordinateReferenceSystem,
+    QgsApplication,
     QgsFeatureRequest,
     QgsMapLayer,
     QgsProcessingContext,
@@ -22,14 +23,34 @@ from qgis.core import (
 
 from ...algorithms.core import parameters as declared
 from ...algorithms.core.errors import FusionError
-from ...algorithms.core.redaction import layer_name
-from ...algorithms.core.settings import Layer, Polygons
+from ...algorithms.core.redaction import display_name, layer_name
+from ...algorithms.core.settings import Area, Layer, Polygons
 from ...algorithms.files.opening import SERVICE_REFUSAL
+from ...algorithms.files.urls import as_virtual_file
+
+_AUTHENTICATION = re.compile(r" authcfg='(\w+)'")
+
+
+def authenticated(uri: str) -> str:
+    """Puts the login or the signature that QGIS keeps for a source in place of its id."""
+    if not (found := _AUTHENTICATION.search(uri)):
+        return uri
+    manager, bare = QgsApplication.authManager(), _AUTHENTICATION.sub("", uri)
+    done, (expanded, *_) = manager.updateDataSourceUriItems(
+        [as_virtual_file(bare)], found[1], "gdal"
+    )
+    if not done:
+        raise FusionError(
+            f"'{display_name(bare)}' needs the authentication '{found[1]}', which QGIS did not "
+            "give; check it under Settings > Options > Authentication."
+        )
+    return str(expanded)
 
 
 def _from_uri(uri: str, name: str = "") -> Layer:
     """Splits off the options and credentials that QGIS appends, and GDAL would take for a name."""
     registry = QgsProviderRegistry.instance()
+    uri = authenticated(uri)
     parts = registry.decodeUri("gdal", uri)
     options = tuple(parts.pop("openOptions", ()))
     credentials = parts.pop("credentialOptions", None)
@@ -175,12 +196,7 @@ class Values(Mapping[str, Any]):
         shapes = tuple(bytes(one.geometry().asWkb()) for one in features if one.hasGeometry())
         return Polygons(shapes, source.sourceCrs().toWkt())
 
-    def _extent(self, name: str) -> tuple[float, float, float, float]:
-        from ...algorithms.pipeline.previewing import crs_of
-
-        crs = ""
-        if fine := next((one for one in self._tool.FINE if self[one]), None):
-            layer = self[fine][0] if isinstance(self[fine], list) else self[fine]
-            crs = crs_of(layer, fine.lower())
-        box = self._as("Extent", name, QgsCoordinateReferenceSystem(crs))
-        return box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum()
+    def _extent(self, name: str) -> Area:
+        box, crs = self._as("Extent", name), self._as("ExtentCrs", name)
+        bounds = box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum()
+        return Area(bounds, crs.toWkt() if crs.isValid() else "")

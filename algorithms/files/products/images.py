@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from html import escape
+from typing import TypeVar
 
 from osgeo import gdal
 
@@ -14,9 +16,12 @@ from ..alignment import stack
 from ..bands import Band
 from ..georeference import Georeference
 from ..reader import Raster, layer_label, open_raster
+from ..remote import is_remote, read_from, side_by_side
 from . import paths
-from .metadata import damaged, missing, reading
+from .metadata import damaged, missing
 from .product import StoredBand, StoredGroup, StoredTile
+
+Value = TypeVar("Value")
 
 # What vendors deliver. A VRT under an image's name could read any file.
 _DRIVERS = ["GTiff", "JP2OpenJPEG", "JP2KAK", "JP2ECW", "JP2MrSID", "NITF", "ENVI"]
@@ -36,10 +41,12 @@ class ImageFile:
 
     @classmethod
     def inspect(cls, path: str) -> ImageFile:
-        found = paths.existing(path)
+        # Opening a remote file tells why it cannot be had.
+        found = path if is_remote(path) and not paths.on_disk(path) else paths.existing(path)
         if not found:
             raise missing(path)
-        with reading(path):
+
+        def read() -> ImageFile:
             flags = gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR
             dataset = gdal.OpenEx(found, flags, allowed_drivers=_DRIVERS)
             first = dataset.GetRasterBand(1)
@@ -53,6 +60,8 @@ class ImageFile:
                 Georeference.of(dataset),
             )
 
+        return read_from([found], read, partial(damaged, path))
+
     @property
     def is_converted(self) -> bool:
         """Tells floats, which have left the metadata's units, since vendors store integers."""
@@ -64,7 +73,7 @@ def open_group(
 ) -> Raster:
     """Opens the group's bands as one raster, under the name and with the settings of `layer`."""
     if group.pixels:
-        gaps = [group.nodata, *([] if nodata is None else [nodata])]
+        gaps = [value for value in (group.nodata, nodata) if value is not None]
         pixels = group.pixels(group.bands, gaps)
         return Raster(
             layer.name,
@@ -81,19 +90,29 @@ def open_group(
     # Band files are opened apart, so that threads can decode them side by side.
     apart = len({tuple(stored.tiles) for stored in group.bands}) == len(group.bands)
     parts = [[stored] for stored in group.bands] if apart else [group.bands]
-    rasters = [_open(replace(group, bands=p), layer, parameter, progress, nodata) for p in parts]
-    return stack(rasters, progress)
+    opening = partial(_open, layer=layer, parameter=parameter, progress=progress, nodata=nodata)
+    return stack(each_group(opening, [replace(group, bands=part) for part in parts]), progress)
+
+
+def each_group(work: Callable[[StoredGroup], Value], groups: Sequence[StoredGroup]) -> list[Value]:
+    """Opens groups in turn or, if they are on a server, side by side."""
+    files = [tile.path for group in groups for tile in group.bands[0].tiles]
+    return side_by_side(work, groups) if any(map(is_remote, files)) else [*map(work, groups)]
 
 
 def described(own: Band, stated: Band, *, converted: bool = False) -> Band:
     """Returns the band that the metadata states, with any scale and flags of its `own` file."""
     if converted or (own.scale, own.offset) != (1, 0):
         stated = replace(stated, scale=own.scale, offset=own.offset, unit=own.unit)
+    if not (stated.name or stated.wavelength):
+        stated = replace(stated, name=own.name, wavelength=own.wavelength, fwhm=own.fwhm)
     return replace(stated, bad=own.bad or stated.bad)
 
 
-def with_nodata(layer: Layer, value: float, band_count: int) -> Layer:
+def with_nodata(layer: Layer, value: float | None, band_count: int) -> Layer:
     """Makes `value` a gap in the layer's first bands, unless the layer turns nodata off."""
+    if value is None:
+        return layer
     ranges = [(band, value, value) for band in range(band_count) if layer.use_file_nodata]
     return replace(layer, nodata=(*ranges, *layer.nodata))
 
@@ -119,22 +138,22 @@ def _open(
         nodata=tuple((band, *bounds) for band in range(count) for bounds in ranges),
         open_options=(),
     )
+    georeference = group.place(first.georeference)
+    # A flag can have any value, so the user's own mark for gaps is not for it.
+    is_image = group.bands[0].band.is_image
     raster = open_raster(
-        with_nodata(layer, group.nodata, count),
+        with_nodata(layer if is_image else replace(layer, nodata=()), group.nodata, count),
         parameter,
         progress,
-        nodata,
+        nodata if is_image else None,
+        zero_fill=is_image,
+        georeference=replace(georeference, crs=layer.crs or georeference.crs),
         describe=lambda bands: [
             described(own, stored.band, converted=first.is_converted)
             for own, stored in zip(bands, group.bands)
         ],
     )
-    georeference = group.place(first.georeference)
-    return replace(
-        raster,
-        georeference=replace(georeference, crs=layer.crs or georeference.crs),
-        files=[file.path for file in files.values()] + list(raster.files[1:]),
-    )
+    return replace(raster, files=[file.path for file in files.values()] + list(raster.files[1:]))
 
 
 def _mosaic(bands: Sequence[StoredBand], files: dict[StoredTile, ImageFile]) -> str:

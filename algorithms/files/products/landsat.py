@@ -8,10 +8,11 @@ from dataclasses import replace
 from ...core.sensors import SensorPreset, marked_sensor
 from ..acquisition import acquisition
 from ..bands import Role
-from ..naming import sensor_band
+from ..naming import quality_name, sensor_band
+from ..urls import without_sidecars
 from . import paths
 from .metadata import Metadata, damaged
-from .product import RADIANCE, Product, StoredBand, StoredTile, grouped
+from .product import RADIANCE, Product, StoredBand, StoredTile, grouped, quality_group
 
 _TITLES = {Role.PAN: "PAN", Role.SPECTRAL: "reflective", Role.THERMAL: "thermal"}
 _BAND_FILE = re.compile(r"FILE_NAME_BAND_((?:ST_B)?\d+(?:_VCID_\d)?)")
@@ -60,6 +61,11 @@ def read(path: str) -> Product:
         groups,
         without_pan=_WITHOUT_PAN[level2],
         unrecorded=[f"B{key}" for key in lost],
+        quality=[
+            quality_group(mtl.file(item.value), [flags])
+            for item in contents.children()
+            if "QUALITY" in item.tag and (flags := quality_name(paths.stem(item.value)))
+        ],
     )
 
 
@@ -72,4 +78,4 @@ def _band(mtl: Metadata, sensor: SensorPreset | None, key: str, file: str) -> St
                 offset = mtl.number(f"{prefix}_ADD_BAND_{key}")
                 band = replace(band, scale=scale, offset=offset, unit=unit)
             break
-    return StoredBand(band, (StoredTile(mtl.file(file)),), guides=key != _CIRRUS)
+    return StoredBand(band, (StoredTile(without_sidecars(mtl.file(file))),), guides=key != _CIRRUS)

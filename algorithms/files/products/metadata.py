@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from functools import partial
 from xml.parsers import expat
 
 from osgeo import gdal
@@ -14,6 +15,7 @@ from osgeo import gdal
 from ...core.errors import FusionError
 from ..calls import checked
 from ..opening import MAX_BANDS
+from ..remote import FailedTryError, is_remote, opened, read_from
 from . import paths
 
 MAX_BYTES = 16 * 2**20  # four times EnMAP's, the largest
@@ -60,7 +62,7 @@ class Metadata:
     @classmethod
     def read(cls, path: str) -> Metadata:
         """Reads XML, or the `KEY = value` groups of Landsat and Maxar."""
-        content = _content(path)
+        content = content_of(path)
         if paths.name(path).lower().endswith(".xml"):
             return _parse_xml(content, path)
         return _parse_groups(content.decode("utf-8", "replace"), path)
@@ -155,19 +157,27 @@ class Metadata:
         return paths.child(paths.parent(self.path), relative)
 
 
-def _content(path: str) -> bytes:
-    if not paths.existing(path):
-        raise missing(path)
-    with reading(path):
-        file = gdal.VSIFOpenL(path, "rb")
-        if file is None:
-            raise damaged(path, "it cannot be opened")
+def content_of(path: str, most: int = MAX_BYTES) -> bytes:
+    """Reads a whole file of up to `most` bytes."""
+
+    def read() -> bytes:
+        file = opened(path)
         try:
-            content = bytes(gdal.VSIFReadL(1, MAX_BYTES + 1, file) or b"")
+            content = bytes(gdal.VSIFReadL(1, most + 1, file) or b"")
         finally:
             gdal.VSIFCloseL(file)
-    if len(content) > MAX_BYTES:
-        raise damaged(path, f"it is past the limit of {MAX_BYTES // 2**20} MB")
+        if is_remote(path) and len(content) < min(gdal.VSIStatL(path).size, most):
+            raise FailedTryError("the reply was cut off")
+        return content
+
+    if not paths.existing(path):
+        raise missing(path)
+    try:
+        content = read_from([path], read, partial(damaged, path))
+    except FailedTryError:
+        raise damaged(path, "it cannot be opened") from None
+    if len(content) > most:
+        raise damaged(path, f"it is past the limit of {most // 2**20} MB")
     return content
 
 
@@ -177,17 +187,17 @@ def _parse_xml(content: bytes, path: str) -> Metadata:
     def refuse_document_type(*_: object) -> None:
         raise damaged(path, "it declares a document type")
 
-    opened = [Metadata(path)]
+    nested = [Metadata(path)]
 
     def start(tag: str, attributes: dict[str, str]) -> None:
-        opened.append(opened[-1].add(Metadata(path, tag.rpartition(":")[2], "", attributes)))
+        nested.append(nested[-1].add(Metadata(path, tag.rpartition(":")[2], "", attributes)))
 
     def add_text(text: str) -> None:
-        if not opened[-1]._children:
-            opened[-1].value += text
+        if not nested[-1]._children:
+            nested[-1].value += text
 
     def end(_tag: str) -> None:
-        item = opened.pop()
+        item = nested.pop()
         item.value = item.value.strip()
 
     parser = expat.ParserCreate()
@@ -201,17 +211,17 @@ def _parse_xml(content: bytes, path: str) -> Metadata:
         parser.Parse(content, True)
     except (expat.ExpatError, LookupError, ValueError) as error:  # the last two for its encoding
         raise damaged(path, str(error)) from None
-    return opened[0].children()[0]
+    return nested[0].children()[0]
 
 
 def _parse_groups(text: str, path: str) -> Metadata:
-    opened = [Metadata(path)]
+    nested = [Metadata(path)]
     for statement in _STATEMENT.finditer(text):
         key, value = statement[1], statement[2].strip().rstrip(";").strip('"')
         if key in ("GROUP", "BEGIN_GROUP"):
-            opened.append(opened[-1].add(Metadata(path, value)))
+            nested.append(nested[-1].add(Metadata(path, value)))
         elif key != "END_GROUP":
-            opened[-1].add(Metadata(path, key, value.strip()))
-        elif len(opened) > 1:
-            opened.pop()
-    return opened[0]
+            nested[-1].add(Metadata(path, key, value.strip()))
+        elif len(nested) > 1:
+            nested.pop()
+    return nested[0]

@@ -10,17 +10,21 @@ from itertools import groupby
 
 from ...core.errors import FusionError
 from ...core.grid import Window
-from ...core.progress import Progress
+from ...core.progress import Progress, reading
 from ...core.redaction import display_name
 from ...core.sensors import short_name
 from ...core.settings import Layer, LayerLike
+from .. import urls
 from ..bands import Band, Role
+from ..clouds import clouds_among, flags_clouds
 from ..georeference import Georeference
 from ..naming import with_role
 from ..reader import Raster, layer_label, open_raster
-from . import paths
-from .images import ImageFile, described, open_group, with_nodata
+from ..remote import RemoteError, is_remote
+from . import paths, stac
+from .images import ImageFile, described, each_group, open_group, with_nodata
 from .metadata import ProductError
+from .planetary import with_token
 from .product import Product, StoredGroup, StoredTile
 from .vendors import VENDORS, Found, find_metadata, metadata_near
 
@@ -37,6 +41,8 @@ def open_any(
     *,
     as_spectrum: bool = False,
     mixed: bool = True,
+    named: str = "",
+    whole: bool = False,
 ) -> list[Raster]:
     """Opens a product's groups of bands, or a plain layer, which is yet to be `identified`.
 
@@ -51,6 +57,8 @@ def open_any(
         as_spectrum: Whether to cut the reflective groups into runs, so that the rasters' bands
             follow one another by wavelength, as an output should have them.
         mixed: Whether "input" and "guide" may take bands of several roles.
+        named: A text in which a product's quality bands must be named, to be among the rasters.
+        whole: Whether a band file on a server stands for all of its product.
 
     Returns:
         One raster for each group of bands that share a grid and a role.
@@ -58,24 +66,42 @@ def open_any(
     if not isinstance(layer, Layer):
         layer = Layer(os.fspath(layer))
     paths.forget_if_changed(layer.source)
-    found = find_metadata(layer.source)
     try:
-        if found:
-            product = _only_product(found)
+        with reading(progress):
+            product = _product(layer, whole=whole)
+        if product:
             role = parameter.removesuffix("_extra")
             groups = product.groups if mixed and role in _TAKE_ALL else _groups_for(role, product)
             groups = _as_spectrum(groups) if as_spectrum else groups
+            words = re.findall(r"\w+", named.upper())
+            groups = [*groups, *(g for g in product.quality if g.title.upper() in words)]
             rasters = _open_groups(product, groups, layer, parameter, progress, nodata)
         else:
             rasters = [_open_plain(layer, parameter, progress, nodata)]
     except ProductError as error:
         label = layer_label(parameter, layer.name or display_name(layer.source))
         raise FusionError(f"{label} {error}.", parameter) from None
+    except RemoteError as error:
+        error.parameter = parameter
+        raise
     return [replace(raster, files=_with_archives(raster.files)) for raster in rasters]
 
 
 def _with_archives(files: Sequence[str]) -> list[str]:
     return list(dict.fromkeys([*files, *filter(None, map(paths.on_disk, files))]))
+
+
+def _product(layer: Layer, *, whole: bool) -> Product | None:
+    if isinstance(layer, stac.ListedItem):
+        return stac.product_of(layer.item)
+    found = find_metadata(layer.source)
+    if whole and not found and is_remote(layer.source):
+        found = metadata_near(_located(layer))[:1]
+    return _only_product(found) if found else None
+
+
+def _located(layer: Layer) -> str:
+    return with_token(paths.normalised(layer.source))
 
 
 def _only_product(found: Found) -> Product:
@@ -103,21 +129,55 @@ def _open_groups(
         progress.warn(
             f"{label} has no {', '.join(product.unrecorded)}, which its metadata lists as missing."
         )
-    rasters = []
-    for group in groups:
+    flags = _cloud_flags(product)
+
+    def opened(group: StoredGroup) -> Raster | None:
+        if group is flags and group not in groups:
+            return _clouds(product, layer, parameter, progress)
         part = replace(layer, name=f"{product.name} ({group.title})")
         try:
-            raster = open_group(group, part, parameter, progress, nodata)
-        except ProductError as error:
-            if group.role is not Role.THERMAL:
+            return open_group(group, part, parameter, progress, nodata)
+        except (ProductError, RemoteError) as error:
+            if group.role is not Role.THERMAL or not getattr(error, "is_final", True):
                 raise
             # Landsat's bands can be downloaded singly, and these are often left behind.
             cause = str(error).partition("; ")[0]
-            progress.warn(f"{label} {cause}, so its thermal bands are left out.")
-            continue
-        files = [*product.files, *raster.files]
-        rasters.append(replace(raster, files=files, acquisition=product.acquisition))
-    return rasters
+            joint = ":" * isinstance(error, RemoteError)
+            progress.warn(f"{label}{joint} {cause}, so its thermal bands are left out.")
+            return None
+
+    rasters = each_group(opened, [*groups, *([flags] if flags and flags not in groups else [])])
+    clouds = rasters.pop() if rasters[len(groups) :] else clouds_among([*filter(None, rasters)])
+    return [
+        replace(
+            raster,
+            files=[*product.files, *raster.files],
+            acquisition=product.acquisition,
+            clouds=clouds,
+        )
+        for raster in filter(None, rasters)
+    ]
+
+
+def _cloud_flags(product: Product) -> StoredGroup | None:
+    return next((group for group in product.quality if flags_clouds(group.bands[0].band)), None)
+
+
+def _clouds(product: Product, layer: Layer, parameter: str, progress: Progress) -> Raster | None:
+    """Opens the product's flags of cloud, which a download of some of its bands may lack."""
+    if not (group := _cloud_flags(product)):
+        return None
+    part = replace(layer, name=f"{product.name} ({group.title})")
+    try:
+        return clouds_among([open_group(group, part, parameter, progress.muted(), None)])
+    except (ProductError, RemoteError) as error:
+        if not getattr(error, "is_final", True):
+            raise
+        if is_remote(path := group.bands[0].tiles[0].path) or paths.existing(path):
+            progress.warn(
+                f"{layer_label(parameter, part.name)} cannot be read, so clouds may enter the fit."
+            )
+        return None
 
 
 def _groups_for(role: str, product: Product) -> list[StoredGroup]:
@@ -152,7 +212,9 @@ def _as_spectrum(groups: Sequence[StoredGroup]) -> list[StoredGroup]:
 
 
 def _open_plain(layer: Layer, parameter: str, progress: Progress, nodata: float | None) -> Raster:
-    source = paths.normalised(layer.source)
+    source = _located(layer)
+    if source != paths.normalised(layer.source):
+        layer = replace(layer, source=source)
     if subdataset := _subdataset(layer, parameter, progress, nodata):
         return subdataset
     try:
@@ -169,7 +231,7 @@ def _open_plain(layer: Layer, parameter: str, progress: Progress, nodata: float 
             layer, parameter, progress, nodata, describe=lambda bands: list(map(with_role, bands))
         )
     except FusionError:
-        if not paths.is_container(source):
+        if is_remote(source) or not paths.is_container(source):
             raise
         titles = ", ".join(vendor.title for vendor in VENDORS)
         raise ProductError(
@@ -206,14 +268,15 @@ def _subdataset(
         nodata,
         describe=lambda found: list(map(describe, found)),
     )
-    return replace(raster, acquisition=product.acquisition, files=[*raster.files, *product.files])
+    files, clouds = [*raster.files, *product.files], _clouds(product, layer, parameter, progress)
+    return replace(raster, acquisition=product.acquisition, files=files, clouds=clouds)
 
 
 def _image_of_product(
     layer: Layer, parameter: str, progress: Progress, nodata: float | None
 ) -> Raster | None:
     """Opens one image file of a product, with what the metadata beside it says of its bands."""
-    source = paths.normalised(layer.source)
+    source = _located(layer)
     near = metadata_near(source)
     if not near:
         return None
@@ -223,10 +286,14 @@ def _image_of_product(
         (group, stored)
         for group in (*product.groups, *product.copies)
         for stored in group.bands
-        if any(tile.path.casefold() == source.casefold() for tile in stored.tiles)
+        if any(_is_same(tile.path, source) for tile in stored.tiles)
     ]
     if not held:
         return None
+    tile = next(tile for tile in held[0][1].tiles if _is_same(tile.path, source))
+    if urls.is_url(source) and "empty_dir" in tile.path:
+        source = urls.without_sidecars(source)
+        layer = replace(layer, source=source)
     file, group = ImageFile.inspect(source), held[0][0]
     if file.band_count != len(held):
         return None
@@ -240,13 +307,19 @@ def _image_of_product(
             described(own, band, converted=file.is_converted) for own, band in zip(bands, stated)
         ],
     )
-    tile = next(tile for tile in held[0][1].tiles if tile.path.casefold() == source.casefold())
     return replace(
         raster,
         georeference=_with_rpcs(raster, group, tile),
         acquisition=product.acquisition,
         files=[*raster.files, metadata],
+        clouds=_clouds(product, layer, parameter, progress),
     )
+
+
+def _is_same(first: str, second: str) -> bool:
+    """Compares two files in any case, and two addresses without their signatures."""
+    ours, theirs = (urls.path_of(path) or path for path in (first, second))
+    return ours.casefold() == theirs.casefold()
 
 
 def _with_rpcs(raster: Raster, group: StoredGroup, tile: StoredTile) -> Georeference:

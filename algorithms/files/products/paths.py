@@ -14,8 +14,8 @@ from urllib.parse import quote, unquote
 from osgeo import gdal
 
 from ...core.errors import FusionError
+from .. import remote, urls
 from ..calls import checked
-from . import urls
 
 ARCHIVES = {".zip": "/vsizip/", ".tar": "/vsitar/", ".tar.gz": "/vsitar/", ".tgz": "/vsitar/"}
 _ARCHIVE_PREFIX = re.compile(r"(/vsi(zip|tar|gzip)/\{?)+")
@@ -147,6 +147,8 @@ def listing(folder: str) -> list[str]:
 
 def existing(path: str) -> str | None:
     """Finds the file at `path`, in any case of its name if its folder can be listed."""
+    if remote.is_remote(path) and not _ARCHIVE_PREFIX.match(path) and remote.exists(path):
+        return path
     alike = [entry for entry in listing(parent(path)) if entry.casefold() == path.casefold()]
     if alike:
         return path if path in alike else alike[0]

@@ -10,6 +10,7 @@ from osgeo import osr
 
 from ..bands import Band, Role
 from ..georeference import Georeference
+from ..urls import without_sidecars
 from .metadata import damaged, reading
 
 if TYPE_CHECKING:
@@ -59,14 +60,14 @@ class StoredGroup:
     Attributes:
         title: Tells it from the product's other groups, as in "PAN" or "20 m".
         bands: In the order that users expect.
-        nodata: The stored value of gaps.
+        nodata: The stored value of gaps, if there is one.
         place: Corrects the georeference that GDAL finds in the first tile.
         pixels: Opens the bands in place of GDAL's drivers, given the stored values of gaps.
     """
 
     title: str
     bands: Sequence[StoredBand]
-    nodata: float = 0
+    nodata: float | None = 0
     place: Callable[[Georeference], Georeference] = lambda found: found
     pixels: Callable[[Sequence[StoredBand], Sequence[float]], OpenedGroup] | None = None
 
@@ -88,6 +89,7 @@ class Product:
             the product, such as bands that the vendor has resampled.
         without_pan: Why it has no PAN, if it has none, and the remedy.
         unrecorded: The names of the sensor's bands that the metadata reports as missing.
+        quality: Its flags and classes, which are opened to find clouds, or on request.
     """
 
     name: str
@@ -97,10 +99,12 @@ class Product:
     copies: Sequence[StoredGroup] = ()
     without_pan: str = "has no panchromatic image; choose a bundle that has one"
     unrecorded: Sequence[str] = ()
+    quality: Sequence[StoredGroup] = ()
 
     @property
     def files(self) -> list[str]:
-        bands = (band for group in (*self.groups, *self.copies) for band in group.bands)
+        groups = (*self.groups, *self.copies, *self.quality)
+        bands = (band for group in groups for band in group.bands)
         return [*self.metadata, *dict.fromkeys(tile.path for b in bands for tile in b.tiles)]
 
 
@@ -108,6 +112,16 @@ def grouped(titles: Mapping[Role, str], bands: Sequence[StoredBand]) -> list[Sto
     """Makes a group for each of the roles in `titles` that any of the bands has."""
     members = {role: [band for band in bands if band.band.role is role] for role in titles}
     return [StoredGroup(titles[role], members[role]) for role in titles if members[role]]
+
+
+def quality_group(path: str, names: Sequence[str], nodata: float | None = None) -> StoredGroup:
+    """Describes a file of flags or classes, by the names of its bands."""
+    tiles = (StoredTile(without_sidecars(path)),)
+    bands = [
+        StoredBand(Band(name, role=Role.QUALITY), tiles, number)
+        for number, name in enumerate(names, 1)
+    ]
+    return StoredGroup(names[0], bands, nodata)
 
 
 def epsg_crs(code: str, metadata: str) -> str:

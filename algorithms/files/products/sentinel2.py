@@ -11,10 +11,12 @@ from dataclasses import replace
 from ...core.sensors import SENSORS
 from ..acquisition import acquisition
 from ..bands import Band
-from ..naming import sensor_band
+from ..naming import quality_name, sensor_band
+from ..remote import exists, is_remote
+from ..urls import without_sidecars
 from . import paths
 from .metadata import Metadata, damaged
-from .product import Product, StoredBand, StoredGroup, StoredTile
+from .product import Product, StoredBand, StoredGroup, StoredTile, quality_group
 
 _SENSOR = SENSORS["sentinel2"]
 # In the order of the metadata's band ids.
@@ -42,12 +44,16 @@ def read(path: str) -> Product:
     mtd = Metadata.read(path)
     native: dict[str, StoredBand] = {}
     resampled = []
+    quality: dict[str, StoredGroup] = {}
     for granule in mtd.each("Granule"):
-        suffix = ".tif" if granule.attributes.get("imageFormat") == "GeoTIFF" else ".jp2"
-        for item in granule.children():
-            if match := _BAND_FILE.fullmatch(item.value):
+        suffix = _suffix(mtd, granule)
+        # By name, so that the finest copy of the classes comes first.
+        for item in sorted(granule.children(), key=lambda item: item.value):
+            if (flags := quality_name(item.value)) and flags not in quality:
+                quality[flags] = quality_group(mtd.file(item.value + suffix), [flags], 0)
+            elif match := _BAND_FILE.fullmatch(item.value):
                 name = f"B{match['number']}"
-                tiles = (StoredTile(mtd.file(item.value + suffix)),)
+                tiles = (StoredTile(without_sidecars(mtd.file(item.value + suffix))),)
                 stored = StoredBand(_band(mtd, name), tiles, guides=_METRES[name] < 60)
                 if int(match["metres"] or _METRES[name]) == _METRES[name]:
                     native[name] = stored
@@ -74,7 +80,28 @@ def read(path: str) -> Product:
         resampled,
         "is Sentinel-2, which has no panchromatic band; use the Sharpen tool, which takes its "
         "10 m bands as guides",
+        quality=[*quality.values()] if "SCL" in quality else _level_1_clouds(mtd),
     )
+
+
+def _suffix(mtd: Metadata, granule: Metadata) -> str:
+    """A cloud store may hold GeoTIFF copies of the images, under the product's own metadata."""
+    first = next((item.value for item in granule.children()), "")
+    is_converted = first and is_remote(mtd.path) and exists(mtd.file(f"{first}.tif"))
+    return ".tif" if is_converted or granule.attributes.get("imageFormat") == "GeoTIFF" else ".jp2"
+
+
+def _granule_file(mtd: Metadata, name: str) -> str | None:
+    images = (item.value for granule in mtd.each("Granule") for item in granule.children())
+    granule = next(images).rpartition("/IMG_DATA/")[0]
+    return paths.existing(mtd.file(f"{granule}/{name}")) if granule else None
+
+
+def _level_1_clouds(mtd: Metadata) -> list[StoredGroup]:
+    """Finds the raster of clouds, which came with baseline 04.00."""
+    path = _granule_file(mtd, "QI_DATA/MSK_CLASSI_B00.jp2")
+    names = [f"MSK_CLASSI_{kind}" for kind in ("OPAQUE", "CIRRUS", "SNOW_ICE")]
+    return [quality_group(path, names)] if path else []
 
 
 def _band(mtd: Metadata, name: str) -> Band:
@@ -93,9 +120,7 @@ def _band(mtd: Metadata, name: str) -> Band:
 
 def _sun(mtd: Metadata) -> dict[str, str]:
     """Reads the sun's angles from the granule's own metadata, if that was downloaded."""
-    images = (item.value for granule in mtd.each("Granule") for item in granule.children())
-    granule = next(images).rpartition("/IMG_DATA/")[0]
-    path = paths.existing(mtd.file(f"{granule}/MTD_TL.xml")) if granule else None
+    path = _granule_file(mtd, "MTD_TL.xml")
     for angles in Metadata.read(path).each("Mean_Sun_Angle") if path else ():
         zenith = angles.optional_number("ZENITH_ANGLE")
         return {

@@ -19,6 +19,36 @@ def as_virtual_file(source: str) -> str:
     return f"/vsicurl/{source}" if re.match(r"(https?|ftp)://", source) else source
 
 
+def address_of(source: str) -> str:
+    """Returns the URL in a GDAL source, with its login and query. Any other source has none."""
+    if source.startswith(_WITH_OPTIONS):
+        return _options(source).get("url", "")
+    return source.split("/", 2)[2] if _PLAIN.fullmatch(source) else ""
+
+
+def escaped(address: str) -> str:
+    """Escapes what a URL cannot hold, such as the spaces and braces of a search that was typed."""
+    return quote(address, safe="%/:?=&@+,;$!*'()[]~")
+
+
+def with_options(source: str, **options: str) -> str:
+    """Adds GDAL's options to a source that is a URL. The option `url` replaces its address.
+
+    >>> with_options("/vsicurl/https://example.org/B4.tif?sig=a", empty_dir="yes")
+    '/vsicurl?empty_dir=yes&url=https%3A%2F%2Fexample.org%2FB4.tif%3Fsig%3Da'
+    """
+    if not is_url(source):
+        return source
+    options = {**(_options(source) if source.startswith(_WITH_OPTIONS) else {}), **options}
+    options["url"] = options.pop("url", address_of(source))
+    return _WITH_OPTIONS + urlencode(options, quote_via=quote)
+
+
+def without_sidecars(source: str) -> str:
+    """Keeps GDAL from asking a server for a dozen files that could lie beside an image."""
+    return with_options(source, empty_dir="yes")
+
+
 def path_of(url: str) -> str:
     """Returns the part between the host and the query, still with its percent signs.
 
