@@ -40,7 +40,11 @@ class BandFusionPlugin:
         self.initProcessing()
         self._toolbar = self.iface.addToolBar("BandFusion")
         self._toolbar.setObjectName("BandFusionToolbar")
-        for name, text in (("sharpen", tr("Sharpen…")), ("cnbtd", tr("Fuse Hyperspectral…"))):
+        for name, text in (
+            ("sharpen", tr("Sharpen…")),
+            ("series", tr("Sharpen a Time Series…")),
+            ("cnbtd", tr("Fuse Hyperspectral…")),
+        ):
             action = QAction(icon(name), text, self.iface.mainWindow())
             action.triggered.connect(partial(self._show, name))
             self._toolbar.addAction(action)
@@ -48,6 +52,11 @@ class BandFusionPlugin:
             self.actions[name] = action
 
     def _show(self, name: str, _checked: bool = False) -> None:
+        if name == "series":
+            from processing import execAlgorithmDialog
+
+            execAlgorithmDialog("bandfusion:series")
+            return
         from .dialogs.hyperspectral import CnbtdDialog
         from .dialogs.sharpening import SharpenDialog
 

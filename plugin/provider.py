@@ -11,10 +11,12 @@ from ..algorithms.declarations import all_tools
 from .resources import RESOURCES, icon
 from .tools.base import Tool
 from .tools.fusion import CnbtdTool, FusionTool, SharpenTool
+from .tools.series import SeriesTool
 from .tools.sources import RasterSource
 
 _FUSION_TOOLS = {
     "sharpen": SharpenTool,
+    "series": SeriesTool,
     "dccnp": FusionTool,
     "pansharpen": FusionTool,
     "cnbtd": CnbtdTool,

@@ -16,11 +16,13 @@ from .checkout import ROOT
 _BUNDLED = ("tensorly==0.9.0", "threadpoolctl==3.6.0")
 _SHIPPED = (
     "__init__.py",
+    "__main__.py",
     "metadata.txt",
     "LICENSE",
     "README.md",
     "CHANGELOG.md",
     "algorithms",
+    "cli",
     "plugin",
     "resources",
     "docs",

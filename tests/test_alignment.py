@@ -275,14 +275,14 @@ def test_the_result_keeps_the_coarse_positions_on_request(pair, field):
 
 def test_a_class_band_moves_through_the_field_and_keeps_its_values(pair):
     rows, cols = np.add(centres(TRUTH), turn(*centres(TRUTH)))
-    classes = np.where(rows < 96, 4, 8).astype("f") + (cols < 96)
+    classes = np.where(rows < 96, 4, 6).astype("f") + (cols < 96)
     ms = pair.other_ms(np.vstack([seen(TRUTH, turn), classes[None]]), Description=[*"abcd", "SCL"])
     result = read(workflows.pansharpen(pair.pan, ms, pair.out))[4]
     rows, cols = np.indices(PAN.shape)
-    assert set(np.unique(result)) == {4, 5, 8, 9}
+    assert set(np.unique(result)) == {4, 5, 6, 7}
     # Left where they lay, the borders would be up to 6 pixels off.
     clear = (np.abs(rows - 95.5) > 4) & (np.abs(cols - 95.5) > 4)
-    assert np.array_equal(result[clear], (np.where(rows < 96, 4, 8) + (cols < 96))[clear])
+    assert np.array_equal(result[clear], (np.where(rows < 96, 4, 6) + (cols < 96))[clear])
 
 
 def test_the_guides_own_bands_move_to_the_coarse_positions_too(pair):

@@ -20,7 +20,9 @@ LAYERS = [
     "algorithms.files",
     "algorithms.report",
     "algorithms.pipeline",
+    "algorithms.series",
     "algorithms.workflows",
+    "cli",
     "plugin",
 ]
 
@@ -31,7 +33,7 @@ def module_name(path):
 
 FILES = {
     module_name(path): path
-    for folder in ("algorithms", "plugin")
+    for folder in ("algorithms", "cli", "plugin")
     for path in (ROOT / folder).rglob("*.py")
 }
 

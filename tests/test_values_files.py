@@ -210,7 +210,7 @@ def test_alpha_is_opaque_on_most_visible_pixels(top, feathered, alpha):
     values[:4, :feathered] = 100
     dataset = in_memory(10, 10)
     dataset.GetRasterBand(1).SetColorInterpretation(gdal.GCI_AlphaBand)
-    assert is_alpha(dataset.GetRasterBand(1), lambda window: window.cut(values)) == alpha
+    assert is_alpha(dataset.GetRasterBand(1), lambda window: window.cut(values), (10, 10)) == alpha
 
 
 def test_overviews_halve_down_to_a_thumbnail_and_skip_gaps():

@@ -12,7 +12,10 @@ class FusionError(Exception):
 
     `parameter` is the keyword of the argument at fault, so that a dialog can point at its field.
     Messages quote keywords in backticks, which each interface replaces with its own names.
+    It `is_final` unless the same run could succeed later, as when a server is busy.
     """
+
+    is_final = True
 
     def __init__(self, message: str, parameter: str = "") -> None:
         super().__init__(redacted(message))

@@ -90,6 +90,10 @@ class Image:
         gaps = {band: window.cut(gap) for band, gap in self.band_gaps.items()}
         return Image(window.cut(self.data), window.cut(self.valid), gaps)
 
+    def copy(self) -> Image:
+        """Gives an image whose data the caller may overwrite."""
+        return Image(self.data.copy(), self.valid, self.band_gaps)
+
     def with_bands(self, indices: Sequence[int]) -> Image:
         gaps = {
             new: self.band_gaps[old] for new, old in enumerate(indices) if old in self.band_gaps

@@ -144,6 +144,11 @@ class FileOutput(Parameter):
 
 
 @dataclass(frozen=True)
+class FolderOutput(FileOutput):
+    """A folder to write to."""
+
+
+@dataclass(frozen=True)
 class Extent(Parameter):
     """An optional rectangle on the map."""
 

@@ -66,7 +66,8 @@ class Layer:
 
     `nodata` holds extra (band from 0, lowest, highest) ranges.
     `crs` is WKT that overrides the file's. `open_options` are GDAL's, as "KEY=VALUE".
-    With `within`, the layer is cut to that area, and nothing outside it is read.
+    With `within`, the layer is cut to that area, and nothing outside it is read. `time_index`
+    picks a date of a NetCDF or Zarr cube.
 
     Example:
         >>> from bandfusion.algorithms.pipeline.opening import open_layers
@@ -84,6 +85,7 @@ class Layer:
     crs: str = ""
     open_options: tuple[str, ...] = ()
     within: Area | None = None
+    time_index: int | None = None
 
 
 LayerLike = Union[PathLike, Layer]

@@ -1,11 +1,22 @@
-"""The parameters of `sharpen`, `dccnp`, `pansharpen` and `cnbtd`, which offer the methods."""
+"""The parameters of `sharpen`, `series`, `dccnp`, `pansharpen` and `cnbtd`."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
 
-from ..core.parameters import Choice, Parameter, RasterLayers, RasterOutput, Settings, tr
+from ..core.errors import FusionError
+from ..core.parameters import (
+    Choice,
+    Folder,
+    FolderOutput,
+    Parameter,
+    RasterLayers,
+    RasterOutput,
+    Settings,
+    Text,
+    tr,
+)
 from ..core.settings import FusionOptions, SpectralTables
 from ..methods.cnbtd.settings import CnbtdSettings, Unmixing
 from ..methods.registry import METHODS, offered_by
@@ -23,7 +34,7 @@ _SHARED = [
 
 
 def fusion_tools() -> list[Declaration]:
-    """Declares the four tools, with the methods that are registered now."""
+    """Declares the five tools, with the methods that are registered now."""
     dccnp = _pansharpening(
         "dccnp",
         tr("Pansharpen (DCCNP network)"),
@@ -58,7 +69,8 @@ def fusion_tools() -> list[Declaration]:
             keyword="method",
         ),
     )
-    return [_sharpen(), dccnp, pansharpen, _cnbtd()]
+    sharpen = _sharpen()
+    return [sharpen, _series(sharpen), dccnp, pansharpen, _cnbtd()]
 
 
 def _sharpen() -> Declaration:
@@ -96,6 +108,72 @@ def _sharpen() -> Declaration:
             *_SHARED,
         ],
         regroup=_with_options,
+    )
+
+
+def _series(sharpen: Declaration) -> Declaration:
+    def gathered(arguments: Arguments) -> Arguments:
+        further = filter(None, (arguments.pop("search"), arguments.pop("folder")))
+        arguments["input"] = [*(arguments["input"] or ()), *further]
+        if not arguments["input"]:
+            raise FusionError(
+                "There is no `input`; give scenes, a `folder` or a `search`.", "input"
+            )
+        return _with_options(arguments)
+
+    # Processing's list of layers has no field to type an address into, and expands a folder.
+    sources = [
+        RasterLayers(
+            tr("Scenes"),
+            tr(
+                "Products, dated images, folders of either, STAC items or searches, or NetCDF or "
+                "Zarr cubes with a time axis."
+            ),
+            keyword="input",
+        ),
+        Folder(tr("Or a folder"), tr("It is searched with its subfolders."), keyword="folder"),
+        Text(
+            tr("Or a STAC search"),
+            tr("Its address. Without an extent or a mask, the series covers its bbox."),
+            keyword="search",
+        ),
+    ]
+    shown = ("extent", "mask", "bands", "clouds")
+    options = [
+        replace(one, advanced=one.keyword not in shown)
+        for one in sharpen.parameters
+        if one.keyword not in ("input", "output")
+    ]
+    return Declaration(
+        "series",
+        tr("Sharpen a time series"),
+        tr(
+            "Sharpens every date of a place, aligns it to the clearest, and writes one file for "
+            "each date on one grid. Of a catalogue's scenes, only the area is read. A bad date "
+            "does not stop the rest, and a second run makes only what is missing."
+        ),
+        [
+            *sources,
+            *sorted(options, key=lambda one: one.advanced),
+            FolderOutput(
+                tr("Output folder"),
+                tr("It gets a file such as 2024-05-01.tif for each date."),
+                keyword="output",
+                required=True,
+                suggested=True,
+            ),
+            table(
+                "table", tr("Table"), tr("Each date's status, cloud, shift, misfit and warnings.")
+            ),
+            report(tr("The dates as thumbnails.")),
+        ],
+        results=lambda found: {
+            "OUTPUT": found.output,
+            "MADE": len(found.dates) - len(found.failed),
+            "FAILED": len(found.failed),
+        },
+        numbers=("MADE", "FAILED"),
+        regroup=gathered,
     )
 
 

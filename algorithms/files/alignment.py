@@ -162,8 +162,12 @@ class _Warped:
             if needed.area and window.area:
                 image = self.raster.source.read(needed)
                 filled = image.filled()
-                classes = not any(band.is_image for band in self.raster.bands)
-                self._resample(filled, needed, data, window, "near" if classes else "lanczos")
+                are_images = np.array([band.is_image for band in self.raster.bands])
+                for bands, kernel in ((are_images, "lanczos"), (~are_images, "near")):
+                    if bands.any():
+                        part = data[bands]
+                        self._resample(filled[bands], needed, part, window, kernel)
+                        data[bands] = part
                 gapped = list(image.band_gaps)
                 masks = np.zeros((1 + len(gapped), *window.shape), np.uint8)
                 theirs = np.array([image.valid, *image.band_gaps.values()], np.uint8)

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from http.client import HTTPException
 from typing import Any
 from urllib import request
+from urllib.error import HTTPError
 from urllib.parse import unquote, urljoin, urlsplit
 
 from osgeo import gdal
@@ -162,6 +163,8 @@ def _fetched(address: str, body: Json | None) -> bytes:
                 raise FailedTryError("the reply was cut off")
             return content
     except (OSError, HTTPException) as error:
+        if isinstance(error, HTTPError):
+            error.close()
         failure = FailedTryError(str(error))
         wait = (getattr(error, "headers", None) or {}).get("Retry-After", "")
         failure.retry_after = float(wait) if wait.isdecimal() else 0

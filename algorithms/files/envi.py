@@ -6,6 +6,8 @@ import re
 
 from osgeo import gdal
 
+from .urls import has_no_sidecars
+
 _DATA_SUFFIXES = ("", ".bsq", ".bil", ".bip", ".dat", ".img", ".raw", ".bin", ".envi")
 _TIFF_SUFFIXES = (".tif", ".tiff")
 _MAX_BYTES = 2**20  # a header of 2,048 named bands takes a tenth of this
@@ -48,7 +50,7 @@ def data_file(source: str) -> str:
 def header_beside(dataset: gdal.Dataset) -> str | None:
     """Finds the header in which ENVI keeps a TIFF's wavelengths. GDAL does not look for it."""
     path = dataset.GetDescription()
-    if not path.lower().endswith(_TIFF_SUFFIXES):
+    if not path.lower().endswith(_TIFF_SUFFIXES) or has_no_sidecars(path):
         return None
     stems = (path.rpartition(".")[0], path)
     headers = (stem + suffix for stem in stems for suffix in (".hdr", ".HDR"))

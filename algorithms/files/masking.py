@@ -10,11 +10,12 @@ from osgeo import gdal, gdal_array, ogr
 
 from ..core.errors import FusionError
 from ..core.grid import Geometry, Shape, Window
-from ..core.settings import PathLike, Polygons
+from ..core.settings import Area, PathLike, Polygons
 from .calls import checked
 from .georeference import Georeference, spatial_reference
 
 _SEGMENTS = 200  # along a polygon's longer side, so that its edges bend with the projection
+_NO_POLYGONS = "has no polygons; choose a polygon layer, or leave it empty"
 
 
 def _refusal(reason: str) -> FusionError:
@@ -36,6 +37,17 @@ def _read(path: PathLike) -> Polygons:
         return Polygons(tuple(shapes), crs.ExportToWkt() if crs else "")
 
 
+def area_around(mask: PathLike | Polygons) -> Area:
+    """Gives the rectangle that holds a mask's shapes, in their own CRS."""
+    polygons = mask if isinstance(mask, Polygons) else _read(mask)
+    with checked(_unreadable):
+        shapes = list(filter(_has_an_inside, map(ogr.CreateGeometryFromWkb, polygons.shapes)))
+    if not shapes:
+        raise _refusal(_NO_POLYGONS)
+    left, right, bottom, top = np.transpose([shape.GetEnvelope() for shape in shapes]).tolist()
+    return Area((min(left), min(bottom), max(right), max(top)), polygons.crs)
+
+
 class Mask:
     """Lays polygons on a raster's grid, where `window` holds them all.
 
@@ -53,12 +65,12 @@ class Mask:
             self._dataset = driver.CreateDataSource("")
             self._layer = self._dataset.CreateLayer("", spatial_reference(crs) if crs else None)
             for geometry in map(ogr.CreateGeometryFromWkb, polygons.shapes):
-                if geometry.GetDimension() == 2 and not geometry.IsEmpty():
+                if _has_an_inside(geometry):
                     feature = ogr.Feature(self._layer.GetLayerDefn())
                     feature.SetGeometry(_projected(geometry, polygons.crs, crs))
                     self._layer.CreateFeature(feature)
             if not self._layer.GetFeatureCount():
-                raise _refusal("has no polygons; choose a polygon layer, or leave it empty")
+                raise _refusal(_NO_POLYGONS)
             left, right, bottom, top = self._layer.GetExtent()
         self.window = grid.window_of((left, bottom, right, top), shape)
 
@@ -75,6 +87,10 @@ class Mask:
             gdal.RasterizeLayer(dataset, [1], self._layer, burn_values=[1])
             dataset.FlushCache()
         return inside > 0
+
+
+def _has_an_inside(geometry: ogr.Geometry) -> bool:
+    return geometry.GetDimension() == 2 and not geometry.IsEmpty()
 
 
 def _projected(geometry: ogr.Geometry, crs: str, target: str) -> ogr.Geometry:

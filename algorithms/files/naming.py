@@ -133,6 +133,11 @@ def quality_name(text: str) -> str:
     return found[1].upper() if found else ""
 
 
+def quality_names(text: str) -> set[str]:
+    """Finds the vendors' bands of flags among the words of a text, such as a choice of bands."""
+    return {*map(quality_name, re.findall(r"\w+", text))} - {""}
+
+
 def quality_name_of(raster: Raster, band: Band) -> str:
     return quality_name(band.name or _lone_band_stem(raster))
 

@@ -11,11 +11,11 @@ from osgeo import gdal
 
 from ..core.errors import FusionError
 from ..core.progress import Progress
-from . import variables
+from . import cubes, variables
 from .array_files import arrays_in
 from .calls import checked, configured
 from .envi import data_file, header_beside, is_cut_short
-from .remote import read_from
+from .remote import is_remote, read_from
 
 MIN_SIDE = 8
 MAX_SIDE = 200_000
@@ -31,7 +31,12 @@ SERVICE_REFUSAL = (
 
 
 def open_dataset(
-    source: str, label: str, parameter: str, options: Sequence[str], progress: Progress
+    source: str,
+    label: str,
+    parameter: str,
+    options: Sequence[str],
+    progress: Progress,
+    time_index: int | None = None,
 ) -> tuple[gdal.Dataset, list[str]]:
     """Opens a dataset, and lists every file that reading it depends on.
 
@@ -41,6 +46,7 @@ def open_dataset(
         parameter: The keyword of the argument that gave the layer.
         options: GDAL's open options, as "KEY=VALUE".
         progress: Hears of a container's variables that are left out.
+        time_index: The date to open, if the source is a cube with a time axis.
     """
 
     def refuse(reason: str) -> FusionError:
@@ -63,10 +69,15 @@ def open_dataset(
     if dataset is None:
         raise unreadable("GDAL does not know its format")
     files = [source]
-    if dataset.RasterCount == 0 and dataset.GetDriver().ShortName in variables.DRIVERS:
+    is_container = dataset.RasterCount == 0 and dataset.GetDriver().ShortName in variables.DRIVERS
+    if is_container or time_index is not None:
         with checked(unreadable):
             files += dataset.GetFileList() or []
-            dataset, others = variables.joined(dataset, MIN_SIDE) or (dataset, [])
+            dataset, others = (
+                variables.joined(dataset, MIN_SIDE)
+                if time_index is None
+                else cubes.date_of(source, time_index, MIN_SIDE)
+            ) or (dataset, [])
         if others:
             progress.warn(
                 f"{label} has variables that lie elsewhere, and are left out: {', '.join(others)}."
@@ -78,7 +89,7 @@ def open_dataset(
         names = ", ".join(name for name, _ in dataset.GetSubDatasets()[:3]) or "none found"
         raise refuse(
             "is a container with no image, or with variables of several bands or dates; choose "
-            f"one of its subdatasets ({names})"
+            f"one of its subdatasets ({names}), or give its dates to the series tool"
         )
     if max(width, height) > MAX_SIDE or count > MAX_BANDS or width * height * count > MAX_VALUES:
         raise refuse(
@@ -97,6 +108,9 @@ def open_dataset(
     if gdal.DataTypeIsComplex(first.DataType):
         raise refuse("holds complex numbers; convert it to amplitudes first")
     for part in _with_its_sources(dataset, set()):
+        # Listing a remote image's sidecars would cost requests, and no output can replace those.
+        if is_remote(source) and part.GetDriver().ShortName == "GTiff":
+            continue
         with configured():
             files += [*(part.GetFileList() or []), *filter(None, [header_beside(part)])]
         if part.GetDriver().ShortName == "ENVI" and _is_short_envi(part):

@@ -120,7 +120,9 @@ def open_raster(
     label = layer_label(parameter, name)
     # GDAL downloads all of a bare URL.
     source = as_virtual_file(layer.source) if layer.within else layer.source
-    dataset, files = open_dataset(source, label, parameter, layer.open_options, progress)
+    dataset, files = open_dataset(
+        source, label, parameter, layer.open_options, progress, layer.time_index
+    )
     georeference = georeference or Georeference.of(dataset, layer.crs)
     part = _part_to_read(layer, georeference, (dataset.RasterYSize, dataset.RasterXSize))
     reader = _Reader(dataset, files, part, layer, nodata, label, parameter, progress)
@@ -157,6 +159,14 @@ def _part_to_read(layer: Layer, georeference: Georeference, shape: Shape) -> Win
     return Window.whole(shape)
 
 
+def _stored_in(
+    pixels: Pixels | None, part: Window, window: Window, planes: Sequence[int]
+) -> np.ndarray:
+    if pixels is None:
+        return np.zeros((len(planes), *window.shape), np.float32)
+    return pixels.read(Window(window.row + part.row, window.col + part.col, *window.shape), planes)
+
+
 class _Reader:
     """Reads physical values, with each band's gaps as the file has them."""
 
@@ -176,7 +186,7 @@ class _Reader:
 
         self._label = label
         self._zero_fill: ZeroFill | None = None
-        self._part, self.shape = part, part.shape
+        self.shape = part.shape
         self._has_pixels = layer.within != NO_PIXELS
         with checked(lambda cause: refusal(corrupt(cause))):
             count = dataset.RasterCount
@@ -187,7 +197,9 @@ class _Reader:
             # JPEG 2000's decoder uses every core, and each one can hold twice the file in memory.
             is_shared = packing is None and suits_several_handles(dataset, files)
             another = _another_handle(dataset, layer, refusal) if is_shared else None
-            self._pixels = Pixels(first, another, packing, files, refusal, progress)
+            pixels = Pixels(first, another, packing, files, refusal, progress)
+            # Not a method, as the zero fill's reference to it would keep the file open.
+            self._stored = partial(_stored_in, pixels if self._has_pixels else None, part)
             self._masks = [(bands, plane) for plane, (bands, _) in enumerate(masks, count)]
             is_small = self._has_pixels and part.area * count <= _FETCHED_AT_ONCE
             if layer.within and is_small and any(map(is_remote, files)):
@@ -212,12 +224,6 @@ class _Reader:
         self.nodata = self._ranges[0][1] if self._ranges else None
         self.declares_gaps = bool(self._ranges or self._masks)
         self.may_have_gaps = self.declares_gaps or self._floating
-
-    def _stored(self, window: Window, planes: Sequence[int]) -> np.ndarray:
-        if not self._has_pixels:
-            return np.zeros((len(planes), *window.shape), np.float32)
-        place = Window(window.row + self._part.row, window.col + self._part.col, *window.shape)
-        return self._pixels.read(place, planes)
 
     def look_for_zero_fill(self, progress: Progress) -> None:
         images = _main_bands(self.bands) or range(self.band_count)

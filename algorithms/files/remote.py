@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import os
 import re
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
+from concurrent.futures import wait as wait_for
+from contextlib import suppress
+from contextvars import ContextVar, copy_context
+from functools import cache
 from typing import TypeVar
 
 from osgeo import gdal
@@ -15,13 +19,16 @@ from ..core.errors import FusionError
 from ..core.progress import DEFAULT_PROGRESS, Progress, reader_progress
 from ..core.redaction import display_name
 from .calls import checked, configured
+from .urls import as_virtual_file
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 
 WAITS: Sequence[float] = (0.25, 0.5, 1, 2, 4)  # seconds before each further try
 _PATIENCE = 45  # seconds after which no further try begins
-_CONNECTIONS = 16
+_CONNECTIONS = 32
+_DEPTH = ContextVar("depth", default=0)
+_STAT_WITH_ERRORS = 0b1111  # whether it exists, its kind and size, and the cause of a failure
 
 _REMOTE = re.compile(r"/vsi(curl|s3|gs|az|adls|oss|swift)(_streaming)?[/?]|^(https?|ftp)://")
 _STATUS = re.compile(r"(?:response.code|HTTP error code|HTTP Error)\D{0,3}(\d{3})\b", re.I)
@@ -33,7 +40,7 @@ _NO_CREDENTIALS = re.compile(r"SECRET_ACCESS_KEY|valid \w+ credentials|Access ?D
 class RemoteError(FusionError):
     """A server did not give a file. It `is_final` if the file is absent, or not for this user."""
 
-    is_final = False
+    cause = ""
 
 
 class FailedTryError(FusionError):
@@ -53,14 +60,26 @@ def read_from(
     explain: Callable[[str], FusionError],
     progress: Progress = DEFAULT_PROGRESS,
 ) -> Value:
-    """Runs GDAL calls that read `files`. If all are local, a failure is `explain(its cause)`."""
-    if remote := [file for file in files if is_remote(file)]:
-        return persistently(work, remote, progress)
-    with checked(explain):
-        return work()
+    """Runs GDAL calls that read `files`. A failure is `explain(its cause)`, unless the server is
+    to blame."""
+    # The text of a VRT is no file.
+    remote = [file for file in files if is_remote(file) and not file.startswith("<")]
+    if not remote:
+        with checked(explain):
+            return work()
+    try:
+        return persistently(work, remote, progress, asks_why=True)
+    except RemoteError as error:
+        if _status(error.cause) not in (0, *_ABSENT) or _NO_CREDENTIALS.search(error.cause):
+            raise
+        failure = explain(error.cause)
+        failure.is_final = error.is_final
+    raise failure
 
 
-def persistently(work: Callable[[], Value], files: Sequence[str], progress: Progress) -> Value:
+def persistently(
+    work: Callable[[], Value], files: Sequence[str], progress: Progress, *, asks_why: bool = False
+) -> Value:
     """Runs GDAL calls that read remote `files`, and tries them again while that may help.
 
     GDAL's own retries miss a reply that is cut off, and cannot be cancelled.
@@ -73,19 +92,23 @@ def persistently(work: Callable[[], Value], files: Sequence[str], progress: Prog
         except FailedTryError as failure:
             cause, asked = str(failure), failure.retry_after
         _forget(files)
+        # A failed block says only that it came short, so the server is asked why.
+        # A refusal can also be of a sidecar that GDAL looked for.
+        trouble = _trouble(as_virtual_file(files[0])) if asks_why else cause
+        if _status(trouble):
+            cause = trouble
+        elif not trouble and _status(cause) in (*_ABSENT, *_REFUSED):
+            cause = "GDAL does not know its format"
         if wait is None or _is_final(cause) or time.monotonic() + asked > deadline:
             break
-        _pause(max(wait, asked), reader_progress(progress))
-    # A failed block says only that it came short, so the server is asked why.
-    if not _STATUS.search(cause) and _STATUS.search(reason := _why_not(files[0])):
-        cause = reason
+        _pause(max(wait, asked) if trouble else wait / 20, reader_progress(progress))
     raise _explained(files[0], cause)
 
 
 def exists(path: str) -> bool:
     """Tells whether a server has a file for this user. One that cannot say raises an error."""
     try:
-        persistently(lambda: gdal.VSIFCloseL(opened(path)), [path], DEFAULT_PROGRESS)
+        persistently(lambda: _size(path), [path], DEFAULT_PROGRESS)
     except RemoteError as error:
         if not error.is_final:
             raise
@@ -93,28 +116,46 @@ def exists(path: str) -> bool:
     return True
 
 
-def opened(path: str) -> object:
-    """Opens a file, so that a failure is reported with the server's answer."""
-    gdal.VSIErrorReset()
-    if (file := gdal.VSIFOpenExL(path, "rb", 1)) is None:
-        raise FailedTryError(gdal.VSIGetLastErrorMsg() or "HTTP response code: 404")
-    return file
+def first_bytes(path: str, most: int) -> bytes:
+    """Reads the start of any file, as one try."""
+    size = _size(path) if is_remote(path) else 0
+    if (file := gdal.VSIFOpenL(path, "rb")) is None:
+        raise FailedTryError("it cannot be opened")
+    try:
+        content = bytes(gdal.VSIFReadL(1, most, file) or b"")
+    finally:
+        gdal.VSIFCloseL(file)
+    if len(content) < min(size, most):
+        raise FailedTryError("the reply was cut off")
+    return content
 
 
 def side_by_side(work: Callable[[Item], Value], items: Sequence[Item]) -> list[Value]:
     """Does work that mostly waits for a server, for all the items at once."""
-    with ThreadPoolExecutor(_CONNECTIONS, "bandfusion") as pool:
-        futures = [pool.submit(copy_context().run, work, item) for item in items]
-        try:
-            return [future.result() for future in futures]
-        finally:
-            for future in futures:
-                future.cancel()
+    depth = _DEPTH.get()
+
+    def nested(item: Item) -> Value:
+        _DEPTH.set(depth + 1)
+        return work(item)
+
+    if len(items) < 2:
+        return [*map(work, items)]
+    futures = [_pool(os.getpid(), depth).submit(copy_context().run, nested, one) for one in items]
+    try:
+        return [future.result() for future in futures]
+    finally:
+        wait_for([future for future in futures if not future.cancel()])
+
+
+@cache
+def _pool(_process: int, _depth: int) -> ThreadPoolExecutor:
+    """The threads stay, since each keeps its connections. Nested work has threads of its own."""
+    return ThreadPoolExecutor(_CONNECTIONS, "remote")
 
 
 def _forget(files: Sequence[str]) -> None:
     """GDAL would otherwise answer from its cache, with the same failure or the same half."""
-    with configured():
+    with suppress(RuntimeError), configured():
         for path in files:
             if found := _REMOTE.search(path):
                 gdal.VSICurlPartialClearCache(path[found.start() :].partition("}")[0])
@@ -127,11 +168,25 @@ def _pause(seconds: float, progress: Progress) -> None:
         time.sleep(min(left, 0.05))
 
 
-def _why_not(path: str) -> str:
+def _size(path: str) -> int:
+    """Asks for a file's size, so that a failure is reported with the server's answer."""
+    for _ in range(2):
+        gdal.VSIErrorReset()
+        if status := gdal.VSIStatL(path, _STAT_WITH_ERRORS):
+            return int(status.size)
+        if cause := gdal.VSIGetLastErrorMsg():
+            raise FailedTryError(cause)
+        _forget([path])  # an answer from the cache gives no cause
+    raise FailedTryError("HTTP response code: 404")
+
+
+def _trouble(path: str) -> str:
+    """Says why the server does not give a file's first byte now. It is empty if it does."""
+    if not path.startswith("/vsi"):
+        return "unknown"  # a subdataset's name
     try:
         with checked(FailedTryError):
-            if path.startswith("/vsi"):
-                gdal.VSIFCloseL(opened(path))
+            first_bytes(path, 1)
     except FailedTryError as failure:
         _forget([path])
         return str(failure)
@@ -143,9 +198,12 @@ def _status(cause: str) -> int:
     return int(found[1]) if found else 0
 
 
+def says_absent(cause: str) -> bool:
+    return _status(cause) in _ABSENT or "does not exist" in cause or "No such file" in cause
+
+
 def _is_final(cause: str) -> bool:
-    is_absent = "does not exist" in cause or "No such file" in cause
-    return _status(cause) in (*_ABSENT, *_REFUSED) or is_absent or _is_refused(cause)
+    return says_absent(cause) or _is_refused(cause)
 
 
 def _is_refused(cause: str) -> bool:
@@ -167,5 +225,5 @@ def _explained(path: str, cause: str) -> RemoteError:
             "connection and the file, and run again"
         )
     error = RemoteError(f"'{display_name(path)}' {rest}.")
-    error.is_final = _is_final(cause)
+    error.cause, error.is_final = cause, _is_final(cause)
     return error

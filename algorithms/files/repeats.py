@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from itertools import product
 
@@ -11,12 +10,12 @@ from ..core.grid import SAME_GRID_RATIO, Window
 from ..core.progress import Progress
 from ..core.redaction import display_name
 from ..core.sensors import short_name
+from .acquisition import DATE
 from .alignment import align, lower_label
 from .bands import Band, Role
 from .products import paths
 from .reader import Raster
 
-_DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)[-_]?(0[1-9]|1[0-2])[-_]?(0[1-9]|[12]\d|3[01])")
 _SAME_CENTRE = 0.02  # of a wavelength; the satellites of one mission differ by under 1%
 _SAME_GROUND = 0.5  # of a layer; the band files of one scene share far more
 
@@ -67,7 +66,7 @@ def _key(raster: Raster, index: int) -> object:
     count, name = len(raster.bands), raster.bands[index].name
     if not name and count == 1:
         name = paths.stem(display_name(raster.files[0]))
-    return short_name(_DATE.sub("", name)) or (index, count)
+    return short_name(DATE.sub("", name)) or (index, count)
 
 
 def _alike(first: Band, second: Band) -> bool:
@@ -95,12 +94,12 @@ def _compare(first: Raster, second: Raster, progress: Progress, *, is_sure: bool
     if ours and theirs and ours != theirs:
         raise second.refusal(
             f"is of {theirs}, and {lower_label(first)} has the same bands of {ours}; run each date "
-            "on its own, as in batch mode"
+            "on its own, or use the series tool"
         )
     if shared < _SAME_GROUND * smaller:
         raise second.refusal(
             f"is another tile than {lower_label(first)}, with the same bands; run each tile on its "
-            "own, as in batch mode, or mosaic them first"
+            "own, or use the series tool, which mosaics them"
         )
     if is_sure:
         raise second.refusal(
@@ -112,6 +111,6 @@ def _compare(first: Raster, second: Raster, progress: Progress, *, is_sure: bool
 def _date(raster: Raster) -> str:
     """Reads a raster's date from its metadata or its file's name. It may be empty."""
     for text in (raster.acquisition.get("acquisition_time", ""), display_name(raster.files[0])):
-        if match := _DATE.search(text):
+        if match := DATE.search(text):
             return "-".join(match.groups())
     return ""

@@ -49,6 +49,10 @@ def without_sidecars(source: str) -> str:
     return with_options(source, empty_dir="yes")
 
 
+def has_no_sidecars(source: str) -> bool:
+    return source.startswith(_WITH_OPTIONS) and "empty_dir" in _options(source)
+
+
 def path_of(url: str) -> str:
     """Returns the part between the host and the query, still with its percent signs.
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
 
 import numpy as np
@@ -51,6 +51,13 @@ def joined(container: gdal.Dataset, least_side: int) -> tuple[gdal.Dataset, list
         # Some files repeat a band at each of their resolutions.
         if name not in variables or _area(variable) > _area(variables[name]):
             variables[name] = variable
+    return combined(variables, container)
+
+
+def combined(
+    variables: Mapping[str, gdal.Dataset], container: gdal.Dataset
+) -> tuple[gdal.Dataset, list[str]] | None:
+    """Does the same for datasets of one band each, by their names."""
     if not variables:
         return None
     finest = max(variables.values(), key=_area)

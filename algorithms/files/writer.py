@@ -6,7 +6,7 @@ import math
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -339,6 +339,4 @@ def save_image(
     with Staging() as staging:
         file = RasterFile(staging, path, "output", image.shape, georeference, encoding)
         with file.opened(Progress()):
-            file.write(
-                Window.whole(image.shape), encoding.encode(replace(image, data=image.data.copy()))
-            )
+            file.write(Window.whole(image.shape), encoding.encode(image.copy()))

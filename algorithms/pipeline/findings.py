@@ -51,8 +51,9 @@ def disagreeing(sample: Sample, sensor: Sensor) -> float:
     return sensor.agreement.share(sample.chips) if sensor.agreement else sample.disagreement
 
 
-def checked(guarded: Fitted, scene: Scene, progress: Progress) -> dict[str, str]:
-    """Reports how well the images agree with one another and with the result, by label."""
+def checked(guarded: Fitted, scene: Scene, progress: Progress) -> tuple[dict[str, str], float]:
+    """Reports how well the images agree with one another and with the result, by label. The number
+    is the worst band's misfit."""
     chips = scene.sample.chips[:_CHIPS]
     values = gathered((chip.coarse.data for chip in chips), (chip.trusted for chip in chips))
     _tell_of_noise(values, scene, progress)
@@ -68,7 +69,7 @@ def checked(guarded: Fitted, scene: Scene, progress: Progress) -> dict[str, str]
     findings = {"Disagreement": f"{share:.1%} of the sampled ground", "Misfit": str(misfit)}
     for label, text in findings.items():
         progress.log(f"{label}: {text}.")
-    return findings
+    return findings, float(misfit.found.max())
 
 
 def _tell_of_noise(coarse: np.ndarray, scene: Scene, progress: Progress) -> None:

@@ -66,6 +66,7 @@ class Fit:
         errors: Gives the standard errors, unless the method runs as published.
         floors: Keep the result's dark ground from going black, unless it does.
         facts: What was measured and checked, as label and text.
+        misfit: The worst band's distance from the coarse image, as a share of its deviation.
     """
 
     preparation: Preparation
@@ -77,6 +78,7 @@ class Fit:
     errors: ErrorModel | None
     floors: Floors | None
     facts: Mapping[str, str]
+    misfit: float = 0.0
 
     def guarded(self, step: Step, fitted: Fitted, pair: Pair) -> Fitted:
         """Wraps the `fitted` method in the second fit, the guard and the agreement."""

@@ -99,7 +99,8 @@ def fit_step(step: Step, measured: MeasuredStep, progress: Progress) -> Fit:
         preparation, registration = measured.preparation, measured.registration
         fit = Fit(preparation, registration, sensor, fitted, second, verdict, errors, floors, {})
         guarded = fit.guarded(step, method.bind(fitted, scene.pair), scene.pair)
-        return replace(fit, facts={**measured.facts, **checked(guarded, scene, progress)})
+        findings, misfit = checked(guarded, scene, progress)
+        return replace(fit, facts={**measured.facts, **findings}, misfit=misfit)
 
     release_freed_memory()
     return on_one_core(work)

@@ -46,7 +46,9 @@ def fused_output(
     )
 
 
-def uncertainty_output(staging: Staging, planned: Plan) -> RasterFile | None:
+def uncertainty_output(
+    staging: Staging, planned: Plan, outline: Outline | None = None
+) -> RasterFile | None:
     """Reserves the file for the standard errors, if they are asked for and can be given."""
     options = planned.request.options
     if not options.uncertainty:
@@ -64,7 +66,7 @@ def uncertainty_output(staging: Staging, planned: Plan) -> RasterFile | None:
             "another method.",
             "uncertainty",
         )
-    outline = planned.outline()
+    outline = outline or planned.outline()
     # With the output's scale, the stored numbers of both files match, and so do the scaled ones.
     bands = [
         replace(band, scale=abs(band.scale), offset=0.0, colour=Band.colour)
@@ -89,6 +91,15 @@ def as_written(outline: Outline, options: FusionOptions) -> Outline:
     if options.data_type == "same":
         return outline
     return replace(outline, dtype=np.dtype(options.data_type))
+
+
+def check_data_types(planned: Plan, progress: Progress) -> None:
+    """Checks the bands that are written against an integer `data_type`, if one was chosen."""
+    chosen = planned.request.options.data_type
+    if chosen not in ("same", PICTURE) and np.dtype(chosen).kind != "f":
+        for step in planned.steps:
+            if planned.writes(step.group):
+                check_data_type(step.pair, np.dtype(chosen), progress)
 
 
 def check_data_type(pair: RasterPair, dtype: np.dtype, progress: Progress) -> None:

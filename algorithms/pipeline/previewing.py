@@ -15,10 +15,11 @@ from ..core.grid import Window
 from ..core.image import Image, per_band
 from ..core.memory import release_freed_memory
 from ..core.progress import Progress
-from ..core.settings import PathLike
+from ..core.settings import NO_PIXELS, PathLike
 from ..core.sources import sampled_pixels
 from ..core.tiling import on_one_core
 from ..files.bands import RGB_BANDS, Band
+from ..files.naming import quality_names
 from ..files.reader import open_raster
 from ..files.staging import Staging
 from ..report.display import Stretch, colour_bands
@@ -28,12 +29,13 @@ from .fitting import MeasuredStep, fit, fit_step, measure_step
 from .output import fused_output, uncertainty_output
 from .picture import stretch_of
 from .plan import Plan, Step
-from .planning import open_request, plan
+from .planning import Opened, open_request, plan
 from .preview_cache import Cache
 from .raster_pair import RasterPair
 from .request import Request
 from .result import Result
 from .summary import Summary, summarise, work
+from .surroundings import are_remote, headers, surroundings, within
 
 # The options that say what is written, and so can change neither a measurement nor a fit.
 _WRITING = (
@@ -48,11 +50,12 @@ _States = dict[PathLike, tuple[int, int]]  # each file's time and size
 
 @dataclass(frozen=True)
 class Checked:
-    """A fusion that could run."""
+    """A fusion that could run. If it `is_remote`, its plan has seen only the layers' headers."""
 
     plan: Plan
     summary: Summary
     warnings: Sequence[str]
+    is_remote: bool = False
 
 
 @dataclass(frozen=True)
@@ -143,8 +146,9 @@ class Previews:
         cache = last[0] if last and last[1] == _states(last[1]) else Cache()
         progress = replace(progress, warn=lambda line: heard.append(line))
         options = request.options
-        key = _layers(request), options.nodata, options.sensor, options.roles, request.tables
-        opened = cache.recalled("layers", key, partial(open_request, request), progress)
+        named = quality_names(str(options.bands or ""))
+        key = _layers(request), options.nodata, options.sensor, options.roles, request.tables, named
+        opened = cache.recalled("layers", key, partial(_opened, request), progress)
         planned = plan(request, progress, opened)
         heard = self._reading_warnings
         self._opened = cache, _states(planned.files)
@@ -153,7 +157,8 @@ class Previews:
                 fused_output(staging, output, planned.outline(), options)
             uncertainty_output(staging, planned)
             staging.abandon()
-        return Checked(planned, summarise(planned), warnings)
+        is_remote = are_remote([*opened.rasters, *opened.guides])
+        return Checked(planned, summarise(planned), warnings, is_remote)
 
     def preview(
         self, checked: Checked, centre: tuple[float, float] | None, side: int, progress: Progress
@@ -162,9 +167,12 @@ class Previews:
         with self._lock:
             progress, warnings = progress.recording()
             began = self._fits.clock()
-            result = self._fitted(checked.plan, progress)
+            planned = checked.plan
+            if checked.is_remote:
+                planned = _around(_window(planned, centre, side), planned, progress)
+            result = self._fitted(planned, progress)
             fitting = self._fits.clock() - began
-            window = _window(checked.plan, centre, side)
+            window = _window(planned, centre, side)
             after, seconds = _timed_tile(result, window, progress)
             if seconds < _WARM_UP:
                 after, seconds = _timed_tile(result, window, progress)
@@ -177,7 +185,7 @@ class Previews:
                 None if result.plan.published else result.uncertainty(window, after, progress),
                 expectation(result),
                 bands,
-                _telling_bands(checked.plan, bands),
+                _telling_bands(planned, bands),
                 result.main,
                 [*self._reading_warnings, *warnings],
                 fitting,
@@ -205,6 +213,21 @@ class Previews:
             return cache.recalled(len(keys), keys[:], partial(fit_step, step, measured), progress)
 
         return fit(planned, progress, measuring, fitting)
+
+
+def _opened(request: Request, progress: Progress) -> Opened:
+    """Opens a remote scene without its pixels, as a dialog must not download it unasked."""
+    is_remote = are_remote(headers(request, progress))
+    return open_request(within(request, NO_PIXELS) if is_remote else request, progress)
+
+
+def _around(window: Window, planned: Plan, progress: Progress) -> Plan:
+    """Plans again, on the ground around a window of the guide."""
+    request, ratio = planned.request, max(step.ratio for step in planned.steps)
+    request = replace(request, options=replace(request.options, extent=None, mask=None))
+    if planned.guide.georeference.transform:
+        request = within(request, surroundings(window, planned.guide, ratio))
+    return plan(request, progress)
 
 
 def _layers(request: Request) -> tuple[object, ...]:

@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-import configparser
 import json
 from collections.abc import Sequence
-from pathlib import Path
 
 from ..core.parameters import Settings
 from ..core.redaction import display_name
 from ..core.settings import Layer, Polygons
+from ..core.version import version
 from .expectation import expectation
 from .result import Result
-
-_METADATA = Path(__file__).resolve().parents[2] / "metadata.txt"
 
 
 def provenance(result: Result, warnings: Sequence[str]) -> dict[str, str]:
     """Gives the metadata to write: the source's acquisition, and our own items as JSON."""
     steps = result.plan.steps
-    described = configparser.ConfigParser(interpolation=None)
-    described.read(_METADATA, encoding="utf-8")
     parameters = _values(result.plan.request.options)
     for step in steps:
         parameters.update(_values(step.settings))
@@ -34,7 +29,7 @@ def provenance(result: Result, warnings: Sequence[str]) -> dict[str, str]:
     }
     return {
         **result.main.pair.coarse.acquisition,
-        "BANDFUSION_VERSION": described["general"]["version"],
+        "BANDFUSION_VERSION": version(),
         **{f"BANDFUSION_{key}": json.dumps(value, default=str) for key, value in ours.items()},
     }
 

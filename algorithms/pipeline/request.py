@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal, Union
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeVar, Union
 
 from ..core.parameters import Settings
+from ..core.redaction import layer_name, redacted
 from ..core.settings import (
     DEFAULT_OPTIONS,
     NO_TABLES,
@@ -21,6 +22,7 @@ from ..methods.base import Method
 from ..methods.registry import METHODS
 
 Layers = Union[LayerLike, Sequence[LayerLike]]
+_Settings = TypeVar("_Settings", bound=Settings)
 
 
 def listed(layers: Layers) -> list[LayerLike]:
@@ -64,3 +66,28 @@ class Request:
     def settings_of(self, method: Method) -> Settings:
         own = (one for one in self.settings if type(one) is method.settings)
         return next(own, None) or method.settings()
+
+
+def with_paths(request: Request, change: Callable[[str], str]) -> Request:
+    """Applies `change` to every file and source that the request names."""
+
+    def changed(value: Any) -> Any:
+        if isinstance(value, Layer):
+            options = tuple(filter(None, map(redacted, value.open_options)))
+            name = value.name and layer_name(value.name, value.source)
+            return replace(value, source=change(value.source), name=name, open_options=options)
+        return change(os.fspath(value)) if isinstance(value, (str, os.PathLike)) else value
+
+    def in_settings(settings: _Settings) -> _Settings:
+        names = [one.keyword for one in settings.parameters() if one.names_a_file]
+        return replace(settings, **{name: changed(getattr(settings, name)) for name in names})
+
+    return replace(
+        request,
+        input=list(map(changed, listed(request.input))),
+        guide=list(map(changed, listed(request.guide))),
+        settings=list(map(in_settings, request.settings)),
+        options=in_settings(replace(request.options, diagnostics=None, uncertainty=None)),
+        tables=in_settings(request.tables),
+        endmember_file=changed(request.endmember_file),
+    )

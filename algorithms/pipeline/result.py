@@ -33,11 +33,13 @@ class Result:
         plan: What was fitted.
         steps: One for each of the plan's.
         sources: The bands of each of the plan's groups, on the guide's grid.
+        guide: The guide's bands, where the result has them.
     """
 
     plan: Plan
     steps: Sequence[FittedStep]
     sources: Sequence[Source]
+    guide: Source
 
     @classmethod
     def of(cls, plan: Plan, fit_of: Callable[[int, RasterPair], Fit]) -> Result:
@@ -66,7 +68,7 @@ class Result:
             sources.append(guide if group.raster is plan.guide else move(group.raster.source))
         for _, pair in plan.classes:
             sources.append(_on_guide(pair, _placed_like_a_step(pair, plan, steps).enlarged))
-        return cls(plan, steps, sources)
+        return cls(plan, steps, sources, guide)
 
     @property
     def main(self) -> FittedStep:

@@ -10,32 +10,27 @@ import json
 import os
 import zipfile
 import zlib
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
 
 import numpy as np
 
 from ..core.errors import FusionError
 from ..core.grid import Window
-from ..core.parameters import Settings
 from ..core.plain import decoded, encoded
 from ..core.progress import Progress
-from ..core.redaction import display_name, layer_name, redacted
-from ..core.settings import Layer, PathLike
+from ..core.redaction import display_name, redacted
+from ..core.settings import PathLike
 from ..core.sources import sampled_pixels
 from ..files.staging import Staging
 from .plan import Plan
 from .planning import plan
-from .request import Request, listed
+from .request import with_paths
 from .result import Result
 
 FORMAT_VERSION = 1
 
 _MARKED_VALUES = 50_000  # of each layer; their mean tells whether it has changed
-_Settings = TypeVar("_Settings", bound=Settings)
 
 
 def save(result: Result, path: PathLike, progress: Progress) -> Path:
@@ -58,7 +53,7 @@ def save(result: Result, path: PathLike, progress: Progress) -> Path:
                 return Path(os.path.relpath(source, folder)).as_posix()
         return redacted(source)
 
-    request, arrays = _with_paths(result.plan.request, stored), list[np.ndarray]()
+    request, arrays = with_paths(result.plan.request, stored), list[np.ndarray]()
     try:
         parts = [request, _marks(result.plan, progress), [step.fit for step in result.steps]]
         description = {"format_version": FORMAT_VERSION, "result": encoded(parts, arrays)}
@@ -97,7 +92,7 @@ def load(path: PathLike, progress: Progress) -> Result:
         beside = os.path.normpath(os.path.join(folder, source))
         return beside if os.path.exists(beside) else source
 
-    planned = plan(_with_paths(request, found), progress)
+    planned = plan(with_paths(request, found), progress)
     now = _marks(planned, progress)
     if len(fits) != len(planned.steps) or now.shape != marks.shape or not np.allclose(now, marks):
         raise refusal("was fitted to layers that have changed since")
@@ -112,28 +107,3 @@ def _marks(planned: Plan, progress: Progress) -> np.ndarray:
         pixels = sampled_pixels(raster.source.read, whole, progress, _MARKED_VALUES)
         marks += [*raster.shape, *(pixels.sum(axis=1, dtype=float) / max(pixels.shape[1], 1))]
     return np.array(marks)
-
-
-def _with_paths(request: Request, change: Callable[[str], str]) -> Request:
-    """Applies `change` to every file and source that the request names."""
-
-    def changed(value: Any) -> Any:
-        if isinstance(value, Layer):
-            options = tuple(filter(None, map(redacted, value.open_options)))
-            name = value.name and layer_name(value.name, value.source)
-            return replace(value, source=change(value.source), name=name, open_options=options)
-        return change(os.fspath(value)) if isinstance(value, (str, os.PathLike)) else value
-
-    def in_settings(settings: _Settings) -> _Settings:
-        names = [one.keyword for one in settings.parameters() if one.names_a_file]
-        return replace(settings, **{name: changed(getattr(settings, name)) for name in names})
-
-    return replace(
-        request,
-        input=list(map(changed, listed(request.input))),
-        guide=list(map(changed, listed(request.guide))),
-        settings=list(map(in_settings, request.settings)),
-        options=in_settings(replace(request.options, diagnostics=None, uncertainty=None)),
-        tables=in_settings(request.tables),
-        endmember_file=changed(request.endmember_file),
-    )

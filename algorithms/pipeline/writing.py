@@ -17,7 +17,7 @@ from ..files.writer import RasterFile
 from ..report.display import colour_bands
 from .diagnostics import Diagnostics
 from .fitting import fit
-from .output import as_written, check_data_type, fused_output, uncertainty_output, write_tiles
+from .output import as_written, check_data_types, fused_output, uncertainty_output, write_tiles
 from .picture import picture_stretch, stretched
 from .plan import Plan
 from .planning import plan
@@ -68,10 +68,7 @@ class ResultWriter:
     ) -> ResultWriter:
         options = planned.request.options
         file = fused_output(staging, output, planned.outline(), options)
-        if options.data_type not in ("same", PICTURE) and file.encoding.dtype.kind != "f":
-            for step in planned.steps:
-                if planned.writes(step.group):
-                    check_data_type(step.pair, file.encoding.dtype, progress)
+        check_data_types(planned, progress)
         main = planned.steps[planned.main].pair
         diagnostics = Diagnostics.if_asked(staging, options.diagnostics, main)
         return cls(file, diagnostics, uncertainty_output(staging, planned))

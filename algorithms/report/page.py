@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import base64
 import io
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from html import escape
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 1050px; margin: 2em auto; padding: 0 1em;
@@ -20,7 +22,14 @@ th, td { padding: .25em .8em; border-bottom: 1px solid #d8dde4; text-align: left
 .number { text-align: right; font-variant-numeric: tabular-nums }
 .warning { padding: .5em .8em; border-left: 4px solid #c77700; background: #fff4e0 }
 img { max-width: 100% }
+figure { display: inline-block; width: 240px; margin: 0 12px 14px 0; vertical-align: top }
+.missing { height: 240px; background: #eee }
 """
+
+
+def _embedded(picture: io.BytesIO, kind: str, description: str) -> str:
+    data = base64.b64encode(picture.getvalue()).decode("ascii")
+    return f'<img alt="{escape(description)}" src="data:image/{kind};base64,{data}">'
 
 
 class Page:
@@ -78,10 +87,20 @@ class Page:
         yield list(figure.subplots(rows, columns, squeeze=False).ravel())
         picture = io.BytesIO()
         figure.savefig(picture, format="png")
-        data = base64.b64encode(picture.getvalue()).decode("ascii")
-        self._parts.append(
-            f'<p><img alt="{escape(description)}" src="data:image/png;base64,{data}"></p>'
-        )
+        self._parts.append(f"<p>{_embedded(picture, 'png', description)}</p>")
+
+    def gallery(self, pictures: Iterable[tuple[np.ndarray | None, str, str]]) -> None:
+        """Adds small RGBA pictures, each with a title and a caption. One can be missing."""
+        from matplotlib.image import imsave
+
+        for rgba, title, caption in pictures:
+            picture, tag = io.BytesIO(), '<div class="missing"></div>'
+            if rgba is not None:
+                shown = np.where(rgba[..., 3:] > 0, rgba[..., :3], np.uint8(200))
+                imsave(picture, shown, format="jpeg", pil_kwargs={"quality": 88})
+                tag = _embedded(picture, "jpeg", title)
+            text = f"<b>{escape(title)}</b><br>{escape(caption)}"
+            self._parts.append(f"<figure>{tag}<figcaption>{text}</figcaption></figure>")
 
     def save(self, path: Path) -> None:
         head = f'<meta charset="utf-8"><title>{self._title}</title><style>{_STYLE}</style>'

@@ -19,6 +19,7 @@ from .learning import pairs_in, train
 from .pansharpening import dccnp, pansharpen
 from .scoring import qnr, quality
 from .sharpening import sharpen
+from .time_series import series
 
 __all__ = [
     "Area",
@@ -41,6 +42,7 @@ __all__ = [
     "quality",
     "quality_of_arrays",
     "register_method",
+    "series",
     "sharpen",
     "sharpen_array",
     "train",

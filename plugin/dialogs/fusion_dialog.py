@@ -131,7 +131,7 @@ class FusionDialog(QDialog):
         self.previewer.done.connect(self.show_preview)
         self.previewer.failed.connect(self._preview_failed)
         self._picked: tuple[str, ...] = ()
-        self._valid = False
+        self._valid = self._is_asked = False
         self.failed = False
         self._opening_warnings: Sequence[str] = ()
 
@@ -281,6 +281,7 @@ class FusionDialog(QDialog):
             self._timer.start()
 
     def _preview_again(self) -> None:
+        self._is_asked = True
         self._drop_preview()
         self._changed()
 
@@ -336,7 +337,13 @@ class FusionDialog(QDialog):
         self.show_summary(checked.summary)
         self.form.show_problem()
         self._set_valid(True)
-        if self._previewed is None and self._previews:
+        is_asked, self._is_asked = self._is_asked, False
+        if self._previewed is None and checked.is_remote and not is_asked:
+            self.show_preview(None)
+            self.swipe.show_notice(
+                tr("The scene is on a server.\nPreview at Map Centre downloads a piece of it.")
+            )
+        elif self._previewed is None and self._previews:
             self._previewed = self._picture_values()
             centre = self._map_centre(checked.summary.crs)
             self.previewer.start(

@@ -11,6 +11,7 @@ from qgis.core import QgsProject, QgsRasterLayer
 
 from ...algorithms.core.grid import SAME_GRID_RATIO
 from ...algorithms.core.sensors import HYPERSPECTRAL_BANDS
+from ...algorithms.files.urls import as_virtual_file, path_of
 from ..styling import RESULT_PROPERTY
 
 # As in LC08_..._B4.TIF, LE07_..._B6_VCID_1.TIF and T32UMU_..._B8A_20m.jp2.
@@ -35,7 +36,9 @@ def _natural_order(name: str) -> str:
 
 def _family(layer: QgsRasterLayer) -> str | None:
     """Returns a band file's path without its band, which is the same for its siblings."""
-    path = PurePath(layer.source())
+    # Each address can have its own signature, and QGIS may append the id of a login.
+    source = as_virtual_file(layer.source().partition(" authcfg=")[0])
+    path = PurePath(path_of(source) or source)
     name, found = _BAND_FILE.subn("*", path.name)
     # Sentinel-2 keeps each resolution in a folder of its own.
     folder = path.parent.parent if re.fullmatch(r"R\d\dm", path.parent.name) else path.parent

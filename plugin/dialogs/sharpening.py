@@ -55,11 +55,11 @@ class SharpenDialog(FusionDialog):
         form.group(tr("Product or layers"))
         tip = tr(
             "A download as it came: its archive or its metadata file. You can also drop it, or "
-            "its folder, on this window."
+            "its folder, on this window, or paste the address of a STAC item."
         )
         form.add(File(tr("Product"), tip, "PRODUCT", filter=FILE_FILTER))
         product = form.fields["PRODUCT"].widget
-        product.lineEdit().setPlaceholderText(tr("Browse, or drop it here"))
+        product.lineEdit().setPlaceholderText(tr("Browse, drop it here, or paste an address"))
         product.fileChanged.connect(self._product_changed)
         form.layer(parameter("INPUT"), tr("Layer"))
         form.further_layers(tr("Further bands"), "INPUT", "GUIDE")

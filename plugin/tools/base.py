@@ -136,8 +136,8 @@ class Tool(QgsProcessingAlgorithm):
 
         An output whose file was held open is returned, and loaded, under the name that it took.
         """
-        outcome = self._workflow(**self._arguments, progress=progress)
-        results = dict(self.declaration.results(outcome))
+        self.outcome = self._workflow(**self._arguments, progress=progress)
+        results = dict(self.declaration.results(self.outcome))
         to_load = context.layersToLoadOnCompletion()
         for name, asked in self._files.items():
             saved = results.get(name) or self._replacer.moved.get(Path(asked).resolve())

@@ -10,6 +10,7 @@ from qgis.core import (
     QgsProcessingParameterFeatureSource,
     QgsProcessingParameterFile,
     QgsProcessingParameterFileDestination,
+    QgsProcessingParameterFolderDestination,
     QgsProcessingParameterNumber,
     QgsProcessingParameterRasterDestination,
     QgsProcessingParameterString,
@@ -63,6 +64,8 @@ def _of_its_kind(parameter: declared.Parameter) -> Definition:
         return QgsProcessingParameterFeatureSource(*names, [polygons])
     if isinstance(parameter, declared.RasterOutput):
         return QgsProcessingParameterRasterDestination(*names, createByDefault=parameter.required)
+    if isinstance(parameter, declared.FolderOutput):
+        return QgsProcessingParameterFolderDestination(*names)
     if isinstance(parameter, declared.FileOutput):
         return QgsProcessingParameterFileDestination(
             *names, tr(parameter.filter), createByDefault=parameter.suggested

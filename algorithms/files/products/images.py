@@ -16,9 +16,9 @@ from ..alignment import stack
 from ..bands import Band
 from ..georeference import Georeference
 from ..reader import Raster, layer_label, open_raster
-from ..remote import is_remote, read_from, side_by_side
+from ..remote import is_remote, read_from, says_absent, side_by_side
 from . import paths
-from .metadata import damaged, missing
+from .metadata import ProductError, damaged, missing
 from .product import StoredBand, StoredGroup, StoredTile
 
 Value = TypeVar("Value")
@@ -60,7 +60,10 @@ class ImageFile:
                 Georeference.of(dataset),
             )
 
-        return read_from([found], read, partial(damaged, path))
+        def failure(cause: str) -> ProductError:
+            return missing(path) if says_absent(cause) else damaged(path, cause)
+
+        return read_from([found], read, failure)
 
     @property
     def is_converted(self) -> bool:
@@ -149,7 +152,7 @@ def _open(
         zero_fill=is_image,
         georeference=replace(georeference, crs=layer.crs or georeference.crs),
         describe=lambda bands: [
-            described(own, stored.band, converted=first.is_converted)
+            described(own, stored.band, converted=first.is_converted and not group.scales_floats)
             for own, stored in zip(bands, group.bands)
         ],
     )

@@ -10,12 +10,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from xml.parsers import expat
 
-from osgeo import gdal
-
 from ...core.errors import FusionError
 from ..calls import checked
 from ..opening import MAX_BANDS
-from ..remote import FailedTryError, is_remote, opened, read_from
+from ..remote import FailedTryError, first_bytes, read_from
 from . import paths
 
 MAX_BYTES = 16 * 2**20  # four times EnMAP's, the largest
@@ -159,23 +157,12 @@ class Metadata:
 
 def content_of(path: str, most: int = MAX_BYTES) -> bytes:
     """Reads a whole file of up to `most` bytes."""
-
-    def read() -> bytes:
-        file = opened(path)
-        try:
-            content = bytes(gdal.VSIFReadL(1, most + 1, file) or b"")
-        finally:
-            gdal.VSIFCloseL(file)
-        if is_remote(path) and len(content) < min(gdal.VSIStatL(path).size, most):
-            raise FailedTryError("the reply was cut off")
-        return content
-
     if not paths.existing(path):
         raise missing(path)
     try:
-        content = read_from([path], read, partial(damaged, path))
-    except FailedTryError:
-        raise damaged(path, "it cannot be opened") from None
+        content = read_from([path], partial(first_bytes, path, most + 1), partial(damaged, path))
+    except FailedTryError as error:
+        raise damaged(path, str(error)) from None
     if len(content) > most:
         raise damaged(path, f"it is past the limit of {most // 2**20} MB")
     return content

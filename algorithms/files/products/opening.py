@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
 
@@ -87,6 +88,14 @@ def open_any(
     return [replace(raster, files=_with_archives(raster.files)) for raster in rasters]
 
 
+def open_clouds(layer: Layer, progress: Progress) -> Raster | None:
+    """Opens only the clouds of a product that flags them. `open_any` says what is wrong with it."""
+    with suppress(ProductError), reading(progress):
+        product = _product(layer, whole=True)
+        return _clouds(product, layer, "input", progress) if product else None
+    return None
+
+
 def _with_archives(files: Sequence[str]) -> list[str]:
     return list(dict.fromkeys([*files, *filter(None, map(paths.on_disk, files))]))
 
@@ -138,7 +147,7 @@ def _open_groups(
         try:
             return open_group(group, part, parameter, progress, nodata)
         except (ProductError, RemoteError) as error:
-            if group.role is not Role.THERMAL or not getattr(error, "is_final", True):
+            if group.role is not Role.THERMAL or not error.is_final:
                 raise
             # Landsat's bands can be downloaded singly, and these are often left behind.
             cause = str(error).partition("; ")[0]
@@ -171,7 +180,7 @@ def _clouds(product: Product, layer: Layer, parameter: str, progress: Progress) 
     try:
         return clouds_among([open_group(group, part, parameter, progress.muted(), None)])
     except (ProductError, RemoteError) as error:
-        if not getattr(error, "is_final", True):
+        if not error.is_final:
             raise
         if is_remote(path := group.bands[0].tiles[0].path) or paths.existing(path):
             progress.warn(
@@ -220,6 +229,8 @@ def _open_plain(layer: Layer, parameter: str, progress: Progress, nodata: float 
     try:
         part = _image_of_product(layer, parameter, progress, nodata)
     except ProductError as error:
+        if not error.is_final:
+            raise
         label = layer_label(parameter, layer.name or display_name(layer.source))
         cause = str(error).partition("; ")[0]
         progress.warn(
@@ -291,7 +302,7 @@ def _image_of_product(
     if not held:
         return None
     tile = next(tile for tile in held[0][1].tiles if _is_same(tile.path, source))
-    if urls.is_url(source) and "empty_dir" in tile.path:
+    if urls.has_no_sidecars(tile.path):
         source = urls.without_sidecars(source)
         layer = replace(layer, source=source)
     file, group = ImageFile.inspect(source), held[0][0]

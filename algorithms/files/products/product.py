@@ -63,6 +63,7 @@ class StoredGroup:
         nodata: The stored value of gaps, if there is one.
         place: Corrects the georeference that GDAL finds in the first tile.
         pixels: Opens the bands in place of GDAL's drivers, given the stored values of gaps.
+        scales_floats: Whether the bands' scale is stated for this very file, whatever its type.
     """
 
     title: str
@@ -70,6 +71,7 @@ class StoredGroup:
     nodata: float | None = 0
     place: Callable[[Georeference], Georeference] = lambda found: found
     pixels: Callable[[Sequence[StoredBand], Sequence[float]], OpenedGroup] | None = None
+    scales_floats: bool = False
 
     @property
     def role(self) -> Role | None:

@@ -137,7 +137,9 @@ def _groups(item: Item, only: str) -> tuple[list[StoredGroup], list[StoredGroup]
             title = stored[0].band.name if len(stored) == 1 else f"{key}, {role and role.value}"
             nodata = _number((entries or [_flattened(asset)])[0].get("nodata"))
             is_filled_with_0 = sensor and stored[0].band.is_image and nodata is None
-            groups.setdefault(title, StoredGroup(title, stored, 0 if is_filled_with_0 else nodata))
+            is_scaled = any((band.scale, band.offset) != (1, 0) for band in bands)
+            group = StoredGroup(title, stored, 0 if is_filled_with_0 else nodata)
+            groups.setdefault(title, replace(group, scales_floats=is_scaled))
     images = [group for group in groups.values() if group.bands[0].band.is_image]
     others = [group for group in groups.values() if not group.bands[0].band.is_image]
     return _calibrated(images, item, sensor), others

@@ -1,0 +1,1 @@
+"""A time series: dates are found, surveyed, sharpened, and aligned on one grid."""

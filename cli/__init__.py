@@ -1,0 +1,1 @@
+"""The command `bandfusion`: every tool from a shell, without QGIS."""
