@@ -21,6 +21,7 @@ from bandfusion.algorithms.methods.network.network import Network
 from bandfusion.algorithms.workflows import FusionOptions, Progress
 
 from . import large
+from .catalogue import catalogue, catalogue_quality, series_memory
 from .conditions import cubes_small, no_blas, readers, small
 from .cube_speed import cube_memory, cube_serial, cubes, scoring, scoring_peer
 from .scaling import memory, memory_16_cores, serial
@@ -140,6 +141,7 @@ SECTIONS = (
     *(readers, no_blas, small, memory, memory_16_cores, serial),
     *(cubes, scoring, scoring_peer, cube_memory, cube_serial, cubes_small),
     *(preview, estimates, cancel),
+    *(catalogue, catalogue_quality, series_memory),
 )
 
 

@@ -1,8 +1,10 @@
 """Both dialogs, driven on real layers."""
 
+import base64
 import os
 import threading
 from contextlib import nullcontext
+from datetime import date
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,7 @@ import pytest
 import small_method
 from qgis.core import (
     QgsApplication,
+    QgsAuthMethodConfig,
     QgsPointXY,
     QgsProcessingException,
     QgsProject,
@@ -34,6 +37,8 @@ from bandfusion.algorithms.pipeline import previewing
 from bandfusion.algorithms.pipeline.fit import FittedStep
 from bandfusion.algorithms.workflows import comparing
 from bandfusion.plugin.dialogs import fusion_dialog
+from scripts import farm
+from scripts.catalogue_server import Catalogue
 
 
 @pytest.fixture
@@ -51,7 +56,7 @@ def gui(plugin, qgis_iface, qgis_new_project, monkeypatch):
     plugin.unload()
     loaded = bandfusion.classFactory(qgis_iface)
     loaded.initGui()
-    assert len(menu) == 2
+    assert len(menu) == 3
     yield loaded
     loaded.unload()
     assert not menu and not [
@@ -602,3 +607,52 @@ def test_the_preview_can_show_the_uncertainty(gui, pair):
     assert not dialog.shows_errors.isEnabled()
     change(dialog, UNCERTAINTY=str(pair.folder / "errors.tif"))
     assert "gsa" in dialog.form.fields["UNCERTAINTY"].problem.text()
+
+
+@pytest.fixture
+def catalogue(tmp_path, monkeypatch):
+    """A server, and the path on it of an item's folder."""
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    scene = farm.observed(farm.made_up_ground(96))
+    item = farm.write_scene(tmp_path, date(2024, 5, 1), *scene, blocks={10: 128, 20: 128})
+    with Catalogue(tmp_path) as server:
+        yield server, item.parent.name
+
+
+def test_band_layers_from_a_catalogue_find_one_another_and_wait_for_a_preview(gui, catalogue):
+    server, folder = catalogue
+    address = server.fresh()
+    for band in ("B04", "B08", "B11", "B12"):
+        source = f"/vsicurl/{address}/{folder}/{band}.tif?sig={band}/SECRET"
+        QgsProject.instance().addMapLayer(QgsRasterLayer(source, f"{folder} - {band}"))
+    gui.actions["sharpen"].trigger()
+    dialog = gui.dialogs["sharpen"]
+    wait_until(lambda: not dialog.busy)
+    assert not problems(dialog) and dialog.summary.bands == 4 and dialog.preview is None
+    click(dialog.preview_button)
+    wait_until(lambda: not dialog.busy)
+    assert dialog.preview.after.data.max() < 1  # reflectance, by the item beside the files
+    click(dialog.run_button)
+    assert finish(dialog)[0].bandCount() == 4
+
+
+@pytest.mark.conda
+def test_a_login_comes_from_qgis_and_goes_into_nothing(gui, catalogue, tmp_path):
+    import processing
+
+    (server, folder), manager, login = (
+        catalogue,
+        QgsApplication.authManager(),
+        QgsAuthMethodConfig(),
+    )
+    assert manager.setMasterPassword("master", True)
+    login.setName("catalogue")
+    login.setMethod("Basic")
+    login.setConfigMap({"username": "me", "password": "SECRET"})
+    manager.storeAuthenticationConfig(login)
+    address = server.fresh(login="Basic " + base64.b64encode(b"me:SECRET").decode())
+    layer = QgsRasterLayer(f"/vsicurl/{address}/{folder}/B04.tif authcfg='{login.id()}'", "red")
+    output = tmp_path / "out.tif"
+    given = {"INPUT": [layer], "METHOD": "regression", "OUTPUT": str(output)}
+    processing.run("bandfusion:sharpen", given)
+    assert len(read(output)) == 10 and b"SECRET" not in output.read_bytes()
