@@ -9,6 +9,7 @@ from qgis.core import QgsApplication
 from qgis.PyQt.QtCore import QCoreApplication, QTranslator
 from qgis.PyQt.QtWidgets import QAction
 
+from .live import registry
 from .provider import Provider
 from .resources import RESOURCES, icon, tr
 
@@ -26,12 +27,14 @@ class BandFusionPlugin:
         self.dialogs: dict[str, FusionDialog] = {}
         self._provider: Provider | None = None
         self._toolbar: Any = None
+        self.live_menu: Any = None
         self._translator = QTranslator()
         if self._translator.load(f"bandfusion_{QgsApplication.locale()}", str(RESOURCES / "i18n")):
             QCoreApplication.installTranslator(self._translator)
 
     def initProcessing(self) -> None:
         if self._provider is None:
+            registry.register()
             self._provider = Provider()
             QgsApplication.processingRegistry().addProvider(self._provider)  # noqa: QGS202
             self._provider.refreshAlgorithms()  # the models find their steps only now
@@ -50,6 +53,10 @@ class BandFusionPlugin:
             self._toolbar.addAction(action)
             self.iface.addPluginToRasterMenu(_MENU, action)
             self.actions[name] = action
+        if registry.IS_SUPPORTED:
+            from .live.menu import LiveMenu
+
+            self.live_menu = LiveMenu(self.iface)
 
     def _show(self, name: str, _checked: bool = False) -> None:
         if name == "series":
@@ -67,6 +74,9 @@ class BandFusionPlugin:
         self.dialogs[name].activateWindow()
 
     def unload(self) -> None:
+        if self.live_menu is not None:
+            self.live_menu.shut_down()
+            self.live_menu = None
         for dialog in self.dialogs.values():
             dialog.shut_down()
         for action in self.actions.values():

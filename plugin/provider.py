@@ -8,6 +8,7 @@ from qgis.core import QgsApplication, QgsProcessingModelAlgorithm, QgsProcessing
 from qgis.PyQt.QtGui import QIcon
 
 from ..algorithms.declarations import all_tools
+from .live.registry import IS_SUPPORTED
 from .resources import RESOURCES, icon
 from .tools.base import Tool
 from .tools.fusion import CnbtdTool, FusionTool, SharpenTool
@@ -66,6 +67,7 @@ class Provider(QgsProcessingProvider):
             ("GTiff", "tif"),
             ("GTiff", "tiff"),
             *(("ENVI", end) for end in ("img", "dat", "bsq")),
+            *[("BandFusion", "bandfusion")] * IS_SUPPORTED,
         ]
 
     def loadAlgorithms(self) -> None:

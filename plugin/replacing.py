@@ -19,9 +19,14 @@ def layers_of(path: Path) -> list[QgsRasterLayer]:
         layer
         for layer in QgsProject.instance().mapLayers().values()
         if isinstance(layer, QgsRasterLayer)
-        and layer.providerType() == "gdal"
+        and layer.providerType() in ("gdal", "bandfusion")
         and os.path.realpath(layer.source()) == os.path.realpath(path)
     ]
+
+
+def reopen(layer: QgsRasterLayer, source: str, provider: str) -> None:
+    layer.setDataSource(source, layer.name(), provider, QgsDataProvider.ProviderOptions())
+    layer.triggerRepaint()
 
 
 class Replacer(QObject):
@@ -37,7 +42,7 @@ class Replacer(QObject):
         super().__init__()
         self.moved: dict[Path, Path] = {}
         self._intended: dict[Path, Path] = {}
-        self._released: list[tuple[str, str]] = []  # layer ids and sources
+        self._released: list[tuple[str, str, str]] = []  # layers' ids, sources and providers
         self.moveToThread(QCoreApplication.instance().thread())
         self._asked.connect(self._answer)
 
@@ -56,14 +61,13 @@ class Replacer(QObject):
 
     def _release(self, path: Path) -> None:
         for layer in layers_of(path):
-            self._released.append((layer.id(), layer.source()))
+            self._released.append((layer.id(), layer.source(), layer.providerType()))
             layer.setDataSource("", layer.name(), "gdal", QgsDataProvider.ProviderOptions())
 
     def _reopen(self) -> None:
-        for key, source in self._released:
+        for key, source, provider in self._released:
             if layer := QgsProject.instance().mapLayer(key):
-                layer.setDataSource(source, layer.name(), "gdal", QgsDataProvider.ProviderOptions())
-                layer.triggerRepaint()
+                reopen(layer, source, provider)
 
     def _on_main_thread(self, work: Callable[[], None], *, cancellable: bool = True) -> None:
         done: futures.Future[None] = futures.Future()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,11 +14,14 @@ from qgis.core import (
     QgsSingleBandGrayRenderer,
 )
 
+from ..algorithms.report.display import NATURAL
+from .resources import tr
+
 RESULT_PROPERTY = "bandfusion/result"
 _CHANNELS = ("Red", "Green", "Blue")
 
-# The bands of natural colour, and a stretch for every band.
-Natural = tuple[list[int], list[tuple[float, float]]]
+# Composites by title, and a stretch for every band.
+Natural = tuple[dict[str, list[int]], list[tuple[float, float]]]
 
 
 @dataclass(frozen=True)
@@ -48,23 +52,37 @@ class Look:
         ]
         return cls(bands, ranges, bands != [0, 1, 2]) if min(bands) >= 0 else None
 
+    def overrules(self, composites: Mapping[str, Sequence[int]]) -> bool:
+        """Tells whether the user chose these bands. QGIS picks natural colour by itself."""
+        return self.chosen and self.bands != list(composites[NATURAL])
+
 
 def apply_look(layer: QgsRasterLayer, look: Look | None, natural: Natural) -> None:
-    """Gives a layer its input's look if the user chose that, and natural colour otherwise."""
+    """Gives a layer its input's look if the user chose that, and else the first composite. The
+    others go into the layer's menu of styles."""
     layer.setCustomProperty(RESULT_PROPERTY, True)
-    colours, ranges = natural
-    provider = layer.dataProvider()
+    composites, ranges = natural
+    provider, styles = layer.dataProvider(), layer.styleManager()
     if layer.bandCount() < 3:
         grey = QgsSingleBandGrayRenderer(provider, 1)
         grey.setContrastEnhancement(_stretch(provider.dataType(1), *ranges[0]))
         layer.setRenderer(grey)
         return
-    if (
-        look is None
-        or max(look.bands) >= layer.bandCount()
-        or not (look.chosen or look.bands == colours)
-    ):
-        look = Look(colours, [None] * 3, chosen=False)
+    title, first = next(iter(composites.items()))
+    is_own = look and max(look.bands) < layer.bandCount() and look.overrules(composites)
+    for other, bands in composites.items() if len(composites) > 1 else ():
+        if is_own or other != title:
+            layer.setRenderer(_renderer(provider, Look(bands, [None] * 3, chosen=False), ranges))
+            styles.addStyleFromLayer(tr(other))  # noqa: QGS202
+    if look is None or not (is_own or look.bands == first):
+        look = Look(first, [None] * 3, chosen=False)
+    if len(composites) > 1 and not is_own:
+        styles.renameStyle(styles.currentStyle(), tr(title))  # noqa: QGS202
+    layer.setRenderer(_renderer(provider, look, ranges))
+    layer.triggerRepaint()
+
+
+def _renderer(provider: Any, look: Look, ranges: list[tuple[float, float]]) -> Any:
     renderer = QgsMultiBandColorRenderer(provider, *(band + 1 for band in look.bands))
     for channel, band, limits in zip(_CHANNELS, look.bands, look.ranges):
         low, high = ranges[band]
@@ -73,8 +91,7 @@ def apply_look(layer: QgsRasterLayer, look: Look | None, natural: Natural) -> No
             low, high = limits
         stretch = _stretch(provider.dataType(band + 1), low, high)
         getattr(renderer, f"set{channel}ContrastEnhancement")(stretch)
-    layer.setRenderer(renderer)
-    layer.triggerRepaint()
+    return renderer
 
 
 def _stretch(data_type: Any, low: float, high: float) -> QgsContrastEnhancement:

@@ -1,6 +1,7 @@
 import gc
 import os
 import sys
+import threading
 from contextlib import nullcontext
 from importlib import import_module
 from importlib.util import find_spec
@@ -42,6 +43,66 @@ def plugin(qgis_app, qgis_processing):
     loaded.initProcessing()
     yield loaded
     loaded.unload()
+
+
+@pytest.fixture
+def gui(plugin, qgis_iface, qgis_new_project, monkeypatch):
+    """The plugin with its menu and toolbar."""
+    from qgis.core import QgsSettings
+
+    import bandfusion
+    from bandfusion.plugin.dialogs import fusion_dialog
+
+    menu = []
+    monkeypatch.setattr(
+        qgis_iface, "addPluginToRasterMenu", lambda _, action: menu.append(action), raising=False
+    )
+    monkeypatch.setattr(
+        qgis_iface, "removePluginRasterMenu", lambda _, action: menu.remove(action), raising=False
+    )
+    for name in (
+        *(
+            "addCustomActionForLayerType",
+            "addCustomActionForLayer",
+            "removeCustomActionForLayerType",
+        ),
+        *("registerCustomDropHandler", "unregisterCustomDropHandler"),
+    ):
+        monkeypatch.setattr(qgis_iface, name, lambda *_: None, raising=False)
+    monkeypatch.setattr(fusion_dialog, "_SETTLE", 5)  # nobody is typing
+    QgsSettings().remove("bandfusion")
+    plugin.unload()
+    loaded = bandfusion.classFactory(qgis_iface)
+    loaded.initGui()
+    assert len(menu) == 3
+    yield loaded
+    loaded.unload()
+    assert not menu and not [
+        thread for thread in threading.enumerate() if thread.name.startswith("bandfusion")
+    ]
+    plugin.initProcessing()
+
+
+@pytest.fixture
+def gate(monkeypatch):
+    """Holds every fusion at its first tile while it is closed, so that tests can act mid-run."""
+    from bandfusion.algorithms.core.progress import reader_progress
+    from bandfusion.algorithms.pipeline.fit import FittedStep
+
+    is_open, reached, tile = threading.Event(), threading.Event(), FittedStep.tile
+
+    def held(step, window):
+        assert is_open.is_set() or threading.current_thread() is not threading.main_thread()
+        reached.set()
+        while not is_open.wait(0.01):
+            reader_progress().check()
+        return tile(step, window)
+
+    is_open.set()
+    is_open.reached = reached
+    monkeypatch.setattr(FittedStep, "tile", held)
+    yield is_open
+    is_open.set()
 
 
 @pytest.fixture

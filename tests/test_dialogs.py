@@ -2,7 +2,6 @@
 
 import base64
 import os
-import threading
 from contextlib import nullcontext
 from datetime import date
 from pathlib import Path
@@ -18,7 +17,6 @@ from qgis.core import (
     QgsProject,
     QgsRasterLayer,
     QgsRectangle,
-    QgsSettings,
     QgsVectorLayer,
 )
 from qgis.gui import QgsGui
@@ -28,60 +26,13 @@ from qgis.PyQt.QtTest import QSignalSpy, QTest
 from qgis.PyQt.QtWidgets import QDialogButtonBox, QTextBrowser
 from support import CubeScene, PanScene, X, Y, ergas, grid, leftovers, read, wait_until, write
 
-import bandfusion
 from bandfusion.algorithms import workflows
-from bandfusion.algorithms.core.progress import reader_progress
 from bandfusion.algorithms.estimation.kernels import Kernels
 from bandfusion.algorithms.methods.registry import METHODS
 from bandfusion.algorithms.pipeline import previewing
-from bandfusion.algorithms.pipeline.fit import FittedStep
 from bandfusion.algorithms.workflows import comparing
-from bandfusion.plugin.dialogs import fusion_dialog
 from scripts import farm
 from scripts.catalogue_server import Catalogue
-
-
-@pytest.fixture
-def gui(plugin, qgis_iface, qgis_new_project, monkeypatch):
-    """The plugin with its menu and toolbar."""
-    menu = []
-    monkeypatch.setattr(
-        qgis_iface, "addPluginToRasterMenu", lambda _, action: menu.append(action), raising=False
-    )
-    monkeypatch.setattr(
-        qgis_iface, "removePluginRasterMenu", lambda _, action: menu.remove(action), raising=False
-    )
-    monkeypatch.setattr(fusion_dialog, "_SETTLE", 5)  # nobody is typing
-    QgsSettings().remove("bandfusion")
-    plugin.unload()
-    loaded = bandfusion.classFactory(qgis_iface)
-    loaded.initGui()
-    assert len(menu) == 3
-    yield loaded
-    loaded.unload()
-    assert not menu and not [
-        thread for thread in threading.enumerate() if thread.name.startswith("bandfusion")
-    ]
-    plugin.initProcessing()
-
-
-@pytest.fixture
-def gate(monkeypatch):
-    """Holds every fusion at its first tile while it is closed, so that tests can act mid-run."""
-    is_open, reached, tile = threading.Event(), threading.Event(), FittedStep.tile
-
-    def held(step, window):
-        assert is_open.is_set() or threading.current_thread() is not threading.main_thread()
-        reached.set()
-        while not is_open.wait(0.01):
-            reader_progress().check()
-        return tile(step, window)
-
-    is_open.set()
-    is_open.reached = reached
-    monkeypatch.setattr(FittedStep, "tile", held)
-    yield is_open
-    is_open.set()
 
 
 def add(*paths):

@@ -21,6 +21,7 @@ LAYERS = [
     "algorithms.report",
     "algorithms.pipeline",
     "algorithms.series",
+    "algorithms.live",
     "algorithms.workflows",
     "cli",
     "plugin",

@@ -26,6 +26,7 @@ from .sensors import SENSORS
 
 _DATA_TYPES = ("uint8", "uint16", "int16", "uint32", "int32", "float32", "float64")
 PICTURE = "rgb8"  # the data type that gives a stretched picture
+LIVE_SUFFIX = ".bandfusion"
 TABLES = tr("Tables (*.csv *.txt *.tsv);;All files (*)")
 BLURS = ("mtf", "gaussian")
 DELIVERIES = ("clean", "cubic", "nearest", "sharpened", "random")
@@ -42,6 +43,11 @@ MAX_RATIO = 64
 MAX_SEED = 2**31 - 1
 
 PathLike = Union[str, "os.PathLike[str]"]
+
+
+def is_live(path: object) -> bool:
+    """Tells the name of a live layer's file."""
+    return str(path.source if isinstance(path, Layer) else path).lower().endswith(LIVE_SUFFIX)
 
 
 @dataclass(frozen=True)
@@ -67,7 +73,8 @@ class Layer:
     `nodata` holds extra (band from 0, lowest, highest) ranges.
     `crs` is WKT that overrides the file's. `open_options` are GDAL's, as "KEY=VALUE".
     With `within`, the layer is cut to that area, and nothing outside it is read. `time_index`
-    picks a date of a NetCDF or Zarr cube.
+    picks a date of a NetCDF or Zarr cube. With a `reduction`, pixels are so many times as large,
+    and come from the overviews. `login` is the id under which QGIS keeps the source's secret.
 
     Example:
         >>> from bandfusion.algorithms.pipeline.opening import open_layers
@@ -86,6 +93,8 @@ class Layer:
     open_options: tuple[str, ...] = ()
     within: Area | None = None
     time_index: int | None = None
+    reduction: int = 1
+    login: str = ""
 
 
 LayerLike = Union[PathLike, Layer]
@@ -324,4 +333,9 @@ class SpectralTables(Settings):
 
 
 DEFAULT_OPTIONS = FusionOptions()
+# The options that say what is written, and so can change neither a measurement nor a fit.
+WRITING = (
+    *("extent", "mask", "bands", "data_type", "overviews", "cloud_optimized"),
+    *("diagnostics", "uncertainty", "clouds"),
+)
 NO_TABLES = SpectralTables()

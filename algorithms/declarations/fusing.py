@@ -26,7 +26,10 @@ _SHARED = [
     *FusionOptions.parameters(),
     RasterOutput(
         tr("Fused"),
-        tr("A GeoTIFF or ENVI file on the fine layer's grid, in the coarse layer's units."),
+        tr(
+            "A GeoTIFF or ENVI file on the fine layer's grid, in the coarse layer's units. "
+            "A name that ends in .bandfusion gives a live layer, except in the hyperspectral tool."
+        ),
         keyword="output",
         required=True,
     ),

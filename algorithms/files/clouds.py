@@ -16,6 +16,8 @@ from .bands import Band, Role
 from .naming import quality_name_of
 from .reader import Raster
 
+CLOUDY = 0.25  # the flagged share of a pixel from which it is masked
+
 _Rule = Callable[[np.ndarray], np.ndarray]
 
 # What each band says of cloud, cirrus, their rims and their shadows. The best comes first.

@@ -110,26 +110,32 @@ class Georeference:
 
     def area_of(self, window: Window) -> Area:
         """Gives the rectangle on the map that holds a window."""
-        corners = [
-            (x, y, 1) for x in (window.col, window.right) for y in (window.row, window.bottom)
-        ]
-        points = (self.matrix @ np.transpose(corners))[:2]
+        corners = [(x, y) for x in (window.col, window.right) for y in (window.row, window.bottom)]
+        points = self._moved(np.array(corners, float), to_pixels=False).T
         (left, bottom), (right, top) = points.min(axis=1).tolist(), points.max(axis=1).tolist()
-        return Area((left, bottom, right, top), self.crs)
+        return Area((left, bottom, right, top), self.map_crs)
+
+    def to_pixels(self, points: np.ndarray) -> np.ndarray:
+        """Turns (x, y) points in the coordinates that QGIS shows into (column, row)."""
+        return self._moved(points, to_pixels=True)
+
+    def _moved(self, points: np.ndarray, *, to_pixels: bool) -> np.ndarray:
+        if self.transform or not (self.rpc or self.gcps):
+            matrix = np.linalg.inv(self.matrix) if to_pixels else self.matrix
+            return np.asarray(points @ matrix[:2, :2].T + matrix[:2, 2])
+        dataset = gdal.GetDriverByName("VRT").Create("", 1, 1, 0)
+        self.write(dataset)
+        with configured():
+            moved = gdal.Transformer(dataset, None, []).TransformPoints(to_pixels, points.tolist())
+        return np.array(moved[0])[:, :2]
 
     def window_of(self, extent: Extents, shape: Shape) -> Window:
         """Finds the pixels under an extent. Bare numbers are in the coordinates that QGIS shows."""
         if isinstance(extent, Window):
             return extent
         bounds = bounds_in(extent, self.map_crs) if isinstance(extent, Area) else extent
-        corners = [(x, y) for x in bounds[::2] for y in bounds[1::2]]
-        if not self.transform and (self.rpc or self.gcps):
-            dataset = gdal.GetDriverByName("VRT").Create("", shape[1], shape[0], 0)
-            self.write(dataset)
-            points = np.array(gdal.Transformer(dataset, None, []).TransformPoints(1, corners)[0]).T
-        else:
-            points = np.linalg.solve(self.matrix, np.array([(x, y, 1) for x, y in corners]).T)
-        points = np.clip(np.nan_to_num(points[:2]), 0, max(shape))
+        corners = np.array([(x, y) for x in bounds[::2] for y in bounds[1::2]], float)
+        points = np.clip(np.nan_to_num(self.to_pixels(corners).T), 0, max(shape))
         left, top = np.floor(points.min(axis=1) + 1e-3).astype(int).tolist()
         right, bottom = np.ceil(points.max(axis=1) - 1e-3).astype(int).tolist()
         return Window.between(top, left, bottom, right).intersect(Window.whole(shape))

@@ -11,6 +11,7 @@ from osgeo import gdal
 
 from ..core.errors import FusionError
 from ..core.progress import Progress
+from ..core.settings import is_live
 from . import cubes, variables
 from .array_files import arrays_in
 from .calls import checked, configured
@@ -24,6 +25,7 @@ MAX_VALUES = 10**11
 
 _SERVICES = {"WMS", "WMTS", "WCS", "OGCAPI"}
 _TEST_SET_REMEDY = "give it to the benchmark tool, or its arrays to sharpen_array in Python"
+LIVE_REFUSAL = "is a live layer, which holds no pixels; save it as a GeoTIFF first"
 SERVICE_REFUSAL = (
     "is a web map or another service, which gives pictures rather than measurements; "
     "download the imagery as a file"
@@ -55,6 +57,8 @@ def open_dataset(
     def unreadable(cause: str) -> FusionError:
         return refuse(f"cannot be opened ({cause}); check its path, and that the file is whole")
 
+    if is_live(source):
+        raise refuse(LIVE_REFUSAL)
     if source.lower().endswith((".mat", ".npy", ".npz")):
         raise refuse(f"is a MATLAB or NumPy file, and no raster; {_TEST_SET_REMEDY}")
     if _is_a_test_set(source):
@@ -119,6 +123,21 @@ def open_dataset(
                 f"{which}is shorter than its ENVI header claims; copy it again, or mend the header"
             )
     return dataset, files
+
+
+def reduced(
+    dataset: gdal.Dataset, factor: int, refuse: Callable[[str], FusionError]
+) -> gdal.Dataset:
+    """Gives a view with larger pixels, which GDAL takes from the overviews if there are any."""
+    with checked(lambda cause: refuse(f"cannot be reduced ({cause}); check that it is whole")):
+        # A file on a server could name a local one as its overviews.
+        is_foreign = dataset.GetMetadataItem("OVERVIEW_FILE", "OVERVIEWS")
+        if is_foreign and is_remote(dataset.GetDescription()):
+            raise refuse("names another file as its overviews; download it first")
+        width, height = (-(-side // factor) for side in (dataset.RasterXSize, dataset.RasterYSize))
+        view = gdal.Translate("", dataset, format="VRT", width=width, height=height)
+    view.source_dataset = dataset  # older bindings would close it under the view
+    return view
 
 
 def _is_a_test_set(source: str) -> bool:

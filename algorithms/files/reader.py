@@ -12,7 +12,7 @@ from osgeo import gdal, gdal_array
 
 from ..core.completion import Completed
 from ..core.errors import FusionError
-from ..core.grid import Shape, Window
+from ..core.grid import Geometry, Shape, Window
 from ..core.image import Image, Source, per_band, scattered_windows
 from ..core.progress import Progress, band_list, once
 from ..core.redaction import display_name, redacted
@@ -24,7 +24,7 @@ from .envi import header_items
 from .georeference import Georeference
 from .handles import Handle, suits_several_handles
 from .masks import is_alpha, mask_bands
-from .opening import open_dataset, reopener
+from .opening import open_dataset, reduced, reopener
 from .pixels import Pixels, corrupt
 from .remote import is_remote
 from .unpacking import packing_of
@@ -124,6 +124,13 @@ def open_raster(
         source, label, parameter, layer.open_options, progress, layer.time_index
     )
     georeference = georeference or Georeference.of(dataset, layer.crs)
+    if layer.reduction > 1:
+        size = np.array([dataset.RasterYSize, dataset.RasterXSize])
+        dataset = reduced(
+            dataset, layer.reduction, lambda why: FusionError(f"{label} {why}.", parameter)
+        )
+        rows, cols = (size / [dataset.RasterYSize, dataset.RasterXSize]).tolist()
+        georeference = georeference.regridded(Geometry((rows, cols)))
     part = _part_to_read(layer, georeference, (dataset.RasterYSize, dataset.RasterXSize))
     reader = _Reader(dataset, files, part, layer, nodata, label, parameter, progress)
     reader.bands = describe(reader.bands)
@@ -195,7 +202,8 @@ class _Reader:
             packing = packing_of(dataset, files)
             first = Handle(dataset, [band for _, band in masks])
             # JPEG 2000's decoder uses every core, and each one can hold twice the file in memory.
-            is_shared = packing is None and suits_several_handles(dataset, files)
+            is_whole = packing is None and layer.reduction == 1
+            is_shared = is_whole and suits_several_handles(dataset, files)
             another = _another_handle(dataset, layer, refusal) if is_shared else None
             pixels = Pixels(first, another, packing, files, refusal, progress)
             # Not a method, as the zero fill's reference to it would keep the file open.

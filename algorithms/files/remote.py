@@ -116,6 +116,16 @@ def exists(path: str) -> bool:
     return True
 
 
+def sizes_of(files: Sequence[str]) -> list[int]:
+    """Gives the sizes of those of the files that are on a server."""
+
+    def size(path: str) -> int:
+        return persistently(lambda: _size(path), [path], DEFAULT_PROGRESS)
+
+    remote = [as_virtual_file(file) for file in files if is_remote(file)]
+    return side_by_side(size, [file for file in remote if file.startswith("/vsi")])
+
+
 def first_bytes(path: str, most: int) -> bytes:
     """Reads the start of any file, as one try."""
     size = _size(path) if is_remote(path) else 0

@@ -141,6 +141,7 @@ class Method:
         spectral: Whether it relates the two images' spectra. It then gets the spectral response,
             and can fuse images of one pixel size.
         slow: Whether `compare` runs it only on request.
+        in_tiles: Whether it can fuse a window on its own, and not only the whole image.
         bytes_per_thread: The buffers that it needs for a tile of any size.
         seconds_per_megapixel: Core-seconds for a million fine pixels, from the benchmarks, apart
             from what each band adds for any method.
@@ -161,6 +162,7 @@ class Method:
     tool: str = "pansharpen"
     spectral: bool = False
     slow: bool = False
+    in_tiles: bool = True
     bytes_per_thread: float = 0.0
     seconds_per_megapixel: float = 0.0
     own_timing: Callable[[Any], float] = lambda fitted: 0.0

@@ -83,7 +83,7 @@ class Plan:
         passed: The groups that pass through, already on the guide's grid.
         classes: The groups that are enlarged by nearest neighbour, with where they lie.
         files: What no output may replace.
-        names: The names of all the layers.
+        given: All the layers, through whose bands the places count.
         mask: The polygons that the output is cut to.
         found: Every group of the layers, with those that are left out.
         endmember_names: The names in the request's table of spectra.
@@ -96,10 +96,16 @@ class Plan:
     passed: Sequence[Group] = ()
     classes: Sequence[tuple[Group, RasterPair]] = ()
     files: Sequence[PathLike | None] = ()
-    names: Sequence[str] = ()
+    given: Sequence[Raster] = ()
     mask: Mask | None = None
     found: Sequence[Group] = ()
     endmember_names: Sequence[str] = ()
+
+    @property
+    def sharpened(self) -> list[int]:
+        """The output's bands, counted from 0, that do not merely pass through."""
+        places = {place for step in self.steps for place in step.group.places}
+        return [index for index, place in enumerate(self.written) if place in places]
 
     @property
     def main(self) -> int:

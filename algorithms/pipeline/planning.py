@@ -48,15 +48,19 @@ class Opened(NamedTuple):
     groups: Sequence[Group]
 
 
-def plan(request: Request, progress: Progress, opened: Opened | None = None) -> Plan:
+def plan(
+    request: Request, progress: Progress, opened: Opened | None = None, *, whole_scene: bool = False
+) -> Plan:
     """Opens the layers, unless they are `opened` already, and makes every quick refusal.
+
+    A remote scene is opened only around the extent, unless the `whole_scene` is asked for.
 
     Example:
         >>> planned = plan(Request("any", ["ms.tif", "pan.tif"]), Progress())
         >>> [(step.label, step.method.name) for step in planned.steps]
         [('Bands 1-4', 'dccnp')]
     """
-    request = request if opened else localised(request, progress)
+    request = request if opened or whole_scene else localised(request, progress)
     opened = opened or open_request(request, progress)
     if request.kind == "any":
         try:
@@ -71,34 +75,35 @@ def plan(request: Request, progress: Progress, opened: Opened | None = None) -> 
 
 
 def open_request(request: Request, progress: Progress) -> Opened:
+    rasters, guides = open_rasters(request, progress)
+    if request.kind != "any":
+        return _grouped_under(guides[0], rasters, request, progress)
+    told = overruled([*_prepared(rasters, request), *guides], request.options.roles)
+    rasters, guides = told[: len(rasters)], told[len(rasters) :]
+    return Opened(rasters, guides, grouped(rasters, guides, [*guides, *rasters][0], progress))
+
+
+def open_rasters(request: Request, progress: Progress) -> tuple[list[Raster], list[Raster]]:
+    """Opens the request's input, and its guide."""
     nodata, sensor = request.options.nodata, request.options.sensor
     named = str(request.options.bands or "")
     if request.kind == "pansharpening":
         guide = open_layers(request.guide, "pan", progress, nodata)
         rasters = open_each(request.input, "ms", progress, nodata, sensor=sensor, named=named)
         require_one_band(guide, sum(len(raster.bands) for raster in rasters))
-        return _grouped_under(guide, rasters, request, progress)
+        return rasters, [guide]
     if request.kind == "hyperspectral":
         rasters = open_each(request.input, "hsi", progress, nodata, named=named)
-        guide = open_layers(request.guide, "msi", progress, nodata, sensor=sensor)
-        return _grouped_under(guide, rasters, request, progress)
-    given = request.guide
+        return rasters, [open_layers(request.guide, "msi", progress, nodata, sensor=sensor)]
+    given, whole = request.guide, request.is_one_layer
     guides = open_each(given, "guide", progress, nodata, sensor=sensor) if given else []
     # A preset describes a guide of several bands, as in `cnbtd`, and else both, as in `dccnp`.
     if sum(len(raster.bands) for raster in guides) > 1:
         sensor = "auto"
     rasters = open_each(
-        request.input,
-        "input",
-        progress,
-        nodata,
-        sensor=sensor,
-        named=named,
-        whole=request.is_one_layer,
+        request.input, "input", progress, nodata, sensor=sensor, named=named, whole=whole
     )
-    told = overruled([*_prepared(rasters, request), *guides], request.options.roles)
-    rasters, guides = told[: len(rasters)], told[len(rasters) :]
-    return Opened(rasters, guides, grouped(rasters, guides, [*guides, *rasters][0], progress))
+    return rasters, guides
 
 
 def _with_finest_guide(opened: Opened, request: Request, progress: Progress) -> Plan:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import os
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -15,14 +16,15 @@ from ..core.grid import Window
 from ..core.image import Image, per_band
 from ..core.memory import release_freed_memory
 from ..core.progress import Progress
-from ..core.settings import NO_PIXELS, PathLike
+from ..core.settings import NO_PIXELS, WRITING, PathLike, is_live
 from ..core.sources import sampled_pixels
 from ..core.tiling import on_one_core
 from ..files.bands import RGB_BANDS, Band
+from ..files.finished import metadata_of
 from ..files.naming import quality_names
 from ..files.reader import open_raster
 from ..files.staging import Staging
-from ..report.display import Stretch, colour_bands
+from ..report.display import Stretch, composites
 from .expectation import expectation
 from .fit import Fit, FittedStep
 from .fitting import MeasuredStep, fit, fit_step, measure_step
@@ -37,11 +39,6 @@ from .result import Result
 from .summary import Summary, summarise, work
 from .surroundings import are_remote, headers, surroundings, within
 
-# The options that say what is written, and so can change neither a measurement nor a fit.
-_WRITING = (
-    *("extent", "mask", "bands", "data_type", "overviews", "cloud_optimized"),
-    *("diagnostics", "uncertainty", "clouds"),
-)
 _WHITE_ERROR = 0.1
 _WARM_UP = 0.1  # seconds; a quicker tile is timed again, as it mostly built its filters
 
@@ -63,8 +60,8 @@ class Preview:
     """The coarse image and the result on `window` of the fine grid.
 
     `errors` are the result's standard errors, if its methods have them, and `expectation` says how
-    good it should be. `shown` are the bands to show, and `step` is the main one. `fitting` is the
-    seconds that a run's fit takes, and `threads` how many tiles it fuses at once. `pace` is the
+    good it should be. `composites` are the bands to show, and `step` is the main one. `fitting` is
+    the seconds that a run's fit takes, and `threads` how many tiles it fuses at once. `pace` is the
     seconds that this window took, for each that the benchmarks would predict.
     """
 
@@ -74,7 +71,7 @@ class Preview:
     errors: Image | None
     expectation: str
     bands: Sequence[Band]
-    shown: Sequence[int]
+    composites: Mapping[str, Sequence[int]]
     step: FittedStep
     warnings: Sequence[str]
     fitting: float
@@ -89,11 +86,11 @@ class Preview:
     @property
     def facts(self) -> dict[str, str]:
         """What was measured of the pair."""
-        found = dict(self.step.fit.facts)
-        if list(self.shown) != colour_bands(self.bands):
-            names = (self.bands[index].name or str(index + 1) for index in self.shown)
-            found["Shown"] = f"{', '.join(names)} as red, green and blue"
-        return found
+        return dict(self.step.fit.facts)
+
+    @property
+    def shown(self) -> Sequence[int]:
+        return next(iter(self.composites.values()))
 
     def pictures(self, shown: Sequence[int] | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Renders the window before and after fusion as RGBA bytes, under one stretch."""
@@ -153,7 +150,7 @@ class Previews:
         heard = self._reading_warnings
         self._opened = cache, _states(planned.files)
         with Staging(planned.files) as staging:
-            if output:
+            if output and not is_live(output):
                 fused_output(staging, output, planned.outline(), options)
             uncertainty_output(staging, planned)
             staging.abandon()
@@ -185,7 +182,7 @@ class Previews:
                 None if result.plan.published else result.uncertainty(window, after, progress),
                 expectation(result),
                 bands,
-                _telling_bands(planned, bands),
+                composites(bands, planned.sharpened),
                 result.main,
                 [*self._reading_warnings, *warnings],
                 fitting,
@@ -193,12 +190,18 @@ class Previews:
                 _pace(result, window, seconds, tiling.side),
             )
 
+    def fitted(self, request: Request, progress: Progress) -> Result:
+        """Fits all of a request, unless a preview has."""
+        with self._lock:
+            # Its files are opened anew, as they outlive the dialog and its cancelled checks.
+            return self._fitted(plan(request, progress), progress)
+
     def _fitted(self, planned: Plan, progress: Progress) -> Result:
         """Fits through the cache. A stage's key holds its inputs, after those of earlier stages."""
         request, cache = planned.request, self._fits
         rasters = [planned.guide, *(group.raster for group in planned.groups)]
         states = _states(path for raster in rasters for path in raster.files)
-        options = {key: one for key, one in vars(request.options).items() if key not in _WRITING}
+        options = {key: one for key, one in vars(request.options).items() if key not in WRITING}
         keys: list[object] = [_layers(request), states, options]
         cache.recalled("layers", keys[:], lambda _: self._reading_warnings.clear(), progress)
 
@@ -269,25 +272,15 @@ def _pace(result: Result, window: Window, seconds: float, side: int) -> float:
     return measured / work(methods, 1_000_000, len(planned.written))
 
 
-def _telling_bands(planned: Plan, bands: Sequence[Band]) -> list[int]:
-    """Chooses natural colour or, if that only passes through, three bands that are sharpened."""
-    natural = colour_bands(bands)
-    places = {place for step in planned.steps for place in step.group.places}
-    if any(planned.written[index] in places for index in natural):
-        return natural
-    main = planned.steps[planned.main].group.places
-    own = [index for index, place in enumerate(planned.written) if place in main]
-    return [own[-1], own[len(own) // 2], own[0]] if own else natural
-
-
-def natural_look(path: str) -> tuple[list[int], list[tuple[float, float]]]:
-    """Gives a result's bands for red, green and blue, counted from 0, and a stretch for every band.
+def natural_look(path: str) -> tuple[dict[str, list[int]], list[tuple[float, float]]]:
+    """Gives a result's composites, the best first, and a stretch for every band.
 
     QGIS's own statistics fail on integers with a scale as small as a reflectance's.
     """
     quiet = Progress().muted()
     raster = open_raster(path, "output", quiet, zero_fill=False)
-    shown = colour_bands(raster.bands) if raster.usable else [0] * 3
+    numbers = json.loads((metadata_of(path) or {}).get("BANDFUSION_SHARPENED", "[]"))
+    shown = composites(raster.bands, [number - 1 for number in numbers])
     if raster.dtype == np.uint8 and raster.bands == RGB_BANDS:
         return shown, [(0, 255)] * 3  # a picture is stretched already
     stretch = stretch_of(sampled_pixels(raster.source.read, Window.whole(raster.shape), quiet))

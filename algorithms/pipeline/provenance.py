@@ -22,7 +22,8 @@ def provenance(result: Result, warnings: Sequence[str]) -> dict[str, str]:
     ours = {
         "METHODS": {step.label: step.method.name for step in steps},
         "PARAMETERS": parameters,
-        "INPUTS": result.plan.names,
+        "INPUTS": list(dict.fromkeys(raster.name for raster in result.plan.given)),
+        "SHARPENED": [index + 1 for index in result.plan.sharpened],
         "MEASUREMENTS": {s.label: f.fit.facts for s, f in zip(steps, result.steps)},
         "EXPECTATION": expectation(result),
         "WARNINGS": warnings,

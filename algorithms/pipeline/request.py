@@ -68,6 +68,15 @@ class Request:
         return next(own, None) or method.settings()
 
 
+def with_layers(request: Request, change: Callable[[Layer], Layer]) -> Request:
+    """Applies `change` to each layer of the input and the guide."""
+    input, guide = (
+        [change(one if isinstance(one, Layer) else Layer(os.fspath(one))) for one in listed(layers)]
+        for layers in (request.input, request.guide)
+    )
+    return replace(request, input=input, guide=guide)
+
+
 def with_paths(request: Request, change: Callable[[str], str]) -> Request:
     """Applies `change` to every file and source that the request names."""
 
@@ -91,3 +100,10 @@ def with_paths(request: Request, change: Callable[[str], str]) -> Request:
         tables=in_settings(request.tables),
         endmember_file=changed(request.endmember_file),
     )
+
+
+def sources_in(request: Request) -> list[str]:
+    """Lists every file and address that a request names."""
+    named: dict[str, str] = {}
+    with_paths(request, lambda source: named.setdefault(source, source))
+    return list(named)

@@ -9,12 +9,12 @@ from functools import cached_property, partial
 import numpy as np
 
 from ..core.completion import Completed
-from ..core.grid import Geometry, Shape, Window
+from ..core.grid import Window
 from ..core.image import Image, Source
 from ..core.progress import Progress, reading
-from ..core.sources import Rendered, Rescaled
+from ..core.sources import Crop, Rendered
 from ..core.tiling import Tiling
-from ..files.clouds import Cloudless, clouds_on
+from ..files.clouds import CLOUDY, Cloudless, clouds_on
 from ..files.writer import block_side
 from .fit import Fit, FittedStep
 from .margins import Remembered, SharedMargins
@@ -78,30 +78,17 @@ class Result:
     def outline(self) -> Outline:
         return self.plan.outline([step.pair for step in self.steps])
 
-    def read(
-        self, window: Window, progress: Progress = _QUIET, shape: Shape | None = None
-    ) -> Image:
-        """Computes the output's bands on a window of the guide, as arrays that the caller owns.
-
-        Args:
-            window: The area, in the guide's pixels. Past the guide's edge, it has no data.
-            progress: Cancels this read alone.
-            shape: The rows and columns to give, if not the window's own. Each is then the mean of
-                the pixels in it. Once they are as large as a group's own, it is not sharpened.
-        """
-        shape, whole = shape or window.shape, Window.whole(self.plan.guide.shape)
-        inside = self.plan.mask.inside(window, shape) if self.plan.mask else None
+    def read(self, window: Window, progress: Progress = _QUIET) -> Image:
+        """Computes the output's bands on a window of the guide, as arrays that the caller owns."""
+        inside = self.plan.mask.inside(window) if self.plan.mask else None
         if inside is not None and not inside.any():
-            return Image(np.zeros((len(self.plan.written), *shape), np.float32), inside)
+            return Image(np.zeros((len(self.plan.written), *window.shape), np.float32), inside)
         with reading(progress):
-            if shape == window.shape and window.intersect(whole) == window:
-                image = self._stacked(self.sources, window)
-            else:
-                image = self._stacked(self._rescaled(window, shape), Window.whole(shape))
-            size, corner = np.divide(window.shape, shape), np.array([window.row, window.col])
+            image = self._stacked(window)
             for clouds in self._masked_clouds:
-                covered = Rescaled(clouds, size, corner, shape, averages=False)
-                image = Cloudless(image, covered, 0.25).read(Window.whole(shape))
+                image = Cloudless(image, Crop(clouds, window), CLOUDY).read(
+                    Window.whole(window.shape)
+                )
         return image if inside is None else replace(image, valid=image.valid & inside)
 
     @cached_property
@@ -194,27 +181,16 @@ class Result:
         groups = self.plan.groups
         return len(groups) == 1 and list(groups[0].places) == list(self.plan.written)
 
-    def _stacked(self, sources: Sequence[Source], window: Window) -> Image:
+    def _stacked(self, window: Window) -> Image:
         if self._is_one_step:
-            return sources[0].read(window)
-        parts, count = list(zip(self.plan.groups, sources)), len(self.steps)
+            return self.sources[0].read(window)
+        parts, count = list(zip(self.plan.groups, self.sources)), len(self.steps)
         # Coarser groups read the finer ones with a margin, which then need no second pass.
         parts[:count] = parts[:count][::-1]
         wanted = [(group.places, source) for group, source in parts if self.plan.writes(group)]
         places = [place for own, _ in wanted for place in own]
         images = [source.read(window) for _, source in wanted]
         return Image.stacked(images, [places.index(place) for place in self.plan.written])
-
-    def _rescaled(self, window: Window, shape: Shape) -> list[Source]:
-        size, corner = np.divide(window.shape, shape), np.array([window.row, window.col])
-        sources: list[Source] = []
-        for number, (group, source) in enumerate(zip(self.plan.groups, self.sources)):
-            own, grid = source, Geometry((1, 1))
-            if number < len(self.steps) and (size >= self.steps[number].pair.geometry.step).all():
-                own, grid = self.steps[number].pair.coarse.source, self.steps[number].pair.geometry
-            step, origin = size / grid.step, (corner - grid.origin) / grid.step
-            sources.append(Rescaled(own, step, origin, shape, averages=group.is_image))
-        return sources
 
 
 def _on_guide(pair: RasterPair, render: Callable[[Window], Image]) -> Source:

@@ -95,8 +95,7 @@ def plan_steps(
     options = request.options
     files = [*(file for raster in given for file in raster.files), *vars(request.tables).values()]
     files.append(options.dem.source if isinstance(options.dem, Layer) else options.dem)
-    names = list(dict.fromkeys(raster.name for raster in given))
-    plan = _with_lead(Plan(request, guide, steps, written, passed, placed, files, names))
+    plan = _with_lead(Plan(request, guide, steps, written, passed, placed, files, given))
     if options.clouds == "mask" and not plan.masked_clouds:
         raise given[0].refusal(
             "has no flags of cloud, such as SCL or QA_PIXEL; add that band, or set `clouds` to keep"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..core.grid import Window
@@ -44,6 +44,7 @@ class Summary:
         crs: The output's, as WKT.
         work: Core-seconds on the benchmarks' machine, for `auto` and each method that applies.
         own_work: The same for the methods that were planned.
+        settings: The names of the parameters that those take.
     """
 
     ratio: float
@@ -56,6 +57,7 @@ class Summary:
     groups: Sequence[GroupRow]
     work: dict[str, float]
     own_work: float
+    settings: Collection[str]
 
     @property
     def writing(self) -> float:
@@ -83,6 +85,7 @@ def summarise(plan: Plan) -> Summary:
         group_rows(plan.found, plan),
         {name: work(methods, pixels, bands) for name, methods in choices.items()},
         work([step.method for step in plan.steps], pixels, bands),
+        {one.name for step in plan.steps for one in step.method.settings.parameters()},
     )
 
 

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 
 from ..core.grid import Window
 from ..core.progress import Progress
-from ..core.settings import NO_PIXELS, Area, FusionOptions, Layer, LayerLike
+from ..core.settings import NO_PIXELS, Area, FusionOptions, Layer
 from ..files.alignment import align
 from ..files.masking import Mask
 from ..files.reader import Raster
 from ..files.remote import is_remote
 from .opening import open_each
-from .request import Request, listed
+from .request import Request, listed, with_layers
 
 # In the finest pixels. A fit on so much ground scores as one on the whole scene does.
 _SIDE = 512
@@ -34,12 +33,7 @@ _PARAMETERS = {
 
 def within(request: Request, area: Area | None) -> Request:
     """Gives the request for layers that are read only in an area."""
-
-    def limited(layer: LayerLike) -> Layer:
-        return replace(layer if isinstance(layer, Layer) else Layer(os.fspath(layer)), within=area)
-
-    input, guide = ([*map(limited, listed(layers))] for layers in (request.input, request.guide))
-    return replace(request, input=input, guide=guide)
+    return with_layers(request, lambda layer: replace(layer, within=area))
 
 
 def headers(request: Request, progress: Progress) -> list[Raster]:

@@ -40,6 +40,17 @@ def fuse(request: Request, output: PathLike, progress: Progress, tiling: Tiling 
     return staging.saved_as(output)
 
 
+def write(
+    result: Result, output: PathLike, progress: Progress, tiling: Tiling | None = None
+) -> Path:
+    """Writes a result that is fitted already."""
+    progress, warnings = progress.recording()
+    with Staging(result.plan.files, progress) as staging:
+        writer = ResultWriter.reserve(result.plan, output, staging, progress)
+        writer.write(result, warnings, progress, tiling)
+    return staging.saved_as(output)
+
+
 def shares_of(planned: Plan, progress: Progress) -> tuple[Progress, Progress]:
     """Splits a run's progress between fitting and writing."""
     share = min(0.8, 0.02 + _FITTING_PIXELS / planned.outline().area.area)

@@ -8,11 +8,22 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..core.parameters import tr
+
 if TYPE_CHECKING:
     from ..core.image import Image
     from ..files.bands import Band
 
 _NATURAL = (640, 550, 470)  # nm
+NATURAL = tr("Natural colour")
+_COMPOSITES = {
+    tr("Colour infrared"): (835, 660, 560),
+    tr("Shortwave infrared"): (2200, 865, 665),
+    tr("Agriculture"): (1610, 835, 490),
+    tr("Vegetation"): (1610, 865, 705),
+    tr("Geology"): (2200, 1610, 490),
+}
+_NEAR = 0.06  # of a wavelength
 _RED, _GREEN, _BLUE = 3, 4, 5  # GDAL's colour interpretations
 
 
@@ -35,6 +46,27 @@ def colour_bands(bands: Sequence[Band]) -> list[int]:
         count, (2, 1, 0)
     )
     return [usable[index] for index in usual]
+
+
+def composites(bands: Sequence[Band], sharpened: Sequence[int]) -> dict[str, list[int]]:
+    """Gives the usual choices of three bands that these allow, by title. The first shows best what
+    was sharpened: natural colour, unless all of that only passes through."""
+    known = {n: band.wavelength for n, band in enumerate(bands) if band.usable and band.wavelength}
+    found = {NATURAL: colour_bands(bands) if any(band.usable for band in bands) else [0] * 3}
+    for title, targets in _COMPOSITES.items() if known else ():
+        nearest = [min(known, key=lambda n: abs(known[n] - target)) for target in targets]
+        is_near = all(abs(known[n] / target - 1) < _NEAR for n, target in zip(nearest, targets))
+        if is_near and nearest not in found.values():
+            found[title] = nearest
+
+    def changed(title: str) -> int:
+        return sum(index in sharpened for index in found[title])
+
+    if changed(NATURAL) or not sharpened:
+        return found
+    if not any(map(changed, found)):
+        found[tr("The sharpened bands")] = [sharpened[n] for n in (-1, len(sharpened) // 2, 0)]
+    return {(first := max(found, key=changed)): found[first], **found}
 
 
 @dataclass(frozen=True)

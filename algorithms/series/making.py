@@ -104,11 +104,11 @@ class Job:
             )
 
         def metadata() -> dict[str, str]:
-            whole = replace(first, plan=replace(first.plan, request=self.request, names=names))
+            whole = replace(first, plan=replace(first.plan, request=self.request, given=given))
             taken = {"acquisition_time": f"{self.survey.date.time.isoformat()}Z"}
             return {**provenance(whole, warnings), **taken, **record().metadata}
 
-        names = [name for result in sharpened.results for name in result.plan.names]
+        given = [raster for result in sharpened.results for raster in result.plan.given]
         inputs = [file for result in sharpened.results for file in result.plan.files]
         with Staging(inputs, progress) as staging, reading(progress):
             file = fused_output(staging, self.output, outline, options)

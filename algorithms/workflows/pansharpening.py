@@ -12,7 +12,7 @@ from ..core.settings import DEFAULT_OPTIONS, FusionOptions, LayerLike, PathLike
 from ..core.tiling import Tiling
 from ..methods.registry import offered_by, settings_for
 from ..pipeline.request import Layers, Request
-from ..pipeline.writing import fuse
+from .outputs import deliver
 
 
 def dccnp(
@@ -46,7 +46,9 @@ def dccnp(
         'sharp.tif'
     """
     chosen = _settings("dccnp", "model", model, settings)
-    return fuse(Request("pansharpening", ms, pan, model, chosen, options), output, progress, tiling)
+    return deliver(
+        Request("pansharpening", ms, pan, model, chosen, options), output, progress, tiling
+    )
 
 
 def pansharpen(
@@ -81,7 +83,7 @@ def pansharpen(
         'sharp.tif'
     """
     chosen = _settings("pansharpen", "method", method, settings)
-    return fuse(
+    return deliver(
         Request("pansharpening", ms, pan, method, chosen, options), output, progress, tiling
     )
 

@@ -11,7 +11,7 @@ from ..core.settings import DEFAULT_OPTIONS, FusionOptions, PathLike, SpectralTa
 from ..core.tiling import Tiling
 from ..methods.registry import METHODS, settings_for
 from ..pipeline.request import Layers, Request
-from ..pipeline.writing import fuse
+from .outputs import deliver
 
 
 def sharpen(
@@ -32,7 +32,8 @@ def sharpen(
     Args:
         input: A product, a layer, or a list of layers at any mix of resolutions.
         output: The GeoTIFF to write: all but the PAN and quality bands of `input`, on
-            the guide's grid.
+            the guide's grid. A name that ends in .bandfusion gives a live layer, and that as the
+            `input` gives its GeoTIFF.
         guide: The sharp layers, or a product. By default, the finest bands of `input`.
         method: `auto`, or any method that takes the bands.
         response_file: A table of the guide's spectral response, for hyperspectral fusion.
@@ -54,7 +55,7 @@ def sharpen(
     """
     tables = SpectralTables(response_file, wavelength_file)
     request = sharpening_request(input, guide, method, settings, options, tables)
-    return fuse(request, output, progress, tiling)
+    return deliver(request, output, progress, tiling)
 
 
 def sharpening_request(

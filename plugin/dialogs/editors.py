@@ -94,7 +94,7 @@ def file_editor(file_filter: str, placeholder: str, *, saving: bool) -> Editor:
 def layer_editor(*, optional: bool, kind: Any = QgsMapLayerProxyModel.Filter.RasterLayer) -> Editor:
     box = LayerBox()
     box.setFilters(kind)
-    box.setExcludedProviders(["wms", "wcs", "arcgismapserver"])
+    box.setExcludedProviders(["wms", "wcs", "arcgismapserver", "bandfusion"])
     if optional:
         box.setAllowEmptyLayer(True)
         box.setLayer(None)

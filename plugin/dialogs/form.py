@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from html import escape
 from typing import Any
@@ -24,6 +24,7 @@ from qgis.PyQt.QtWidgets import (
 )
 
 from ...algorithms.core import parameters as declared
+from ...algorithms.files.products import FILE_FILTER
 from ..resources import tr
 from ..tools.parameters import Definition, help_of
 from .editors import RASTER_OUTPUTS, Editor, editor_for, file_editor, layer_editor
@@ -111,6 +112,23 @@ class Form(QWidget):
         editor = layer_editor(optional=optional)
         self._place(parameter.name(), label or parameter.description(), parameter.help(), editor)
         editor.changed.connect(self._refresh_further_layers)
+
+    def product(self, name: str, label: str, layers: Sequence[str]) -> None:
+        """Adds a field for a product, which takes the place of the fields of these `layers`."""
+        tip = tr(
+            "A download as it came: its archive or its metadata file. You can also drop it here, "
+            "or paste the address of a STAC item."
+        )
+        editor = file_editor(
+            FILE_FILTER, tr("Browse, drop it here, or paste an address"), saving=False
+        )
+        self._place(name, label, tip, editor)
+
+        def enable(path: str) -> None:
+            for layer in layers:
+                self.fields[layer].widget.setEnabled(not path)
+
+        editor.changed.connect(enable)
 
     def further_layers(self, label: str, first: str, other: str) -> None:
         """Adds a checklist of further bands for the field `first`, without `other`'s layer."""

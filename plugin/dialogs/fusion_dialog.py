@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 from html import escape
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qgis.core import (
@@ -25,6 +26,7 @@ from qgis.gui import QgsCollapsibleGroupBox
 from qgis.PyQt.QtCore import Qt, QTimer
 from qgis.PyQt.QtWidgets import (
     QCheckBox,
+    QComboBox,
     QDialog,
     QDialogButtonBox,
     QFrame,
@@ -38,8 +40,11 @@ from qgis.PyQt.QtWidgets import (
 
 from ...algorithms.core.errors import FusionError
 from ...algorithms.core.parameters import Switch
-from ...algorithms.core.redaction import layer_name
-from ...algorithms.core.settings import PICTURE, FusionOptions
+from ...algorithms.core.progress import Progress
+from ...algorithms.core.redaction import display_name, layer_name
+from ...algorithms.core.settings import PICTURE, FusionOptions, is_live
+from ..live.registry import live_layer, live_path
+from ..replacing import layers_of
 from ..resources import tr
 from ..styling import Look
 from ..tools.names import in_processing_terms, processing_name
@@ -92,8 +97,10 @@ class FusionDialog(QDialog):
     """A form beside a live preview. A subclass fills the form, and names the tool to run."""
 
     TOOL = FINE = COARSE = SETTINGS = ""
+    PRODUCTS = ("", "")  # the fields that take a product in place of the fine and the coarse layer
     REMEMBERED: tuple[str, ...] = ()
     PREVIEW_SIDE = 256
+    IS_LIVE = False
 
     def __init__(self, iface: Any) -> None:  # noqa: QGS105
         super().__init__(iface.mainWindow())
@@ -110,12 +117,20 @@ class FusionDialog(QDialog):
             tr("The standard error of each pixel. White is a tenth of the picture's range or more.")
         )
         self.shows_errors.toggled.connect(self._draw)
+        self.composite = QComboBox(toolTip=tr("The bands to show. The result loads with these."))
+        self.composite.activated.connect(self._draw)
         self.measured = text_label()
         self.warnings = text_label(WARNING_COLOUR)
         self.status = text_label()
         self.checker = Latest(self)
         self.previewer = Latest(self)
         self._loader = Latest(self)
+        self.shower = Latest(self)
+        self.shower.done.connect(self._shown)
+        self.shower.failed.connect(
+            lambda error: self._ended(None, in_processing_terms(str(error)), [])
+        )
+        self._last_checked: Checked | None = None
         self._previews: Previews | None = None
         self._previewed: dict[str, Any] | None = None  # the values of the picture, or of the next
         self._timer = QTimer(self, singleShot=True, interval=_SETTLE)
@@ -130,6 +145,7 @@ class FusionDialog(QDialog):
         self.checker.failed.connect(self.check_failed)
         self.previewer.done.connect(self.show_preview)
         self.previewer.failed.connect(self._preview_failed)
+        self._offered: dict[str, list[int]] = {}
         self._picked: tuple[str, ...] = ()
         self._valid = self._is_asked = False
         self.failed = False
@@ -147,15 +163,19 @@ class FusionDialog(QDialog):
             self.form.fields[name].set(layer)
 
     def coarse_layer(self) -> Any:
-        return self.form.fields[self.COARSE].get()
+        fields = self.form.fields
+        return None if fields[self.PRODUCTS[1]].get() else fields[self.COARSE].get()
 
     def source_name(self) -> str:
-        layer = self.coarse_layer()
-        return layer_name(layer.name(), layer.source())
+        if layer := self.coarse_layer():
+            return layer_name(layer.name(), layer.source())
+        return Path(display_name(self.form.fields[self.PRODUCTS[1]].get())).stem
 
     def field_of(self, parameter: str) -> str:
         """Names the field under which to show a problem with a workflow's parameter."""
-        return processing_name(parameter)
+        name = processing_name(parameter)
+        product = dict(zip((self.FINE, self.COARSE), self.PRODUCTS)).get(name)
+        return product if product and self.form.fields[product].get() else name
 
     def waiting_notice(self) -> str:
         return tr("Preparing the preview…")
@@ -185,8 +205,14 @@ class FusionDialog(QDialog):
         details.setSaveCollapsedState(False)
         QVBoxLayout(details).addWidget(self.measured)
         details.setCollapsed(True)
-        for widget in (self.expected, self.warnings, self.shows_errors, details):
+        self.expected.setStyleSheet("font-weight: bold")
+        showing = QHBoxLayout()
+        showing.addWidget(self.composite, 1)
+        showing.addWidget(self.shows_errors)
+        for widget in (self.expected, self.warnings):
             self.preview_column.addWidget(widget)
+        self.preview_column.addLayout(showing)
+        self.preview_column.addWidget(details)
         columns = QHBoxLayout()
         columns.addWidget(scroll, 4)
         columns.addLayout(self.preview_column, 5)
@@ -195,11 +221,13 @@ class FusionDialog(QDialog):
             QDialogButtonBox.StandardButton.Close | QDialogButtonBox.StandardButton.Help
         )
         buttons.helpRequested.connect(self._show_help)
-        self.preview_button, self.run_button, self.cancel_button = (
-            QPushButton(text) for text in (tr("Preview at Map Centre"), tr("Run"), tr("Cancel"))
+        self.preview_button, self.show_button, self.run_button, self.cancel_button = map(
+            QPushButton, (tr("Preview at Map Centre"), tr("Show on Map"), tr("Run"), tr("Cancel"))
         )
+        self.show_button.setToolTip(tr("Add a layer that is sharpened as you pan and zoom."))
         for button, action in (
             (self.preview_button, self._preview_again),
+            (self.show_button, self._show_on_map),
             (self.run_button, self._start),
             (self.cancel_button, self._cancel),
         ):
@@ -209,6 +237,7 @@ class FusionDialog(QDialog):
             button.setAutoDefault(False)  # Enter in a field must only confirm that field
         buttons.rejected.connect(self.reject)
         self.cancel_button.setEnabled(False)
+        self.show_button.setVisible(self.IS_LIVE)
         page = QVBoxLayout(self)
         page.addLayout(columns, 1)
         for widget in (self.found, self.status, self.progress, buttons):
@@ -239,7 +268,7 @@ class FusionDialog(QDialog):
         if not event.spontaneous():
             self._stop_checking()
             self._drop_preview()
-            self._previews = None
+            self._previews = self._last_checked = None
             self.form.remember(self.SETTINGS, self.REMEMBERED)
             self._picked = self._layer_ids() if self._valid else ()
         super().hideEvent(event)
@@ -287,7 +316,8 @@ class FusionDialog(QDialog):
 
     def _set_valid(self, valid: bool) -> None:
         self._valid = valid
-        self.run_button.setEnabled(valid and self.run is None)
+        for button in (self.run_button, self.show_button):
+            button.setEnabled(valid and self.run is None and not self.shower.busy)
 
     def _parameters(self) -> tuple[Any, dict[str, Any]]:
         name, values = self.chosen()
@@ -332,7 +362,7 @@ class FusionDialog(QDialog):
         self.checker.start(partial(self._previews.check, request, output))
 
     def _checked(self, checked: Checked) -> None:
-        self._opening_warnings = checked.warnings
+        self._last_checked, self._opening_warnings = checked, checked.warnings
         self._show_warnings(checked.warnings)
         self.show_summary(checked.summary)
         self.form.show_problem()
@@ -388,16 +418,35 @@ class FusionDialog(QDialog):
         if preview and self.summary:
             time = duration(preview.seconds(self.summary))
             self.found.setText(f"{_described(self.summary)}{_SEPARATOR}{time}")
+        self._offer_composites()
         self._draw()
+
+    def _look(self) -> Look | None:
+        values = self.form.values()
+        keeps_bands = not values["BANDS"] and values["DATA_TYPE"] != PICTURE
+        return Look.of(self.coarse_layer()) if keeps_bands else None
+
+    def _offer_composites(self) -> None:
+        """Lists the usual composites, after the input layer's own if the user chose one."""
+        self.composite.setEnabled(self.preview is not None)
+        if self.preview is None:
+            return
+        look, bands = self._look(), self.preview.bands
+        offered = {tr(title): list(one) for title, one in self.preview.composites.items()}
+        if look and look.overrules(self.preview.composites) and max(look.bands) < len(bands):
+            offered = {tr("As the input layer"): look.bands, **offered}
+        if offered != self._offered:
+            self._offered = offered
+            self.composite.clear()
+            for title, shown in offered.items():
+                names = ", ".join(bands[index].name or str(index + 1) for index in shown)
+                self.composite.addItem(f"{title} ({names})", title)
 
     def _draw(self) -> None:
         if self.preview is None:
             self.swipe.show_pictures()
             return
-        values = self.form.values()
-        keeps_bands = not values["BANDS"] and values["DATA_TYPE"] != PICTURE
-        look = Look.of(self.coarse_layer()) if keeps_bands else None
-        shown = look.bands if look and look.chosen else None
+        shown = self._offered.get(self.composite.currentData())
         before, after = self.preview.pictures(shown)
         errors = self.preview.error_picture(shown) if self.shows_errors.isChecked() else None
         if errors is None:
@@ -412,6 +461,9 @@ class FusionDialog(QDialog):
 
     def _start(self) -> None:
         self.run_button.setFocus()  # confirms a number that is still being typed
+        if self.IS_LIVE and is_live(self.form.values()["OUTPUT"]):
+            self._show_on_map()
+            return
         self._set_valid(True)
         self._stop_checking()
         if self.previewer.busy or self._previewed is None:
@@ -427,10 +479,39 @@ class FusionDialog(QDialog):
         self._show_running(running=True)
         self.status.setText("")
 
+    def _show_on_map(self) -> None:
+        """Saves the preview's own fit as a live layer, and adds that."""
+        previews, checked = self._previews, self._last_checked
+        if not (previews and checked):
+            return
+        self.form.remember(self.SETTINGS, self.REMEMBERED)
+        path = live_path(self.form.values()["OUTPUT"], self.source_name())
+        name, look = tr("{} (live)").format(self.source_name()), self._look()
+
+        def work(progress: Progress) -> tuple[Any, ...]:
+            from ...algorithms.live.saving import save, without_side_files
+
+            progress, warnings = progress.recording()
+            result = previews.fitted(without_side_files(checked.plan), progress)
+            return save(result, path, progress), name, result, look, warnings
+
+        self.shower.start(work)
+        self._show_running(running=True)
+        self.progress.setRange(0, 0)
+        self.status.setText("")
+
+    def _shown(self, saved: tuple[Any, ...]) -> None:
+        path, name, result, look, warnings = saved
+        QgsProject.instance().removeMapLayers([layer.id() for layer in layers_of(path)])
+        layer = live_layer(path, name, result, look)
+        QgsProject.instance().addMapLayer(layer)  # noqa: QGS201
+        self._ended(layer, "", warnings)
+
     def _advance(self, percent: float) -> None:
         self.progress.setValue(int(percent))  # noqa: QGS202
 
     def _show_running(self, *, running: bool) -> None:
+        self.progress.setRange(0, 100)
         self.progress.setValue(0)  # noqa: QGS202
         self.progress.setVisible(running)
         self.cancel_button.setEnabled(running)
@@ -439,16 +520,21 @@ class FusionDialog(QDialog):
     def _cancel(self) -> None:
         if self.run is not None:
             self.run.cancel()
+        elif self.shower.busy:
+            self.shower.cancel()
+            self._ended(None, "", [])
 
     def _ended(self, layer: Any, error: str, warnings: list[str]) -> None:
         self.run = None
         self._show_running(running=False)
         text = (
-            tr("Added the layer '{}'. The Log Messages panel has the details.").format(layer.name())
+            tr("Added the layer '{}'.").format(layer.name())
             if layer is not None
             else error or tr("Cancelled.")
         )
         self.status.setText(text)
+        if layer is not None and (title := self.composite.currentData()):
+            layer.styleManager().setCurrentStyle(title)  # noqa: QGS202
         self._show_warnings(warnings)
         if not self.isVisible():
             for line in filter(None, [error, *warnings]):
@@ -464,6 +550,6 @@ class FusionDialog(QDialog):
             self.run.ended.disconnect(self._ended)
             self.run.cancel()
             self.run.wait()
-        for worker in (self._loader, self.checker, self.previewer):
+        for worker in (self._loader, self.checker, self.previewer, self.shower):
             worker.join()
         self.deleteLater()

@@ -51,6 +51,7 @@ def _explanation(preset: str) -> str:
 class CnbtdDialog(FusionDialog):
     TOOL = "cnbtd"
     FINE, COARSE = "MSI", "HSI"
+    PRODUCTS = ("MSI_PRODUCT", "HSI_PRODUCT")
     SETTINGS = "bandfusion/cnbtd"
     # The preset comes first, as choosing one resets the model's fields.
     REMEMBERED = (
@@ -67,7 +68,9 @@ class CnbtdDialog(FusionDialog):
         form, parameter = self.form, self.tool("cnbtd").parameterDefinition
         form.group(tr("Layers"))
         form.layer(parameter("HSI"))
+        form.product("HSI_PRODUCT", tr("Or a product"), ["HSI"])
         form.layer(parameter("MSI"))
+        form.product("MSI_PRODUCT", tr("Or a product"), ["MSI", "MSI_EXTRA"])
         form.further_layers(tr("Further bands"), "MSI", "HSI")
         form.group(tr("Model"))
         titles = {
@@ -116,6 +119,9 @@ class CnbtdDialog(FusionDialog):
     def chosen(self) -> tuple[str, dict[str, Any]]:
         values = self.form.values()
         preset = _PRESETS[values["PRESET"]]
+        for name in ("HSI", "MSI"):
+            if values[f"{name}_PRODUCT"]:
+                values.update({name: values[f"{name}_PRODUCT"], f"{name}_EXTRA": []})
         return "cnbtd", {**values, "REFINE": preset.refine}
 
     def waiting_notice(self) -> str:

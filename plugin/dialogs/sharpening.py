@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ...algorithms.core.parameters import Choice, File
-from ...algorithms.core.redaction import display_name
+from ...algorithms.core.parameters import Choice
 from ...algorithms.core.settings import ROLES, SpectralTables
-from ...algorithms.files.products import FILE_FILTER
 from ...algorithms.methods.registry import METHODS
+from ..live.registry import IS_SUPPORTED
 from ..resources import icon, tr
 from .band_table import BandTable
 from .fusion_dialog import FusionDialog, duration
@@ -23,7 +21,9 @@ if TYPE_CHECKING:
 class SharpenDialog(FusionDialog):
     TOOL = "sharpen"
     FINE, COARSE = "GUIDE", "INPUT"
+    PRODUCTS = ("GUIDE_PRODUCT", "PRODUCT")
     SETTINGS = "bandfusion/sharpen"
+    IS_LIVE = IS_SUPPORTED
     REMEMBERED = ("METHOD", "ADAPT", "DATA_TYPE", "COREGISTER", "COG")
 
     def fill_form(self) -> None:
@@ -53,17 +53,12 @@ class SharpenDialog(FusionDialog):
     def _add_sources(self) -> None:
         form, parameter = self.form, self.tool(self.TOOL).parameterDefinition
         form.group(tr("Product or layers"))
-        tip = tr(
-            "A download as it came: its archive or its metadata file. You can also drop it, or "
-            "its folder, on this window, or paste the address of a STAC item."
-        )
-        form.add(File(tr("Product"), tip, "PRODUCT", filter=FILE_FILTER))
-        product = form.fields["PRODUCT"].widget
-        product.lineEdit().setPlaceholderText(tr("Browse, drop it here, or paste an address"))
-        product.fileChanged.connect(self._product_changed)
+        form.product("PRODUCT", tr("Product"), ("INPUT", "INPUT_EXTRA"))
+        form.fields["PRODUCT"].widget.fileChanged.connect(self._product_changed)
         form.layer(parameter("INPUT"), tr("Layer"))
         form.further_layers(tr("Further bands"), "INPUT", "GUIDE")
         form.layer(parameter("GUIDE"), optional=True)
+        form.product("GUIDE_PRODUCT", tr("Or a product"), ("GUIDE", "GUIDE_EXTRA"))
         self.bands = BandTable()
         self.bands.overruled.connect(self._overrule)
         form.note(self.bands)
@@ -79,7 +74,10 @@ class SharpenDialog(FusionDialog):
 
     def dropEvent(self, event: Any) -> None:
         url = next(url for url in event.mimeData().urls() if url.isLocalFile())
-        self.form.fields["PRODUCT"].set(url.toLocalFile())
+        guide = self.form.fields["GUIDE_PRODUCT"]
+        place = event.position().toPoint() if hasattr(event, "position") else event.pos()
+        is_guide = guide.widget.rect().contains(guide.widget.mapFrom(self, place))
+        (guide if is_guide else self.form.fields["PRODUCT"]).set(url.toLocalFile())
 
     def _product_changed(self, path: str) -> None:
         """Clears the guide for a product, as it was picked for a layer."""
@@ -100,10 +98,10 @@ class SharpenDialog(FusionDialog):
 
     def _enable_fields(self) -> None:
         fields = self.form.fields
-        for name in ("INPUT", "INPUT_EXTRA"):
-            fields[name].widget.setEnabled(not self._product)
         method = METHODS.get(fields["METHOD"].get())
         taken = {one.name for one in (method.settings.parameters() if method else self._own)}
+        # With auto, or a method that takes only some of the bands, the plan has the last word.
+        taken = set(self.summary.settings) if self.summary else taken
         for name in {one.name for one in self._own} & set(fields):
             fields[name].widget.setEnabled(name in taken)
 
@@ -113,20 +111,13 @@ class SharpenDialog(FusionDialog):
             values[name] = [values[name], *values[f"{name}_EXTRA"]] if values[name] else []
         if self._product:
             values["INPUT"] = [self._product]
+        if values["GUIDE_PRODUCT"]:
+            values["GUIDE"] = [values["GUIDE_PRODUCT"]]
         return self.TOOL, values
-
-    def coarse_layer(self) -> Any:
-        return None if self._product else super().coarse_layer()
-
-    def source_name(self) -> str:
-        return Path(display_name(self._product)).stem if self._product else super().source_name()
-
-    def field_of(self, parameter: str) -> str:
-        name = super().field_of(parameter)
-        return "PRODUCT" if name == "INPUT" and self._product else name
 
     def show_summary(self, summary: Summary | None) -> None:
         super().show_summary(summary)
+        self._enable_fields()
         if summary:
             self.bands.show_rows(summary.groups)
 

@@ -20,6 +20,7 @@ from qgis.PyQt.QtCore import QDateTime, Qt
 from qgis.utils import iface
 
 from ...algorithms.core.progress import Progress
+from ...algorithms.report.display import NATURAL
 from ..replacing import layers_of
 from ..styling import Natural, apply_look
 from .base import Tool
@@ -40,7 +41,9 @@ class SeriesTool(Tool):
         made = [date for date in self.outcome.dates if date.output]
         # One stretch for all, so that a change between dates is a change on the ground.
         clearest = min(made, key=lambda date: date.date != self.outcome.reference)
-        self._natural = natural_look(str(clearest.output))
+        composites, ranges = natural_look(str(clearest.output))
+        # A series is for seeing the ground change, so it starts in natural colour.
+        self._natural = {NATURAL: composites[NATURAL]}, ranges
         return results
 
     def postProcessAlgorithm(self, context: Any, _feedback: Any) -> dict[str, object]:

@@ -24,7 +24,7 @@ from qgis.core import (
 from ...algorithms.core import parameters as declared
 from ...algorithms.core.errors import FusionError
 from ...algorithms.core.redaction import display_name, layer_name
-from ...algorithms.core.settings import Area, Layer, Polygons
+from ...algorithms.core.settings import Area, Layer, Polygons, is_live
 from ...algorithms.files.opening import SERVICE_REFUSAL
 from ...algorithms.files.urls import as_virtual_file
 
@@ -47,19 +47,29 @@ def authenticated(uri: str) -> str:
     return str(expanded)
 
 
+def unlocked(layer: Layer) -> Layer:
+    """Gives a layer that was stored without its secret the one that QGIS keeps for it."""
+    if not layer.login:
+        return layer
+    return replace(layer, source=authenticated(f"{layer.source} authcfg='{layer.login}'"))
+
+
 def _from_uri(uri: str, name: str = "") -> Layer:
     """Splits off the options and credentials that QGIS appends, and GDAL would take for a name."""
     registry = QgsProviderRegistry.instance()
+    login = _AUTHENTICATION.search(uri)
     uri = authenticated(uri)
     parts = registry.decodeUri("gdal", uri)
     options = tuple(parts.pop("openOptions", ()))
     credentials = parts.pop("credentialOptions", None)
     source = registry.encodeUri("gdal", parts) if options or credentials else uri
-    return Layer(source, name, open_options=options)
+    return Layer(source, name, open_options=options, login=login[1] if login else "")
 
 
 def plain_layer(layer: QgsRasterLayer, parameter: str) -> Layer:
     name = layer_name(layer.name(), layer.source())
+    if is_live(layer.source()):
+        return Layer(layer.source(), name)
     if layer.providerType() != "gdal":
         raise FusionError(f"The {parameter} layer '{name}' {SERVICE_REFUSAL}.", parameter)
     provider = layer.dataProvider()

@@ -164,6 +164,7 @@ BASELINES = [
         tool="sharpen",
         spectral=True,
         slow=True,
+        in_tiles=False,
         seconds_per_megapixel=30,
     )
     for name, title, module in (
