@@ -11,7 +11,8 @@ import numpy as np
 
 from bandfusion.algorithms.core import tiling
 from bandfusion.algorithms.core.grid import Window
-from bandfusion.algorithms.core.tiling import Tiling, core_count
+from bandfusion.algorithms.core.machine import core_count
+from bandfusion.algorithms.core.tiling import Tiling
 from bandfusion.algorithms.workflows import FusionOptions
 
 from . import large

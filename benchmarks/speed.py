@@ -14,7 +14,8 @@ import numpy as np
 from osgeo import gdal
 
 from bandfusion.algorithms import workflows
-from bandfusion.algorithms.core.tiling import blas_names, core_count
+from bandfusion.algorithms.core.machine import core_count
+from bandfusion.algorithms.core.tiling import blas_names
 from bandfusion.algorithms.files.overviews import factors
 from bandfusion.algorithms.methods.network.checkpoint import bundled
 from bandfusion.algorithms.methods.network.network import Network

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 from threadpoolctl import threadpool_limits
 
-from bandfusion.algorithms.core.tiling import core_count
+from bandfusion.algorithms.core.machine import core_count
 from bandfusion.algorithms.methods.network.checkpoint import Checkpoint
 from bandfusion.algorithms.methods.network.training.examples import Example
 from bandfusion.algorithms.methods.network.training.recipes import Recipe

@@ -17,6 +17,7 @@ from bandfusion.algorithms import workflows
 from bandfusion.algorithms.core import dependencies
 from bandfusion.algorithms.core.delivery import FORMS
 from bandfusion.algorithms.core.grid import Geometry
+from bandfusion.algorithms.core.machine import limited
 from bandfusion.algorithms.methods.network import MODELS, fitting, inference
 from bandfusion.algorithms.methods.network import checkpoint as checkpoints
 from bandfusion.algorithms.methods.network.architecture import ARCHITECTURES, UNFOLDED, plain
@@ -183,9 +184,27 @@ def test_numpy_and_torch_agree(model):
 def test_a_whole_run_through_torch_equals_numpys(pair, monkeypatch):
     ours = read(workflows.dccnp(pair.pan, pair.ms, pair.out))
     monkeypatch.setattr(inference, "usable_gpu", lambda: ("cpu", ""))
+    monkeypatch.setattr(fitting, "is_quicker_on_gpu", lambda *_: True)
     np.testing.assert_allclose(
         read(workflows.dccnp(pair.pan, pair.ms, pair.out)), ours, atol=1e-4 * np.ptp(ours)
     )
+
+
+@pytest.mark.parametrize(
+    ("model", "side", "cores", "is_used"),
+    [
+        ("dccnp", 8192, 2, True),
+        ("dccnp", 1024, 2, False),
+        ("dccnp", 8192, 16, False),
+        ("fast", 40_000, 1, False),
+    ],
+)
+def test_a_gpu_gets_only_what_it_would_do_sooner(monkeypatch, model, side, cores, is_used):
+    monkeypatch.setattr(inference, "usable_gpu", lambda: ("cuda", ""))
+    with limited(cores):
+        assert (
+            inference.is_quicker_on_gpu(checkpoints.bundled(model), side**2, Progress()) == is_used
+        )
 
 
 @both_models

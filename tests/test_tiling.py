@@ -12,6 +12,7 @@ import pytest
 from bandfusion.algorithms.core import tiling
 from bandfusion.algorithms.core.grid import Geometry, Window
 from bandfusion.algorithms.core.image import Image
+from bandfusion.algorithms.core.machine import limited
 from bandfusion.algorithms.core.pair import Pair, trusted_count
 from bandfusion.algorithms.core.progress import Progress
 from bandfusion.algorithms.core.tiling import Tiling
@@ -20,14 +21,18 @@ from scripts.checkout import ROOT
 SCENE = Window(0, 0, 16384, 16384)
 
 
-@pytest.mark.parametrize("cores", [1, 2, 8, 16, 128])
-@pytest.mark.parametrize(("bytes_per_pixel", "buffers"), [(56, 0), (154, 10e6), (124, 28e6)])
-def test_memory_does_not_grow_with_the_cores(monkeypatch, cores, bytes_per_pixel, buffers):
-    monkeypatch.setattr(tiling, "core_count", lambda: cores)
-    plan = Tiling.plan(SCENE, bytes_per_pixel, 40, 256, buffers)
-    assert plan.threads * (buffers + bytes_per_pixel * (plan.side + 80) ** 2) < 500e6
-    assert plan.threads >= min(cores, 16) / 2
-    assert plan.side == 1024 or cores > 2
+@pytest.mark.parametrize("memory", [300, 650, 2000, 9000])
+@pytest.mark.parametrize(("bytes_per_pixel", "buffers"), [(56, 0), (154, 10e6), (1200, 0)])
+def test_tiles_fit_the_memory_and_more_cores_never_lose_work(memory, bytes_per_pixel, buffers):
+    rates = []
+    for cores in (1, 2, 3, 4, 8, 16, 128):
+        with limited(cores, memory):
+            plan = Tiling.plan(SCENE, bytes_per_pixel, 40, 256, buffers)
+        each = buffers + bytes_per_pixel * (plan.side + 80) ** 2 + 100e6 * (plan.threads >= 4)
+        assert plan.threads <= cores and plan.threads * each < memory * 2**20
+        assert plan.threads == cores or memory < 9000 or cores > 16
+        rates.append(plan.threads * plan.side**2 / ((plan.side + 80) ** 2 + 200**2))
+    assert rates == sorted(rates)
 
 
 def test_a_sample_of_many_guides_is_smaller_unless_it_is_the_whole_scene():

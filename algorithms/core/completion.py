@@ -39,6 +39,10 @@ def with_specks_as_gaps() -> Iterator[None]:
         _KEEPS_SPECKS.reset(token)
 
 
+def are_specks_gaps() -> bool:
+    return _KEEPS_SPECKS.get()
+
+
 class Completed:
     """The bands of `parts` side by side, valid where any part is, unless only in unusable bands.
 

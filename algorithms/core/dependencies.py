@@ -26,6 +26,19 @@ def require(package: str) -> ModuleType:
         ) from error
 
 
+def python_executable() -> str:
+    """Finds the interpreter of this Python. Inside QGIS, `sys.executable` can be QGIS itself."""
+    prefix, program = Path(sys.prefix), Path(sys.executable)
+    candidates = [
+        prefix / "bin" / "python{}.{}".format(*sys.version_info),
+        prefix / "pythonw.exe",  # python.exe would open a window
+        # The two layouts of QGIS's macOS bundle.
+        program.parent / "bin" / "python3",
+        program.with_name("pythonw.exe" if sys.platform == "win32" else "python"),
+    ]
+    return str(next((path for path in candidates if path.is_file()), "python3"))
+
+
 def install_advice(package: str) -> str:
     arguments = _PIP_ARGUMENTS.get(package, package)
     if Path(sys.prefix, "conda-meta").is_dir():
@@ -34,9 +47,7 @@ def install_advice(package: str) -> str:
     if sys.platform == "win32":
         return f"run `python -m pip install {arguments}` in the OSGeo4W Shell"
     if sys.platform == "darwin":
-        python = Path(sys.executable).parent / "bin" / "python3"
-        python = python if python.exists() else Path(sys.executable).with_name("python")
-        return f'run `"{python}" -m pip install --user {package}` in Terminal'
+        return f'run `"{python_executable()}" -m pip install --user {package}` in Terminal'
     if sys.prefix != sys.base_prefix:
         return f"run `{sys.prefix}/bin/python -m pip install {arguments}`"
     return (

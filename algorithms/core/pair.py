@@ -12,10 +12,11 @@ import numpy as np
 
 from .grid import Geometry, Window
 from .image import Image, Source, scattered_windows
+from .machine import core_count
 from .progress import Progress
 from .resample import Resampler
 from .sensors import HYPERSPECTRAL_BANDS
-from .tiling import core_count, in_parallel
+from .tiling import in_parallel
 
 RIM = 3  # coarse pixels past its edge over which a displaced coarse image is extrapolated
 

@@ -298,6 +298,29 @@ class FusionOptions(Settings):
             titles={"keep": tr("Keep"), "mask": tr("Make nodata")},
         ),
     )
+    workers: int = declared(
+        0,
+        Number(
+            tr("Processor cores"),
+            tr("How many to use. With 0, all of the machine's."),
+            advanced=True,
+            limits=(0, 256),
+            lowest_means=tr("All"),
+        ),
+    )
+    memory: int = declared(
+        0,
+        Number(
+            tr("Memory (MB)"),
+            tr(
+                "About how much the run may take. With 0, at most a quarter of what is free. One "
+                "tile is always allowed."
+            ),
+            advanced=True,
+            limits=(0, 2**22),
+            lowest_means=tr("Automatic"),
+        ),
+    )
 
 
 @dataclass(frozen=True)
@@ -333,9 +356,12 @@ class SpectralTables(Settings):
 
 
 DEFAULT_OPTIONS = FusionOptions()
-# The options that say what is written, and so can change neither a measurement nor a fit.
+# The options that suit a run to its machine. They change no pixel, and no file records them.
+LIMITS = ("workers", "memory")
+# The options that say what is written and how, and so can change neither a measurement nor a fit.
 WRITING = (
     *("extent", "mask", "bands", "data_type", "overviews", "cloud_optimized"),
     *("diagnostics", "uncertainty", "clouds"),
+    *LIMITS,
 )
 NO_TABLES = SpectralTables()

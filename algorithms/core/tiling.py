@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -16,19 +15,20 @@ from typing import Any, TypeVar
 
 from .dependencies import require
 from .grid import Window
+from .machine import MB, core_count, memory_budget
 from .progress import Progress
 from .sharing import SharedContext
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_MEMORY = 420 * 2**20  # for the tiles in flight; QGIS takes the rest of 1 GB
-_SLACK = 8 * 2**20  # what the allocator keeps for each thread
+FEWEST_PROCESSES = 4  # fewer threads hardly wait for the GIL
 
-
-def core_count() -> int:
-    affinity = getattr(os, "sched_getaffinity", None)
-    return len(affinity(0)) if affinity else os.cpu_count() or 1
+_BESIDE_TILES = 250 * MB  # the libraries, the fit and the caches
+_PROCESS = 130 * MB  # a worker's own Python and libraries
+_SLACK = 8 * MB  # what the allocator keeps for each thread
+_LARGEST_SIDE = 1024
+_TILE_COST = 200**2  # pixels that take as long as the calls that any tile makes
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Tiling:
         smallest: int = 256,
         buffers: float = 0,
     ) -> Tiling:
-        """Chooses the largest tiles that fit the memory budget and still give each core work.
+        """Chooses the tiles and threads that finish soonest within the memory budget.
 
         Args:
             area: What is to be tiled.
@@ -62,22 +62,24 @@ class Tiling:
             smallest: The least side.
             buffers: The bytes that a thread needs for a tile of any size.
         """
-        cores, side = core_count(), 1024
+        budget = memory_budget()
+        budget -= min(_BESIDE_TILES, budget / 2)
 
-        def memory() -> float:
-            return _SLACK + buffers + bytes_per_pixel * (side + 2 * halo) ** 2
+        def outcome(side: int) -> tuple[bool, float, int, int]:
+            """Gives whether a tile is too large, the time in pixels, the side and the threads."""
+            memory = _SLACK + buffers + bytes_per_pixel * (side + 2 * halo) ** 2
+            fitting = max(min(budget / memory, FEWEST_PROCESSES - 1), budget / (memory + _PROCESS))
+            threads = max(1, min(core_count(), int(fitting)))
+            down, across = (max(math.ceil(length / side), 1) for length in area.shape)
+            count, busy = down * across, min(threads, down * across)
+            work = (area.height + 2 * halo * down) * (area.width + 2 * halo * across)
+            tile = work / count + _TILE_COST
+            # At the end, all threads but one wait for half a tile on average.
+            time = tile * (count / busy + (count > busy > 1) / 2)
+            return side > smallest and memory > budget, time, side, threads
 
-        def count() -> int:
-            return math.ceil(area.height / side) * math.ceil(area.width / side)
-
-        def too_large() -> bool:
-            # Below 512 pixels, halos waste so much that it is better to leave half the cores idle.
-            threads = cores if side > 512 else cores / 2
-            return memory() * max(threads, 2) > _MEMORY or count() < 2 * cores
-
-        while side > smallest and too_large():
-            side //= 2
-        return cls(side, max(1, min(cores, int(_MEMORY / memory()))))
+        sides = [smallest << n for n in range(max(_LARGEST_SIDE // smallest, 1).bit_length())]
+        return cls(*min(map(outcome, sides))[2:])
 
 
 def _threadpoolctl() -> Any:
@@ -133,13 +135,14 @@ def in_parallel(
     progress: Progress,
     threads: int | None = None,
 ) -> Generator[Result, None, None]:
-    """Yields the results in the order of `items`, with at most `threads` + 1 pending."""
+    """Yields the results in the order of `items`, with at most 1.5 times `threads` pending."""
     threads = threads or core_count()
+    ahead = threads + threads // 2
     pending: deque[Future[Result]] = deque()
     with _BLAS_ON_ONE_THREAD, ThreadPoolExecutor(threads, "bandfusion", _limiters()[1]) as pool:
         try:
             for done in range(len(items)):
-                upcoming = items[done + len(pending) : done + threads + 1]
+                upcoming = items[done + len(pending) : done + ahead]
                 pending.extend(pool.submit(copy_context().run, work, item) for item in upcoming)
                 result = pending.popleft().result()
                 progress.advance((done + 1) / len(items))

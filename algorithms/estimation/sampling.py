@@ -11,10 +11,11 @@ from scipy import ndimage
 
 from ..core.grid import Window
 from ..core.image import erode
+from ..core.machine import core_count
 from ..core.pair import Chip, trusted_count
 from ..core.progress import Progress
 from ..core.resample import high_pass, smooth
-from ..core.tiling import core_count, in_parallel
+from ..core.tiling import in_parallel
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -15,9 +15,9 @@ from osgeo import gdal, gdal_array
 from ..core.errors import FusionError
 from ..core.grid import Shape, Window
 from ..core.image import Image
+from ..core.machine import core_count
 from ..core.progress import Progress
 from ..core.settings import PathLike
-from ..core.tiling import core_count
 from . import envi_output
 from . import overviews as pyramid
 from .bands import Band, write_bands
@@ -51,6 +51,28 @@ class Tile:
     reduced: np.ndarray | None
     needs_nodata: bool
     has_zeros: bool
+
+
+@dataclass(frozen=True)
+class TileEncoder:
+    """Gets tiles ready for a file, on any thread or in any process."""
+
+    encoding: Encoding
+    has_overviews: bool
+
+    def __call__(self, window: Window, image: Image) -> Tile:
+        """Encodes and reduces an image, whose data it overwrites."""
+        needs_nodata = self.encoding.needs_nodata(image)
+        return self.tile(window, self.encoding.encode(image), needs_nodata=needs_nodata)
+
+    def tile(self, window: Window, stored: np.ndarray, *, needs_nodata: bool) -> Tile:
+        nodata = self.encoding.nodata if needs_nodata else None
+        has_zeros = not needs_nodata and self.encoding.nodata == 0 and not stored.all()
+        reduced = None
+        if self.has_overviews:
+            with checked(FusionError):
+                reduced = pyramid.averaged(stored, window, pyramid.FIRST_LEVEL, nodata)
+        return Tile(window, stored, reduced, needs_nodata, has_zeros)
 
 
 class RasterFile:
@@ -214,26 +236,16 @@ class RasterFile:
         with self._writing():
             pyramid.fill(self._dataset, self._first_level, progress)
 
-    def encoded(self, window: Window, image: Image) -> Tile:
-        """Encodes and reduces a tile, on any thread. It overwrites the image's data."""
-        needs_nodata = self.encoding.needs_nodata(image)
-        return self._tile(window, self.encoding.encode(image), needs_nodata=needs_nodata)
-
-    def _tile(self, window: Window, stored: np.ndarray, *, needs_nodata: bool) -> Tile:
-        nodata = self.encoding.nodata if needs_nodata else None
-        has_zeros = not needs_nodata and self.encoding.nodata == 0 and bool((stored == 0).any())
-        reduced = None
-        if self._overviews:
-            with self._writing():
-                reduced = pyramid.averaged(stored, window, pyramid.FIRST_LEVEL, nodata)
-        return Tile(window, stored, reduced, needs_nodata, has_zeros)
+    @property
+    def encoder(self) -> TileEncoder:
+        return TileEncoder(self.encoding, self._overviews)
 
     def write(self, window: Window, stored: np.ndarray) -> None:
         """Writes values that the encoding gave, under its nodata value."""
-        self.put(self._tile(window, stored, needs_nodata=True))
+        self.put(self.encoder.tile(window, stored, needs_nodata=True))
 
     def put(self, tile: Tile) -> None:
-        """Writes an `encoded` tile, on the thread that opened the file."""
+        """Writes a tile from the `encoder`, on the thread that opened the file."""
         self._has_nodata |= tile.needs_nodata
         if tile.has_zeros:
             self._with_zeros.append(tile.window)

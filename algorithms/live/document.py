@@ -26,7 +26,7 @@ from ..core.errors import FusionError
 from ..core.parameters import Settings
 from ..core.plain import decoded, encoded
 from ..core.redaction import display_name, redacted
-from ..core.settings import FusionOptions, PathLike, SpectralTables
+from ..core.settings import LIMITS, FusionOptions, PathLike, SpectralTables
 from ..core.version import version
 from ..files.bands import Band
 from ..files.georeference import Georeference
@@ -168,7 +168,10 @@ def as_text(document: Document, folder: Path) -> str:
         "guide": encoded(request.guide, []),
         "endmember_file": request.endmember_file,
         "parameters": {
-            item.name: encoded(getattr(one, item.name), []) for one in every for item in fields(one)
+            item.name: encoded(getattr(one, item.name), [])
+            for one in every
+            for item in fields(one)
+            if item.name not in LIMITS
         },
         "header": {
             **asdict(header),

@@ -18,7 +18,7 @@ from ..core.image import Image
 from ..core.progress import Progress
 from ..core.settings import PICTURE
 from ..core.sources import Crop, Rendered, Rescaled
-from ..core.tiling import core_count, in_parallel
+from ..core.tiling import Tiling, in_parallel
 from ..files.encoding import Encoding
 from ..pipeline.output import as_written
 from ..pipeline.picture import picture_stretch, stretched
@@ -96,9 +96,10 @@ class Views:
             if on_change:
                 on_change()
             told = time.monotonic()
-            pieces = self._pieces(missing, level)
+            tiling = self.result.tiling()
+            pieces = self._pieces(missing, level, tiling)
             work = partial(self._computed, level=level, bands=kept, progress=progress)
-            for made in in_parallel(work, pieces, progress, self.result.tiling().threads):
+            for made in in_parallel(work, pieces, progress, tiling.threads):
                 cells.update(made)
                 if on_change and len(cells) < len(keys) and time.monotonic() > told + _REDRAW:
                     on_change()
@@ -182,14 +183,15 @@ class Views:
                 self._cells.move_to_end(key)
         return cells
 
-    def _pieces(self, missing: Sequence[_Key], level: int) -> list[Window]:
+    def _pieces(self, missing: Sequence[_Key], level: int, tiling: Tiling) -> list[Window]:
         """Joins cells into a few large windows, since each one's margin is computed for nothing."""
-        side = max(self.result.tiling().side >> level * (level < self._first_plain), _CELL) // _CELL
+        side = max(tiling.side >> level * (level < self._first_plain), _CELL) // _CELL
         pieces = []
         for block in _rectangles({key[1:] for key in missing}):
             down, across = (-(-length // side) for length in block.shape)
             while (
-                down * across % core_count() and min(block.height / down, block.width / across) > 3
+                down * across % tiling.threads
+                and min(block.height / down, block.width / across) > 3
             ):
                 if block.height / down > block.width / across:
                     down += 1

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..core.grid import sigma_for_gain
-from ..core.memory import release_freed_memory
+from ..core.machine import release_freed_memory
 from ..core.pair import Sample
 from ..core.progress import Progress, band_list, reading
 from ..core.sensors import nominal_gain
@@ -135,7 +135,7 @@ def fit(
         share = progress.stage(number / count, (number + 1) / count)
         return fitting(step, measuring(step, pair, share), share)
 
-    with reading(progress):
+    with reading(progress), plan.request.limited():
         result = Result.of(plan, fit_of)
     release_freed_memory()
     progress.log(expectation(result))

@@ -11,17 +11,21 @@ import numpy as np
 from ..core.errors import FusionError
 from ..core.grid import Window
 from ..core.image import Image
-from ..core.memory import release_freed_memory
+from ..core.machine import release_freed_memory
+from ..core.processes import Workers
 from ..core.progress import Progress, band_list
 from ..core.settings import PICTURE, FusionOptions, PathLike
 from ..core.sources import sampled_pixels
 from ..core.tiling import Tiling, blas_names, in_parallel
+from ..core.worker import Assignment
 from ..files.bands import RGB_BANDS, Band
 from ..files.encoding import Encoding
 from ..files.staging import Staging
-from ..files.writer import RasterFile, Tile
+from ..files.writer import RasterFile, Tile, TileEncoder
 from .plan import Outline, Plan
 from .raster_pair import RasterPair
+
+Render = Callable[[Window], Sequence[Image]]
 
 # The share of a band's values that may be clipped. Glints and clouds stay below it.
 _MOST_CLIPPED = 0.1
@@ -126,20 +130,33 @@ def check_data_type(pair: RasterPair, dtype: np.dtype, progress: Progress) -> No
         progress.warn(f"{holds}, but {room}, so some pixels of bands {which} are clipped.")
 
 
+def encoding(
+    encoders: Sequence[TileEncoder], area: Window, render: Render
+) -> Callable[[Window], list[Tile]]:
+    """Gives a function that renders a window of `area`, and gets it ready for the files."""
+    return lambda window: [
+        encode(window.within(area), image) for encode, image in zip(encoders, render(window))
+    ]
+
+
 def write_tiles(
     files: Sequence[RasterFile],
     area: Window,
     tiling: Tiling,
-    render: Callable[[Window], Sequence[Image]],
+    render: Render,
     progress: Progress,
+    job: Callable[[], Assignment] | None = None,
 ) -> None:
-    """Fills the files tile by tile. `render` gives an image for each, for a window of `area`."""
+    """Fills the files tile by tile.
 
-    def encoded(window: Window) -> list[Tile]:
-        progress.check()
-        place = window.within(area)
-        return [file.encoded(place, image) for file, image in zip(files, render(window))]
-
+    Args:
+        files: On one grid.
+        area: What they cover.
+        tiling: Its tiles, and the threads.
+        render: Gives an image for each file, for a window of `area`.
+        progress: The run's callbacks.
+        job: Gives `encoding` of the same images for worker processes, if they can make them.
+    """
     if not blas_names():
         progress.log(
             "NumPy's BLAS is neither OpenBLAS nor MKL. If it is the reference BLAS, this run is "
@@ -153,9 +170,11 @@ def write_tiles(
             stack.enter_context(
                 file.opened(progress.stage(0.95, 1) if file is files[0] else progress.muted())
             )
-        with closing(
-            in_parallel(encoded, windows, progress.stage(0, 0.95), tiling.threads)
-        ) as tiles:
-            for ready in tiles:
-                for file, tile in zip(files, ready):
-                    file.put(tile)
+        work = encoding([file.encoder for file in files], area, render)
+        workers = stack.enter_context(
+            closing(Workers(work, job, tiling.threads, len(windows), progress))
+        )
+        tiles = in_parallel(workers, windows, progress.stage(0, 0.95), tiling.threads)
+        for ready in stack.enter_context(closing(tiles)):
+            for file, tile in zip(files, ready):
+                file.put(tile)

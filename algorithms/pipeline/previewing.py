@@ -14,7 +14,7 @@ import numpy as np
 
 from ..core.grid import Window
 from ..core.image import Image, per_band
-from ..core.memory import release_freed_memory
+from ..core.machine import release_freed_memory
 from ..core.progress import Progress
 from ..core.settings import NO_PIXELS, WRITING, PathLike, is_live
 from ..core.sources import sampled_pixels

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from ..core.parameters import Settings
 from ..core.redaction import display_name
-from ..core.settings import Layer, Polygons
+from ..core.settings import LIMITS, Layer, Polygons
 from ..core.version import version
 from .expectation import expectation
 from .result import Result
@@ -43,6 +43,6 @@ def _values(settings: Settings) -> dict[str, object]:
             value = f"{len(value.shapes)} polygon(s)"
         elif value and parameter.names_a_file:
             value = display_name(value.source if isinstance(value, Layer) else value)
-        if value is not None:
+        if value is not None and parameter.keyword not in LIMITS:
             values[parameter.keyword] = value
     return values

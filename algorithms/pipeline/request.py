@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar, Union
 
+from ..core.machine import limited
 from ..core.parameters import Settings
 from ..core.redaction import layer_name, redacted
 from ..core.settings import (
@@ -63,6 +65,10 @@ class Request:
         """Whether there is nothing to fuse, unless the layer is a product or a part of one."""
         return self.kind == "any" and len(listed(self.input)) == 1 and not self.guide
 
+    def limited(self) -> AbstractContextManager[None]:
+        """Keeps the work within to the cores and the memory that were allowed."""
+        return limited(self.options.workers, self.options.memory)
+
     def settings_of(self, method: Method) -> Settings:
         own = (one for one in self.settings if type(one) is method.settings)
         return next(own, None) or method.settings()
@@ -91,12 +97,13 @@ def with_paths(request: Request, change: Callable[[str], str]) -> Request:
         names = [one.keyword for one in settings.parameters() if one.names_a_file]
         return replace(settings, **{name: changed(getattr(settings, name)) for name in names})
 
+    options = replace(request.options, diagnostics=None, uncertainty=None)
     return replace(
         request,
         input=list(map(changed, listed(request.input))),
         guide=list(map(changed, listed(request.guide))),
         settings=list(map(in_settings, request.settings)),
-        options=in_settings(replace(request.options, diagnostics=None, uncertainty=None)),
+        options=in_settings(options),
         tables=in_settings(request.tables),
         endmember_file=changed(request.endmember_file),
     )

@@ -142,7 +142,8 @@ class Result:
         if len(self.sources) > 1:
             memory += _BYTES_PER_WRITTEN_BAND * bands
         buffers = max(step.method.bytes_per_thread for step in self.plan.steps)
-        return Tiling.plan(self.outline.area, memory, halo / 2, block_side(bands), buffers)
+        with self.plan.request.limited():
+            return Tiling.plan(self.outline.area, memory, halo / 2, block_side(bands), buffers)
 
     def tile_reader(self, side: int, progress: Progress) -> Callable[[Window], Image]:
         """Gives a quicker `read`, for a caller that asks once for each tile, in order."""

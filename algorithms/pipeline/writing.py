@@ -13,17 +13,27 @@ from ..core.progress import Progress
 from ..core.settings import PICTURE, PathLike
 from ..core.tiling import Tiling
 from ..files.staging import Staging
-from ..files.writer import RasterFile
-from ..report.display import colour_bands
+from ..files.writer import RasterFile, Tile, TileEncoder
+from ..report.display import Stretch, colour_bands
 from .diagnostics import Diagnostics
 from .fitting import fit
-from .output import as_written, check_data_types, fused_output, uncertainty_output, write_tiles
+from .lending import can_be_lent, lent
+from .output import (
+    as_written,
+    check_data_types,
+    encoding,
+    fused_output,
+    uncertainty_output,
+    write_tiles,
+)
 from .picture import picture_stretch, stretched
 from .plan import Plan
 from .planning import plan
 from .provenance import provenance
 from .request import Request
 from .result import Result
+
+Derive = Callable[[Result, Image, Window, Progress], Image]
 
 # Fitting takes about as long as fusing this many fine pixels, which sets its share of the progress.
 _FITTING_PIXELS = 200**2
@@ -59,10 +69,11 @@ def shares_of(planned: Plan, progress: Progress) -> tuple[Progress, Progress]:
 
 @dataclass(frozen=True)
 class Companion:
-    """A further raster on the output's grid. `derive` makes its tile from the main step's."""
+    """A further raster on the output's grid. `derive` makes its tile from the main step's, and
+    can be pickled."""
 
     file: RasterFile
-    derive: Callable[[Image, Window], Image]
+    derive: Derive
 
 
 @dataclass(frozen=True)
@@ -99,22 +110,43 @@ class ResultWriter:
         file.shown = colour_bands(bands) if any(band.usable for band in bands) else ()
         file.metadata = partial(provenance, result, warnings)
         stretch = picture_stretch(result, progress) if options.data_type == PICTURE else None
-        tiling = tiling or result.tiling()
-        read = result.tile_reader(tiling.side, progress)
-
-        def render(window: Window) -> list[Image]:
-            tile = read(window)
-            derived = [
-                one.derive(result.main_bands(window, tile, progress), window) for one in companions
-            ]
-            if self.uncertainty:
-                derived.append(result.uncertainty(window, tile, progress))
-            return [stretched(tile, stretch) if stretch else tile, *derived]
-
-        if self.diagnostics:
-            self.diagnostics.write(result.main, progress.muted())
-        progress.advance(0)
         files = [file, *(companion.file for companion in companions)]
-        if self.uncertainty:
-            files.append(self.uncertainty)
-        write_tiles(files, result.outline.area, tiling, render, progress)
+        files += filter(None, [self.uncertainty])
+        images = _Images(stretch, [one.derive for one in companions], bool(self.uncertainty))
+        with result.plan.request.limited():
+            if self.diagnostics:
+                self.diagnostics.write(result.main, progress.muted())
+            progress.advance(0)
+            tiling = tiling or result.tiling()
+            render = partial(images, result, result.tile_reader(tiling.side, progress), progress)
+            in_worker = partial(_in_worker, images, [file.encoder for file in files])
+            job = partial(lent, result, in_worker, progress) if can_be_lent(result) else None
+            write_tiles(files, result.outline.area, tiling, render, progress, job)
+
+
+@dataclass(frozen=True)
+class _Images:
+    """Makes a window's image for each file of a fusion."""
+
+    stretch: Stretch | None
+    derived: Sequence[Derive]
+    has_errors: bool
+
+    def __call__(
+        self, result: Result, read: Callable[[Window], Image], progress: Progress, window: Window
+    ) -> list[Image]:
+        tile = read(window)
+        further = [
+            derive(result, result.main_bands(window, tile, progress), window, progress)
+            for derive in self.derived
+        ]
+        if self.has_errors:
+            further.append(result.uncertainty(window, tile, progress))
+        return [stretched(tile, self.stretch) if self.stretch else tile, *further]
+
+
+def _in_worker(
+    images: _Images, encoders: Sequence[TileEncoder], result: Result, progress: Progress
+) -> Callable[[Window], list[Tile]]:
+    render = partial(images, result, partial(result.read, progress=progress), progress)
+    return encoding(encoders, result.outline.area, render)

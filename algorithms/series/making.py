@@ -110,7 +110,7 @@ class Job:
 
         given = [raster for result in sharpened.results for raster in result.plan.given]
         inputs = [file for result in sharpened.results for file in result.plan.files]
-        with Staging(inputs, progress) as staging, reading(progress):
+        with Staging(inputs, progress) as staging, reading(progress), self.request.limited():
             file = fused_output(staging, self.output, outline, options)
             file.metadata = metadata
             files = [file, *filter(None, [uncertainty_output(staging, first.plan, outline)])]

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from ..core.errors import FusionError
 from ..core.redaction import display_name
+from ..core.settings import LIMITS
 from ..files.finished import metadata_of
 from ..methods.registry import METHODS
 from ..pipeline.request import Request, with_paths
@@ -84,7 +85,7 @@ def recipe_of(request: Request, date: Date) -> str:
         one.keyword: value
         for settings in classes
         for one in settings.parameters()
-        if (value := getattr(settings, one.keyword)) != one.default
+        if (value := getattr(settings, one.keyword)) != one.default and one.keyword not in LIMITS
     }
     parts = request.method_name, request.guide, sorted(changed.items()), sorted(date.marks)
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]

@@ -197,7 +197,9 @@ class Series:
         with ExitStack() as stack:
             stopped: list[bool] = []
             executor = self._executor or stack.enter_context(
-                ThreadPoolExecutor(at_once, "bandfusion")
+                ThreadPoolExecutor(
+                    min(at_once, self._request.options.workers or at_once), "bandfusion"
+                )
             )
             pending = {}
             try:

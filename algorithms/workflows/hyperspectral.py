@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -116,23 +117,17 @@ def cnbtd(
         numbered = [f"endmember_{n + 1}" for n in range(decomposition.settings.terms)]
         names = planned.endmember_names or numbered
 
-        def unmixed(bands: np.ndarray, window: Window) -> np.ndarray:
-            if sum_to_one:
-                return fitted.shares(bands, window, progress)
-            return fitted.abundances(bands, window, progress)
-
-        def maps(fused: Image, window: Window) -> Image:
-            return Image(unmixed(fused.data[result.main.pair.coarse.usable], window), fused.valid)
-
         companions = []
         if maps_file:
             maps_file.encoding = replace(maps_file.encoding, bands=[Band(name) for name in names])
-            companions.append(Companion(maps_file, maps))
+            companions.append(Companion(maps_file, partial(_maps, sum_to_one)))
         writer.write(result, warnings, writing, tiling, companions)
         if table_path:
             _write_endmembers(table_path, result.main.pair.coarse, names, fitted.endmembers)
         if report_path:
-            page = _report(result, names, unmixed, progress)
+            page = _report(
+                result, names, partial(_unmixed, sum_to_one, result, progress=progress), progress
+            )
             page.warnings(warnings)
             page.save(report_path)
     chosen, convergence = decomposition.settings, decomposition.convergence
@@ -143,6 +138,20 @@ def cnbtd(
         convergence.converged,
         staging.saved_as(output),
     )
+
+
+def _unmixed(
+    sum_to_one: bool, result: Result, bands: np.ndarray, window: Window, progress: Progress
+) -> np.ndarray:
+    fitted = cast("Unrefined", result.main.method)
+    return (fitted.shares if sum_to_one else fitted.abundances)(bands, window, progress)
+
+
+def _maps(
+    sum_to_one: bool, result: Result, fused: Image, window: Window, progress: Progress
+) -> Image:
+    bands = fused.data[result.main.pair.coarse.usable]
+    return Image(_unmixed(sum_to_one, result, bands, window, progress), fused.valid)
 
 
 def _write_endmembers(path: Path, cube: Raster, names: Sequence[str], spectra: np.ndarray) -> None:

@@ -103,7 +103,7 @@ def series(
     except OSError as error:
         raise write_failure(folder, error) from error
     run = Series(dates, request, folder, executor, progress)
-    with Staging(progress=progress) as staging:
+    with Staging(progress=progress) as staging, request.limited():
         table_path, page_path = staging.optional(table, "table"), staging.optional(report, "report")
         results = run.run()
         found = SeriesResult(folder, results, run.reference)

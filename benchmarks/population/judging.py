@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib import image as images
 
-from bandfusion.algorithms.core.tiling import core_count
+from bandfusion.algorithms.core.machine import core_count
 from bandfusion.algorithms.workflows import FusionError
 from scripts.checkout import ROOT
 

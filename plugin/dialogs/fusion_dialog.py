@@ -65,6 +65,8 @@ _WRITING = {
     "OUTPUT",
     "OVERVIEWS",
     "COG",
+    "WORKERS",
+    "MEMORY",
     "DIAGNOSTICS",
     "UNCERTAINTY",
     "REPORT",

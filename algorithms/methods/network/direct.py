@@ -64,6 +64,11 @@ class DirectNetwork:
     checkpoint: Checkpoint
     normalisation: Normalisation
     reach: float
+    on_gpu: bool = False
+
+    @property
+    def uses_torch(self) -> bool:
+        return self.on_gpu or self.checkpoint.architecture.needs_torch
 
     @classmethod
     def of(
@@ -74,7 +79,7 @@ class DirectNetwork:
 
     @cached_property
     def inference(self) -> Inference:
-        return inference_for(self.checkpoint)
+        return inference_for(self.checkpoint, self.on_gpu)
 
     @property
     def bytes_per_pixel(self) -> float:

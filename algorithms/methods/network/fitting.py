@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ...core.progress import Progress
 from ..base import Scene
 from ..estimator import for_a_pan
 from ..trial import one_scale_down
 from .channels import pansharpening_network
 from .checkpoint import Checkpoint
-from .inference import tell_of_gpu
+from .inference import is_quicker_on_gpu
 from .network import Network
 from .scoring import Trial
 
@@ -30,8 +32,8 @@ def fit_network(
     if adapt and (trial := Trial.of(one_scale_down(scene.sample.inliers, scene.sensor, progress))):
         checkpoint = _adapted(checkpoint, trial, progress)
     linear = for_a_pan(scene, sharpness, progress)
-    tell_of_gpu(progress)
-    return pansharpening_network(checkpoint, linear, scene.sample.inliers)
+    network = pansharpening_network(checkpoint, linear, scene.sample.inliers)
+    return replace(network, on_gpu=is_quicker_on_gpu(checkpoint, scene.pair.overlap.area, progress))
 
 
 def on_trial(fitted: Network, scene: Scene, progress: Progress) -> Network:

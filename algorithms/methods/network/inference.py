@@ -14,6 +14,7 @@ from importlib.util import find_spec
 import numpy as np
 
 from ...core.grid import Window
+from ...core.machine import core_count
 from ...core.pair import Chip
 from ...core.progress import Progress
 from .architecture import Architecture
@@ -24,6 +25,9 @@ Inference = Callable[[np.ndarray, Progress], np.ndarray]
 
 _TILE = 576  # cells a side; it bounds the feature maps' memory
 _TORCH_TILE = 320  # torch holds whole maps, and not a few rows of them
+# What one core computes while a pixel passes through a GPU, and while torch and CUDA start.
+_GPU_FLOP_PER_PIXEL = 15_000
+_GPU_START_FLOP = 300e9
 
 
 @dataclass(frozen=True)
@@ -117,14 +121,21 @@ def usable_gpu() -> tuple[str | None, str]:
     return best_device(), f"The network runs on the GPU ({best_device()})."
 
 
-def tell_of_gpu(progress: Progress) -> None:
-    if line := usable_gpu()[1]:
+def is_quicker_on_gpu(checkpoint: Checkpoint, pixels: int, progress: Progress) -> bool:
+    """Tells whether a GPU is there, and would beat the cores on a scene of so many pixels."""
+    flop = checkpoint.architecture.flop_per_pixel / core_count()
+    if flop < _GPU_FLOP_PER_PIXEL or flop * pixels < _GPU_START_FLOP:
+        return False
+    device, line = usable_gpu()
+    if line:
         progress.log(line)
+    return device is not None
 
 
-def inference_for(checkpoint: Checkpoint) -> Inference:
-    """Runs a network that needs no conditions: on a GPU if torch can use one, and else in NumPy."""
-    if (device := usable_gpu()[0]) or checkpoint.architecture.needs_torch:
+def inference_for(checkpoint: Checkpoint, on_gpu: bool) -> Inference:
+    """Runs a network that needs no conditions: on a GPU if asked and there, and else in NumPy."""
+    device = usable_gpu()[0] if on_gpu else None
+    if device or checkpoint.architecture.needs_torch:
         from .torch_network import TorchInference
 
         return TorchInference(checkpoint, device or "cpu")

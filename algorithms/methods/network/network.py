@@ -54,6 +54,7 @@ class Network:
         channels: What it sees of the scene.
         own_reach: The coarse pixels that it looks beyond the estimate's reach.
         strip: The fine rows that it takes at once. More outgrow the cache, and fewer are much halo.
+        on_gpu: Whether it runs on a GPU, where there is one.
     """
 
     checkpoint: Checkpoint
@@ -61,10 +62,15 @@ class Network:
     channels: Channels
     own_reach: float
     strip: int
+    on_gpu: bool = False
+
+    @property
+    def uses_torch(self) -> bool:
+        return self.on_gpu or self.checkpoint.architecture.needs_torch
 
     @cached_property
     def inference(self) -> Inference:
-        return inference_for(self.checkpoint.conditioned(self.channels.conditions))
+        return inference_for(self.checkpoint.conditioned(self.channels.conditions), self.on_gpu)
 
     @property
     def reach(self) -> float:

@@ -5,7 +5,7 @@ Each module cites its sources, and `network.forms` those of the networks.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -64,6 +64,7 @@ def _load(name: str, settings: FormSettings, *_: object) -> Checkpoint:
 
 def _network(name: str, scene: Scene, settings: FormSettings, progress: Progress) -> Fitted:
     from ..network.direct import DirectNetwork
+    from ..network.inference import is_quicker_on_gpu
 
     ratio = scene.pair.geometry.ratio
     if not (settings.model_file or _TRAINED_RATIOS[0] <= ratio <= _TRAINED_RATIOS[1]):
@@ -71,7 +72,9 @@ def _network(name: str, scene: Scene, settings: FormSettings, progress: Progress
             f"{name} learnt a ratio of 4, and this pair has {ratio:.3g}; dccnp takes any."
         )
     order = forms.colour_order(scene.positions.tolist()) or range(forms.BANDS)
-    return DirectNetwork.of(_load(name, settings), scene.sample.chips, list(order))
+    network = DirectNetwork.of(_load(name, settings), scene.sample.chips, list(order))
+    on_gpu = is_quicker_on_gpu(network.checkpoint, scene.pair.overlap.area, progress)
+    return replace(network, on_gpu=on_gpu)
 
 
 NETWORKS = [

@@ -6,7 +6,7 @@ from ...core.progress import Progress
 from ..base import Fitted, Scene
 from ..estimator import HYPERSHARPENING, for_few_bands
 from ..network.checkpoint import bundled
-from ..network.inference import tell_of_gpu
+from ..network.inference import is_quicker_on_gpu
 from ..network.network import Network
 from .bands import RATIO, Layout
 from .channels import TASK, Sentinel2Channels
@@ -26,6 +26,7 @@ def fit_sentinel2(scene: Scene, progress: Progress) -> Fitted:
             f"sharpened by {HYPERSHARPENING.name}."
         )
         return linear
-    tell_of_gpu(progress)
+    checkpoint = bundled("sentinel2", TASK)
+    on_gpu = is_quicker_on_gpu(checkpoint, scene.pair.overlap.area, progress)
     channels = Sentinel2Channels.of(scene.sample.inliers, scene.sensor, layout)
-    return Network(bundled("sentinel2", TASK), linear, channels, _OWN_REACH, _STRIP)
+    return Network(checkpoint, linear, channels, _OWN_REACH, _STRIP, on_gpu)

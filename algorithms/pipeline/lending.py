@@ -1,0 +1,105 @@
+"""Lending a result to worker processes.
+
+A worker gets the plan and the fits, and asks this process for the inputs' pixels. So a file is
+still decoded or downloaded once, and any source works, such as one in memory or behind a login.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import fields, replace
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, cast
+
+from ..core.completion import are_specks_gaps, with_specks_as_gaps
+from ..core.grid import Shape, Window
+from ..core.plain import encoded
+from ..core.progress import Progress, reading
+from ..core.worker import Ask, Assignment
+from ..files.masking import Mask
+from ..files.reader import Raster
+from ..methods.base import Method
+from ..methods.registry import METHODS
+from .fit import Fit
+from .grouping import Group
+from .plan import Plan, Step
+from .raster_pair import RasterPair
+from .result import Result
+
+
+def can_be_lent(result: Result) -> bool:
+    """Each worker would repeat the work of a whole-image method, or load torch for itself."""
+    try:
+        encoded([step.fit for step in result.steps], [])
+    except TypeError:
+        return False
+    return all(step.method.in_tiles for step in result.plan.steps) and not any(
+        getattr(step.method, "uses_torch", False) for step in result.steps
+    )
+
+
+def lent(result: Result, make: Callable[[Result, Progress], Any], progress: Progress) -> Assignment:
+    """Gives work for which each worker can `make` a function from its own copy of the result."""
+    readers: list[Callable[[Window], object]] = []
+
+    def held_back(value: object) -> object:
+        if isinstance(value, Method):
+            return _Loan(partial(_method, value.name))
+        if isinstance(value, Mask):
+            readers.append(value.inside)
+            return _Loan(partial(_mask, len(readers) - 1, value.window))
+        if isinstance(value, Raster):
+            readers.append(value.source.read)
+            source = _Loan(partial(_source, len(readers) - 1, value.shape, value.source.band_count))
+            return replace(value, source=cast(Any, source))
+        return value
+
+    def answer(question: tuple[int, Window, bool]) -> object:
+        number, window, specks = question
+        with reading(progress), with_specks_as_gaps() if specks else nullcontext():
+            return readers[number](window)
+
+    plan, fits = _mapped(result.plan, held_back, {}), [step.fit for step in result.steps]
+    return Assignment(partial(_setup, plan, fits, make), answer)
+
+
+def _setup(plan: Plan, fits: list[Fit], make: Any, ask: Ask, progress: Progress) -> Any:
+    plan = _mapped(plan, lambda one: one.redeem(ask) if isinstance(one, _Loan) else one, {})
+    return make(Result.of(plan, lambda number, _: fits[number]), progress)
+
+
+class _Loan:
+    """Stands for what cannot be sent. In a worker, `redeem` makes the stand-in that asks for it."""
+
+    def __init__(self, redeem: Callable[[Ask], object]) -> None:
+        self.redeem = redeem
+
+
+def _method(name: str, _ask: Ask) -> Method:
+    return METHODS[name]
+
+
+def _mask(number: int, window: Window, ask: Ask) -> object:
+    return SimpleNamespace(window=window, inside=lambda part: ask((number, part, False)))
+
+
+def _source(number: int, shape: Shape, band_count: int, ask: Ask) -> object:
+    def read(window: Window) -> Any:
+        return ask((number, window, are_specks_gaps()))
+
+    return SimpleNamespace(shape=shape, band_count=band_count, read=read)
+
+
+def _mapped(value: Any, change: Callable[[Any], Any], done: dict[int, Any]) -> Any:
+    """Applies `change` all through a plan. What was one object stays one."""
+    if id(value) not in done:
+        new = change(value)
+        if type(new) in (list, tuple):
+            new = type(new)(_mapped(item, change, done) for item in new)
+        elif isinstance(new, (Plan, Step, RasterPair, Group, Raster)):
+            names = [field.name for field in fields(new)]
+            new = replace(new, **{n: _mapped(getattr(new, n), change, done) for n in names})
+        done[id(value)] = value, new
+    return done[id(value)][1]
