@@ -75,7 +75,7 @@ def _add(group: Any, parameter: declared.Parameter) -> None:
     elif isinstance(parameter, declared.RasterLayers):
         how = {"nargs": "+", "action": "extend", "metavar": "PATH"}
     elif isinstance(parameter, declared.Extent):
-        how = {"nargs": "+", "action": _Extent, "metavar": "N"}
+        how = {"nargs": "+", "action": _ExtentAction, "metavar": "N"}
         text += " Give XMIN YMIN XMAX YMAX, and then a CRS such as EPSG:4326 if not the image's."
     if parameter.default is not None:
         default = parameter.default
@@ -90,7 +90,7 @@ def _add(group: Any, parameter: declared.Parameter) -> None:
     )
 
 
-class _Extent(argparse.Action):
+class _ExtentAction(argparse.Action):
     def __call__(self, _: Any, namespace: Any, words: Any, _flag: str | None = None) -> None:
         parts = re.split(r"[,\s]+", " ".join(words).strip(), maxsplit=4)
         try:

@@ -41,19 +41,19 @@ def pixels(image):
     return np.frombuffer(bits, np.uint8).reshape(image.height(), -1, 4).astype(int)
 
 
-def job_for(layer, crs=None):
+def job_for(layer, crs=None, side=250):
     settings = QgsMapSettings()
     settings.setLayers([layer])
     settings.setDestinationCrs(QgsCoordinateReferenceSystem(crs) if crs else layer.crs())
-    settings.setOutputSize(QSize(250, 250))
+    settings.setOutputSize(QSize(side, side))
     settings.setExtent(settings.layerExtentToOutputExtent(layer, layer.extent()))
     job = QgsMapRendererParallelJob(settings)
     job.start()
     return job
 
 
-def drawn(layer, crs=None):
-    job = job_for(layer, crs)
+def drawn(layer, side=250):
+    job = job_for(layer, side=side)
     job.waitForFinished()
     assert not job.errors()
     return pixels(job.renderedImage())
@@ -80,18 +80,18 @@ def test_it_draws_as_its_geotiff_does(twins):
 
 @needs_provider
 def test_it_is_reprojected_as_gdal_would_its_geotiff(twins, pair):
-    """QGIS resamples a GeoTIFF twice when it reprojects one, so that is no yardstick."""
-    job = job_for(twins[0], "EPSG:4326")
+    """QGIS reprojects to within a screen pixel or so, which here is a tenth of the layer's."""
+    job = job_for(twins[0], "EPSG:4326", 2000)
     job.waitForFinished()
     box, path = job.mapSettings().visibleExtent(), str(pair.out)
     bounds = box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum()
     gdal.Warp(
-        path, twins[1].source(), dstSRS="EPSG:4326", outputBounds=bounds, width=250, height=250
+        path, twins[1].source(), dstSRS="EPSG:4326", outputBounds=bounds, width=2000, height=2000
     )
     warped = QgsRasterLayer(path)
     warped.setRenderer(twins[0].renderer().clone())
-    live, wanted = pixels(job.renderedImage()), drawn(warped)
-    assert wanted[..., :3].std() > 30 and (np.abs(live - wanted).max(axis=-1) <= 1).mean() > 0.97
+    live, wanted = pixels(job.renderedImage()), drawn(warped, 2000)
+    assert wanted[..., :3].std() > 30 and (np.abs(live - wanted).max(axis=-1) <= 1).mean() > 0.9
 
 
 @needs_provider

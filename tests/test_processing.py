@@ -27,6 +27,7 @@ from qgis.gui import QgsLayerTreeView
 from support import ergas, grid, leftovers, read, spectral_tags, wait_until, write
 
 from bandfusion.algorithms import workflows
+from bandfusion.algorithms.live.document import read_document
 from bandfusion.algorithms.workflows import comparing
 from benchmarks import scenes
 from scripts.checkout import ROOT
@@ -404,7 +405,10 @@ def test_only_formats_that_we_write_are_offered(pair):
     for driver, extension in formats:
         output = pair.out.with_suffix(f".{extension}")
         run("pansharpen", PAN=pair.pan, MS=pair.ms, OUTPUT=output)
-        assert gdal.Open(str(output)).GetDriver().ShortName == driver
+        if extension == "bandfusion":
+            assert read_document(output).header.shape == (192, 192)
+        else:
+            assert gdal.Open(str(output)).GetDriver().ShortName == driver
 
 
 @pytest.mark.conda  # QGIS 3.22's batch dialog takes its rows only from its widgets

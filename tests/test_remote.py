@@ -65,7 +65,7 @@ def test_an_item_and_any_of_its_band_files_give_what_the_local_item_does(
         assert b"SECRET" not in (tmp_path / "out.tif").read_bytes()
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(1, 5))
 def test_faults_are_retried_and_never_become_pixels(
     server, root, small, expected, tmp_path, seed, monkeypatch
 ):

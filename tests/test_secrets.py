@@ -15,10 +15,10 @@ from support import Log, PanScene, grid, read, refusal, write
 
 from bandfusion.algorithms import workflows
 from bandfusion.algorithms.core.redaction import display_name, layer_name, redacted
+from bandfusion.algorithms.live.saving import save
 from bandfusion.algorithms.pipeline.fitting import fit
 from bandfusion.algorithms.pipeline.planning import plan
 from bandfusion.algorithms.pipeline.request import Request
-from bandfusion.algorithms.pipeline.saving import save
 from bandfusion.algorithms.workflows import FusionError, FusionOptions, Layer, Progress
 
 # Azure leaves the slashes of a signature as they are, so its end looks like a file's name.
@@ -201,5 +201,5 @@ def test_a_layer_that_qgis_named_after_its_url(store, tmp_path):
 def test_a_saved_result_holds_no_secret(signed, tmp_path):
     quiet, ms = Progress().muted(), Layer(signed("ms.tif"), open_options=("API_KEY=SECRET",))
     result = fit(plan(Request("any", [ms, signed("pan.tif")], method_name="brovey"), quiet), quiet)
-    with np.load(save(result, tmp_path / "a.fit", quiet)) as file:
-        assert "ms.tif" in str(file["description"]) and "SECRET" not in str(file["description"])
+    text = save(result, tmp_path / "a.bandfusion", quiet).read_text()
+    assert "ms.tif" in text and "SECRET" not in text

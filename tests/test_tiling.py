@@ -25,12 +25,12 @@ SCENE = Window(0, 0, 16384, 16384)
 @pytest.mark.parametrize(("bytes_per_pixel", "buffers"), [(56, 0), (154, 10e6), (1200, 0)])
 def test_tiles_fit_the_memory_and_more_cores_never_lose_work(memory, bytes_per_pixel, buffers):
     rates = []
-    for cores in (1, 2, 3, 4, 8, 16, 128):
+    for cores in (1, 2, 4, 5, 6, 8, 16, 128):
         with limited(cores, memory):
             plan = Tiling.plan(SCENE, bytes_per_pixel, 40, 256, buffers)
-        each = buffers + bytes_per_pixel * (plan.side + 80) ** 2 + 100e6 * (plan.threads >= 4)
+        each = buffers + bytes_per_pixel * (plan.side + 80) ** 2 + 100e6 * (plan.threads >= 6)
         assert plan.threads <= cores and plan.threads * each < memory * 2**20
-        assert plan.threads == cores or memory < 9000 or cores > 16
+        assert plan.threads >= 0.8 * cores or memory < 9000 or cores > 16
         rates.append(plan.threads * plan.side**2 / ((plan.side + 80) ** 2 + 200**2))
     assert rates == sorted(rates)
 

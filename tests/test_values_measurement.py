@@ -148,7 +148,7 @@ def test_a_shift_fades_in_from_its_doubt_to_twice_that(doubt, share):
     assert found.shift == pytest.approx((3 * share, -4 * share))
 
 
-GRID = field._Grid.over(Window(10, 20, 24, 32), 8)
+GRID = field._Knots.over(Window(10, 20, 24, 32), 8)
 
 
 def test_a_grid_of_nodes_holds_a_plane_out_to_the_areas_corners():

@@ -44,6 +44,7 @@ from bandfusion.algorithms.pipeline.raster_pair import RasterPair
 from bandfusion.algorithms.pipeline.request import Request
 from bandfusion.algorithms.pipeline.selection import selected
 from bandfusion.algorithms.pipeline.summary import Summary, summarise
+from bandfusion.algorithms.report.display import composites
 
 TRUTH = ground(192, 2)
 CHIP = Chip(Image.of(TRUTH.mean(axis=0)), Image.of(reduce(TRUTH)), Geometry((4, 4)))
@@ -161,7 +162,7 @@ def test_a_previews_spectra_run_over_the_usable_bands_and_its_time_is_shared_by_
     assert preview.spectra(0, 0) == [[(500, 10), (700, 30)], [(500, 1), (700, 3)]]
     assert preview.spectra(0, 1) == [[], []]
     assert replace(preview, bands=[Band(), *bands[1:]]).spectra(0, 0)[1] == [(1, 1), (3, 3)]
-    summary = Summary(4, 3, 1, (1, 1), 10**9, "", "", [], {"other": 20}, own_work=10)
+    summary = Summary(4, 3, 1, (1, 1), 10**9, "", "", [], {"other": 20}, own_work=10, settings=[])
     assert preview.seconds(summary) == pytest.approx(3 + (20 + summary.writing) / 4)
     assert preview.seconds(summary, "other") - preview.seconds(summary) == pytest.approx(5)
 
@@ -360,12 +361,11 @@ def test_a_layer_of_nothing_but_classes_is_no_image():
     refusal(lambda: planning._images_of(replace(both, bands=bands[:1] * 2)))
 
 
-def test_a_preview_shows_sharpened_bands_if_natural_colour_only_passes_through(result):
+def test_the_first_composite_shows_sharpened_bands_if_natural_colour_only_passes_through():
     def shown(*centres):
-        return previewing._telling_bands(planned, [Band(wavelength=one) for one in centres])
+        return next(iter(composites([Band(wavelength=one) for one in centres], [3, 4]).values()))
 
-    planned = replace(result.plan, written=[0, 1, 9, 2, 3])
-    assert shown(470, 550, 640, 800, 900) == [4, 4, 3]
+    assert shown(470, 550, 640, 1000, 1200) == [4, 4, 3]
     assert shown(470, 550, 900, 640, 800) == [3, 1, 0]
 
 

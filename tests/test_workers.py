@@ -120,7 +120,7 @@ def test_without_a_python_the_threads_finish(eager, pair, monkeypatch):
 def test_a_short_job_starts_none(pair, monkeypatch):
     monkeypatch.setattr(processes.Workers, "_start", None)
     log = Log()
-    workflows.pansharpen(pair.pan, pair.ms, pair.out, tiling=Tiling(64, 4), progress=log.progress)
+    workflows.pansharpen(pair.pan, pair.ms, pair.out, tiling=Tiling(64, 8), progress=log.progress)
     assert pair.out.exists() and not log.find("threads|worker")
 
 
@@ -185,6 +185,6 @@ def test_the_limits_reach_the_tiles_and_no_file(pair, monkeypatch):
     for workers, memory in ((1, 0), (12, 8000), (12, 100)):
         options = FusionOptions(workers=workers, memory=memory)
         workflows.pansharpen(pair.pan, pair.ms, pair.out, options=options)
-    assert [one.threads for one in plans[:2]] == [1, 12] and plans[2].threads < 4
+    assert [one.threads for one in plans[:2]] == [1, 12] and plans[2].threads < 6
     live = workflows.pansharpen(pair.pan, pair.ms, pair.folder / "a.bandfusion", options=options)
     assert "workers" not in live.read_text() + str(gdal.Open(str(pair.out)).GetMetadata())

@@ -16,7 +16,7 @@ MB = 2**20
 
 _FREE_SHARE = 0.25
 _TWO_WORKERS = 650 * MB  # QGIS takes the rest of 1 GB
-_FURTHER_WORKER = 600 * MB  # more would hardly speed its tiles up
+_FURTHER_WORKER = 750 * MB  # more would hardly speed its tiles up
 _CGROUP = Path("/sys/fs/cgroup")  # where a container finds its own limits
 
 _LIMITS: ContextVar[tuple[int, int]] = ContextVar("limits", default=(0, 0))

@@ -12,11 +12,10 @@ import numpy as np
 
 from .grid import Geometry, Window
 from .image import Image, Source, scattered_windows
-from .machine import core_count
 from .progress import Progress
 from .resample import Resampler
 from .sensors import HYPERSPECTRAL_BANDS
-from .tiling import in_parallel
+from .tiling import in_parallel, sample_threads
 
 RIM = 3  # coarse pixels past its edge over which a displaced coarse image is extrapolated
 
@@ -28,7 +27,6 @@ _SAMPLE_VALUES = 24_000_000
 _FEW_GUIDES = 4
 _CHAINED_VALUES = 12_000_000
 _SAMPLE_COARSE_VALUES = 6_000_000  # measuring holds several copies of these
-_READERS = 4  # threads; where the guide is an earlier step's result, each runs that step
 _SEARCH_COUNT = 1000
 _SEARCH_VALUES = 100_000_000
 
@@ -111,8 +109,7 @@ class Pair:
 
         chips = []
         while batch := list(islice(windows, math.ceil(wanted / side**2))):
-            threads = min(core_count(), _READERS)
-            for chip in list(in_parallel(read, batch, progress.muted(), threads)):
+            for chip in list(in_parallel(read, batch, progress.muted(), sample_threads())):
                 if chip and chip.trusted.any():
                     chips.append(chip)
                     wanted -= int(chip.trusted.sum())

@@ -22,10 +22,11 @@ from .sharing import SharedContext
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-FEWEST_PROCESSES = 4  # fewer threads hardly wait for the GIL
+FEWEST_PROCESSES = 6  # fewer threads lose less to the GIL than processes cost
 
 _BESIDE_TILES = 250 * MB  # the libraries, the fit and the caches
 _PROCESS = 130 * MB  # a worker's own Python and libraries
+_CHIP = 120 * MB  # for the work on one chip of a sample
 _SLACK = 8 * MB  # what the allocator keeps for each thread
 _LARGEST_SIDE = 1024
 _TILE_COST = 200**2  # pixels that take as long as the calls that any tile makes
@@ -150,6 +151,11 @@ def in_parallel(
         finally:
             for future in pending:
                 future.cancel()
+
+
+def sample_threads() -> int:
+    """Gives the threads for a fit's chips. Those are small, so more would only wait for the GIL."""
+    return max(1, min(core_count(), FEWEST_PROCESSES - 1, int(memory_budget() / _CHIP)))
 
 
 def on_one_core(work: Callable[[], Result]) -> Result:

@@ -110,7 +110,7 @@ class Worker:
             self._progress.check()
             error = FusionError(
                 "A worker process ended unexpectedly, perhaps for lack of memory; run again with "
-                "a lower `memory`, or with `workers` set to 2.",
+                "a lower `memory`, or with `workers` set to 4.",
                 "workers",
             )
             error.is_final = False

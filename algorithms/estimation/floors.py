@@ -24,6 +24,7 @@ REACH = 12  # fine pixels: two blurs of _SIGMA
 
 _SIGMA = 1.8
 _CELL = 16
+_CROWDED = 0.4  # of the cells; the boxes around so many take longer than the whole band
 _SIDE_BY_SIDE = ndimage.generate_binary_structure(2, 1)
 _PIXELS = 20_000
 _MOST_LOWERED = (0.25, 0.85)  # of the darkest coarse pixels' level, without trust and with it
@@ -109,11 +110,16 @@ def _raise(
     rows, cols = np.divmod(places, band.shape[1])
     for box, own in _clusters(rows, cols, band.shape):
         part, at = box.cut(band), (rows[own] - box.row, cols[own] - box.col)
-        spare = np.maximum(part - level, 0) * box.cut(valid)
+        spare = np.subtract(part, level)
+        np.maximum(spare, 0, out=spare)
+        if not (clear := box.cut(valid)).all():
+            spare *= clear
         deficit = raised[own] - part[at]
         asked = np.zeros_like(spare)
         asked[at] = deficit / (np.maximum(smooth(spare, _SIGMA)[at], 1e-3 * deficit) + 1e-30)
-        part -= spare * np.minimum(smooth(asked, _SIGMA), 1)
+        share = smooth(asked, _SIGMA)
+        spare *= np.minimum(share, 1, out=share)
+        part -= spare
         part[at] = raised[own]
 
 
@@ -123,7 +129,11 @@ def _clusters(
     """Yields a roomy box around each group of pixels, with the indices of its members."""
     cells = np.zeros([side // _CELL + 1 for side in shape], bool)
     cells[rows // _CELL, cols // _CELL] = True
-    labels, _ = ndimage.label(nearby(np.logical_or, cells, 1), _SIDE_BY_SIDE)
+    cells = nearby(np.logical_or, cells, 1)
+    if cells.mean() > _CROWDED:
+        yield Window.whole(shape), np.arange(len(rows))
+        return
+    labels, _ = ndimage.label(cells, _SIDE_BY_SIDE)
     groups = labels[rows // _CELL, cols // _CELL]
     for label, (down, across) in enumerate(ndimage.find_objects(labels), 1):
         box = Window.between(

@@ -11,8 +11,10 @@ from scipy import linalg
 from ..core.blas import matmul
 from ..core.grid import gain_for_sigma
 from ..core.image import erode
+from ..core.progress import Progress
 from ..core.resample import filtered, smooth
-from .sampling import detail_of, safe_divide
+from .ridge import leading_axes
+from .sampling import detail_of, each, safe_divide
 from .spectra import detail_spectrum, frequencies, sampled_power
 
 # Taps from the centre on. The first filter passes the spectrum's corners, and the second the octave
@@ -57,13 +59,16 @@ def white_noise(images: Sequence[np.ndarray], masks: Sequence[np.ndarray]) -> np
         [3.0]
     """
     clear = [np.flatnonzero(np.pad(erode(mask, 2)[1:-1, 1:-1], 1)) for mask in masks]
-    stride, passed, parts = sum(map(len, clear)) // 30_000 * 2 + 1, 0, []
+    passed = np.cumsum([0, *map(len, clear)]).tolist()
+    stride = passed[-1] // 30_000 * 2 + 1
+
     # Each image is thinned at once, as a whole sample of the guide would take hundreds of MB.
-    for image, places in zip(images, clear):
+    def thinned(number: int) -> list[np.ndarray]:
+        image, kept = images[number], clear[number][-passed[number] % stride :: stride]
         middle = smooth(np.square(filtered(image - image[:, :1, :1], _MIDDLE, _MIDDLE)), _WINDOW)
-        kept = places[-passed % stride :: stride]
-        parts.append([one.reshape(len(one), -1)[:, kept] for one in (grain_of(image), middle)])
-        passed += len(places)
+        return [one.reshape(len(one), -1)[:, kept] for one in (grain_of(image), middle)]
+
+    parts = each(thinned, range(len(clear)), Progress())
     grain, contrast = np.concatenate(parts, axis=-1, dtype=float)
     if grain.shape[1] < _LEVELS**2:
         return np.zeros(len(grain))
@@ -179,9 +184,9 @@ def junk_bands(pixels: np.ndarray) -> np.ndarray:
     # Junk bands can seem quiet: they saturate on the same pixels, and so predict one another.
     saturated = (pixels == pixels.max(axis=1, keepdims=True)).mean(axis=1)
     quiet &= saturated <= np.median(saturated[quiet]) + _SATURATED
-    energy, axes = linalg.eigh(covariance[np.ix_(quiet, quiet)])
-    leading = slice(-max(min(_PREDICTORS, count // _SUPPORT, quiet.sum() // _SUPPORT), 1), None)
-    explained = np.square(covariance[:, quiet] @ axes[:, leading]) / (energy[leading] + 1e-300)
+    leading = max(min(_PREDICTORS, count // _SUPPORT, quiet.sum() // _SUPPORT), 1)
+    energy, axes = leading_axes(covariance[np.ix_(quiet, quiet)], leading)
+    explained = safe_divide(np.square(covariance[:, quiet] @ axes), energy)
     left = np.sqrt(np.maximum(covariance.diagonal() - explained.sum(axis=1), noise**2))
     return np.asarray(
         (left > _JUNK_OVER_TYPICAL * np.median(left[noise > 0]))

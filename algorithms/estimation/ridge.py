@@ -14,6 +14,8 @@ _FOLDS = 4
 _STEPS = [*((6, col) for col in range(-6, 6)), *((row, 6) for row in range(-5, 7))]
 _STRENGTHS = 10.0 ** np.arange(-6, 3.1, 0.5)  # shares of the inputs' energy
 _MINOR = 0.02  # of a band's energy, for each band of its set
+_LARGE = 512  # bands
+_ITERATIONS = 5  # only axes that barely rise above the noise would need more
 
 
 def ridge(gram: np.ndarray, products: np.ndarray, share: float) -> np.ndarray:
@@ -125,3 +127,18 @@ def best_share(
         usual: The share that is expected beforehand.
     """
     return np.asarray(usual + safe_divide(agreement - usual * energy, energy + prior))
+
+
+def leading_axes(covariance: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Gives the largest eigenvalues, the greatest first, and their vectors as columns."""
+    size = len(covariance)
+    if size > _LARGE:
+        # A full solution takes the cube of the size. Subspace iteration takes its square.
+        span = np.random.default_rng(0).normal(size=(size, 3 * count))
+        for _ in range(_ITERATIONS):
+            span = linalg.qr(matmul(covariance, span), mode="economic")[0]
+        energy, axes = linalg.eigh(matmul(span.T, matmul(covariance, span)), driver="evd")
+        axes = matmul(span, axes)
+    else:
+        energy, axes = linalg.eigh(covariance, driver="evd")
+    return np.maximum(energy[::-1][:count], 0), axes[:, ::-1][:, :count]

@@ -11,11 +11,10 @@ from scipy import ndimage
 
 from ..core.grid import Window
 from ..core.image import erode
-from ..core.machine import core_count
 from ..core.pair import Chip, trusted_count
 from ..core.progress import Progress
 from ..core.resample import high_pass, smooth
-from ..core.tiling import in_parallel
+from ..core.tiling import in_parallel, sample_threads
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -23,12 +22,11 @@ Result = TypeVar("Result")
 _INLIER_WINDOW = 1.2  # sigma, pixels
 _USUAL = 2.0  # medians; a smaller misfit gains little more weight
 _LEAST_SIDE = 24  # coarse pixels; the filters see less only in part
-_THREADS = 2  # each holds on to 60 MB, and more would save a few tenths of a second
 
 
 def each(work: Callable[[Item], Result], items: Sequence[Item], progress: Progress) -> list[Result]:
     """Does `work` for each chip of a sample, on a few threads."""
-    return list(in_parallel(work, items, progress.muted(), min(core_count(), _THREADS)))
+    return list(in_parallel(work, items, progress.muted(), sample_threads()))
 
 
 def gathered(images: Iterable[np.ndarray], masks: Iterable[np.ndarray]) -> np.ndarray:

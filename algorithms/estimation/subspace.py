@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
 
 from ..core.blas import matmul
 from ..core.image import mix_bands, per_band
 from .noise import unexplained
+from .ridge import leading_axes
 
 _MAX_COMPONENTS = 40  # time and memory grow with it, and further ones hold little
 _ROUNDS = 2
@@ -55,18 +55,19 @@ class Subspace:
         # Pure noise reaches this far (Marchenko and Pastur).
         edge = (_EDGE_MARGIN * (1 + np.sqrt(bands / count))) ** 2
 
-        def analysed(noise: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
-            energy, vectors = linalg.eigh(covariance / np.outer(noise, noise), driver="evd")
-            size = int(np.clip((energy > edge).sum(), 1, limit))
-            return np.maximum(energy[::-1], 0), vectors[:, ::-1], size
+        def analysed(noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            energy, vectors = leading_axes(covariance / np.outer(noise, noise), limit)
+            size = max(int((energy > edge).sum()), 1)
+            return energy[:size], vectors[:, :size]
 
-        energy, vectors, size = analysed(noise)
+        energy, vectors = analysed(noise)
         for _ in range(_ROUNDS):
-            outside = vectors[:, size:] ** 2
-            share = np.maximum(outside.sum(axis=1), _LEAST_SHARE) * (1 - size / count)
-            noise = np.maximum(noise * np.sqrt(outside @ energy[size:] / share), floor)
-            energy, vectors, size = analysed(noise)
-        return cls(mean, noise, vectors[:, :size])
+            inside = vectors**2
+            share = np.maximum(1 - inside.sum(axis=1), _LEAST_SHARE) * (1 - len(energy) / count)
+            left = np.maximum(covariance.diagonal() - noise**2 * (inside @ energy), 0)
+            noise = np.maximum(np.sqrt(left / share), floor)
+            energy, vectors = analysed(noise)
+        return cls(mean, noise, vectors)
 
     @property
     def size(self) -> int:

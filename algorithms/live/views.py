@@ -15,6 +15,7 @@ from scipy import ndimage
 
 from ..core.grid import SAME_GRID_RATIO, Shape, Window
 from ..core.image import Image
+from ..core.machine import release_freed_memory
 from ..core.progress import Progress
 from ..core.settings import PICTURE
 from ..core.sources import Crop, Rendered, Rescaled
@@ -40,7 +41,7 @@ _Key = tuple[int, int, int]  # a level, and a cell's row and column
 
 
 @dataclass(frozen=True)
-class _Cell:
+class _Cached:
     bands: Sequence[int]
     stored: np.ndarray
 
@@ -62,7 +63,7 @@ class Views:
         self._first_plain = min(
             max(math.ceil(math.log2(finest / SAME_GRID_RATIO)), 1), _LAST_FUSED_LEVEL + 1
         )
-        self._cells: OrderedDict[_Key, _Cell] = OrderedDict()
+        self._cells: OrderedDict[_Key, _Cached] = OrderedDict()
         self._lock = threading.Lock()
         self.cached_bytes = 0
 
@@ -99,11 +100,14 @@ class Views:
             tiling = self.result.tiling()
             pieces = self._pieces(missing, level, tiling)
             work = partial(self._computed, level=level, bands=kept, progress=progress)
-            for made in in_parallel(work, pieces, progress, tiling.threads):
-                cells.update(made)
-                if on_change and len(cells) < len(keys) and time.monotonic() > told + _REDRAW:
-                    on_change()
-                    told = time.monotonic()
+            try:
+                for made in in_parallel(work, pieces, progress, tiling.threads):
+                    cells.update(made)
+                    if on_change and len(cells) < len(keys) and time.monotonic() > told + _REDRAW:
+                        on_change()
+                        told = time.monotonic()
+            finally:
+                release_freed_memory()
         return self._sampled(cells, band, rows, cols, level)[0]
 
     def draft(
@@ -174,7 +178,7 @@ class Views:
             spans.append(range(first, last + 1))
         return [(level, row, col) for row in spans[0] for col in spans[1]]
 
-    def _cached(self, keys: Sequence[_Key], band: int) -> dict[_Key, _Cell]:
+    def _cached(self, keys: Sequence[_Key], band: int) -> dict[_Key, _Cached]:
         with self._lock:
             cells = {
                 key: one for key in keys if (one := self._cells.get(key)) and band in one.bands
@@ -210,7 +214,7 @@ class Views:
 
     def _computed(
         self, piece: Window, level: int, bands: Sequence[int], progress: Progress
-    ) -> dict[_Key, _Cell]:
+    ) -> dict[_Key, _Cached]:
         """Computes a window of cells, and caches them."""
         window, size = (
             Window(piece.row * _CELL, piece.col * _CELL, piece.height * _CELL, piece.width * _CELL),
@@ -225,7 +229,7 @@ class Views:
             image
         )
         cells = {
-            (level, cell.row // _CELL, cell.col // _CELL): _Cell(
+            (level, cell.row // _CELL, cell.col // _CELL): _Cached(
                 bands, cell.within(window).cut(stored).copy()
             )
             for cell in window.tiles(_CELL)
@@ -257,7 +261,7 @@ class Views:
         return Rescaled(sharp, np.full(2, size), np.zeros(2), shape, averages).read(window)
 
     def _sampled(
-        self, cells: dict[_Key, _Cell], band: int, rows: np.ndarray, cols: np.ndarray, level: int
+        self, cells: dict[_Key, _Cached], band: int, rows: np.ndarray, cols: np.ndarray, level: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """Takes the nearest values, and marks the positions that the cells have."""
         nodata, dtype = self._header.nodata, self._encoding.dtype

@@ -77,7 +77,7 @@ class _Sums:
 
 
 @dataclass(frozen=True)
-class _Grid:
+class _Knots:
     """Nodes over an area, with one more beyond each edge."""
 
     origin: tuple[float, float]
@@ -85,7 +85,7 @@ class _Grid:
     shape: tuple[int, int]
 
     @classmethod
-    def over(cls, area: Window, nodes: int) -> _Grid:
+    def over(cls, area: Window, nodes: int) -> _Knots:
         spacing = SIDE * math.ceil(max(area.shape) / nodes / SIDE)
         rows, cols = (math.ceil(side / spacing) + 2 for side in area.shape)
         first = -(spacing + 1) / 2
@@ -193,7 +193,7 @@ def fit_field(
         nodes: The most nodes along a side.
         progress: Is only asked whether to cancel.
     """
-    grid = _Grid.over(area, nodes)
+    grid = _Knots.over(area, nodes)
     values = grid.values_of(start)
     rung = _FIRST_RUNG
     for number in range(_STEPS):
@@ -214,7 +214,7 @@ def fit_field(
 
 
 def _validated(
-    grid: _Grid, values: np.ndarray, cells: Cells, evidence: Evidence, rung: int
+    grid: _Knots, values: np.ndarray, cells: Cells, evidence: Evidence, rung: int
 ) -> tuple[int, float, float]:
     """Climbs from `rung` to the best stiffness, and adds `gain` and `pixels` as in `FieldFit`.
 

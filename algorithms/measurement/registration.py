@@ -21,6 +21,8 @@ from ..core.image import Image, erode, mix_bands
 from ..core.pair import Chip
 from ..core.progress import Progress
 from ..core.resample import Resampler, high_pass
+from ..estimation.ridge import leading_axes
+from ..estimation.sampling import gathered
 
 MAX_RUNS = 16  # no multispectral sensor has more bands, and so many tell materials apart
 
@@ -113,9 +115,9 @@ def _leading_mixes(pixels: np.ndarray, count: int) -> np.ndarray:
     gram = matmul(pixels, pixels.T)
     scale = np.sqrt(gram.diagonal())
     scale = np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0)
-    energy, vectors = np.linalg.eigh(gram * np.outer(scale, scale))
-    keep = np.flatnonzero(energy > 1e-6)[::-1][:count]
-    kept = 1 - np.sqrt(_MINOR * energy[-1] / (energy[keep] + _MINOR * energy[-1]))
+    energy, vectors = leading_axes(gram * np.outer(scale, scale), count)
+    keep = energy > 1e-6
+    kept = 1 - np.sqrt(_MINOR * energy[0] / (energy[keep] + _MINOR * energy[0]))
     return np.asarray((vectors[:, keep] * np.sqrt(kept / energy[keep])).T * scale)
 
 
@@ -125,9 +127,9 @@ def fine_weights(chips: Sequence[Chip]) -> np.ndarray:
     weights = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
     if len(weights) == 1:
         return weights
-    pixels = np.concatenate([np.concatenate(c.level())[:, c.trusted] for c in chips], axis=1)
-    pixels = pixels - pixels.mean(axis=1, keepdims=True, dtype=float)
-    pixels /= np.linalg.norm(pixels, axis=1, keepdims=True) + 1e-300
+    pixels = gathered((np.concatenate(c.level()) for c in chips), (c.trusted for c in chips))
+    pixels -= pixels.mean(axis=1, keepdims=True)
+    pixels /= np.sqrt(np.einsum("bp,bp->b", pixels, pixels))[:, None] + 1e-300
     coarse, fine = np.split(pixels, [-len(weights)])
     return np.asarray(weights * np.square(matmul(fine, coarse.T)).max(axis=1))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ from ..core.image import mix_bands, per_band
 
 _MIN_CORRELATION = 0.2  # a band that follows the HSI less than this is over 96% something else
 _COMPONENTS = 10
+_MOST_BANDS = 256
 _CHANCE_MARGIN = 3  # times what that many components explain of pure noise
 _EVIDENCE_ALONE = 2  # for a band that no response fits; smooth noise can reach 1
 _SMOOTHNESS = 0.01  # the weight of differences between neighbouring bands, beside a band's variance
@@ -59,13 +61,17 @@ class Response:
         msi = msi - msi_mean[:, None]
         matrix = np.zeros((len(msi), len(hsi))) if known is None else np.maximum(known, 0.0)
         unknown = ~matrix.any(axis=1)
-        gram = matmul(hsi, hsi.T)
-        products = matmul(msi, hsi.T)
+        # A response is smooth, and its cost grows with the cube of the bands that it is fitted to.
+        run = math.ceil(len(hsi) / _MOST_BANDS)
+        sums = np.add.reduceat(hsi, np.arange(0, len(hsi), run)) if run > 1 else hsi
+        gram = matmul(sums, sums.T)
+        products = matmul(msi, sums.T)
         if unknown.any():
-            matrix[unknown] = _estimate(gram, products[unknown])
+            matrix[unknown] = _estimate(gram, products[unknown]).repeat(run, 1)[:, : len(hsi)]
         matrix /= np.maximum(matrix.sum(axis=1, keepdims=True), 1e-300)
-        shared = (matrix * products).sum(axis=1)
-        energy = (matrix * matmul(matrix, gram)).sum(axis=1) + 1e-300
+        mixed = matmul(matrix, hsi)
+        shared = (mixed * msi).sum(axis=1)
+        energy = np.square(mixed).sum(axis=1) + 1e-300
         own = np.square(msi).sum(axis=1)
         correlation = shared / np.sqrt(energy * own + 1e-300)
         evidence = _evidence(gram, products / np.sqrt(own + 1e-300)[:, None], hsi.shape[1])

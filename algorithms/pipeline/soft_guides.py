@@ -40,11 +40,11 @@ def find_soft_guides(pair: RasterPair, progress: Progress) -> list[SoftBand]:
 def with_soft_bands_sharpened(pair: RasterPair, soft: Sequence[SoftBand]) -> RasterPair:
     if not soft:
         return pair
-    return replace(pair, fine=replace(pair.fine, source=_Sharpened(pair.fine.source, soft)))
+    return replace(pair, fine=replace(pair.fine, source=_WithSoftBands(pair.fine.source, soft)))
 
 
 @dataclass(frozen=True)
-class _Sharpened(Derived):
+class _WithSoftBands(Derived):
     """A source whose soft bands have the detail that they lacked."""
 
     bands: Sequence[SoftBand]

@@ -16,8 +16,8 @@ from ...algorithms.core.progress import Progress
 Work = Callable[[Progress], object]
 
 
-class _Worker(threading.Thread):
-    def __init__(self, work: Work, ended: Callable[[_Worker], object]) -> None:
+class _Attempt(threading.Thread):
+    def __init__(self, work: Work, ended: Callable[[_Attempt], object]) -> None:
         super().__init__(name="bandfusion-preview")
         self.cancelled = threading.Event()
         self.outcome: object = None
@@ -40,8 +40,8 @@ class Latest(QObject):
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
-        self._latest: _Worker | None = None
-        self._unfinished: set[_Worker] = set()
+        self._latest: _Attempt | None = None
+        self._unfinished: set[_Attempt] = set()
         self._ended.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
 
     @property
@@ -50,12 +50,12 @@ class Latest(QObject):
 
     def start(self, work: Work) -> None:
         self.cancel()
-        self._latest = _Worker(work, self._ended.emit)
+        self._latest = _Attempt(work, self._ended.emit)
         self._unfinished.add(self._latest)
         self._latest.start()
 
     @pyqtSlot(object)
-    def _deliver(self, worker: _Worker) -> None:
+    def _deliver(self, worker: _Attempt) -> None:
         worker.join()
         self._unfinished.discard(worker)
         if worker is self._latest:
