@@ -244,7 +244,7 @@ class FusionDialog(QDialog):
         page.addLayout(columns, 1)
         for widget in (self.found, self.status, self.progress, buttons):
             page.addWidget(widget)
-        self.resize(980, 640)
+        self.resize(980, 680)
 
     def _show_help(self) -> None:
         page = QTextBrowser(self)

@@ -192,6 +192,7 @@ class LiveProvider(QgsRasterDataProvider):
         self, live: LiveLayer, band: int, bounds: Any, shape: tuple[int, int], feedback: Any
     ) -> np.ndarray | None:
         progress = Progress(cancelled=feedback.isCanceled) if feedback is not None else Progress()
+        is_watched = feedback is not None and feedback.renderPartialOutput()
         arguments = band, bounds, shape, progress, live.shown
         try:
             with suppress(CancelledError):
@@ -199,11 +200,11 @@ class LiveProvider(QgsRasterDataProvider):
                 if feedback is not None and feedback.isPreviewOnly():
                     return views.draft(*arguments)
                 # QGIS answers by drawing a preview, for which it asks this provider again.
-                is_watched = feedback is not None and feedback.renderPartialOutput()
                 return views.read(*arguments, feedback.onNewData if is_watched else None)
         except (FusionError, MemoryError) as error:
             message = str(error) or tr("The computer ran out of memory.")
-            if feedback is not None:
+            # The canvas's own message would hide ours, which has the button to repair.
+            if feedback is not None and not is_watched:
                 feedback.appendError(message)
             TROUBLE.found.emit(live.path, message)
         return None
