@@ -1,9 +1,10 @@
 # Each target installs what it needs; see scripts/in-qgis, in-old-stack and in-wine.
 PYTHON = scripts/in-qgis python
+JOBS = 2
 # The quick tests that need no QGIS: a run of each method, reading, writing, failing, and the
 # examples in the docstrings.
 PORTABLE = $(patsubst %,tests/test_%.py,every_method blas tiling unpacking tables outputs overviews \
-	failures secrets handles product_readers examples result)
+	failures secrets handles product_readers examples result workers)
 
 .PHONY: demo test test-old-stack test-windows lint zip bench bench-quality bench-alignment papers checkpoints
 
@@ -11,7 +12,7 @@ demo:
 	$(PYTHON) -m scripts.demo build/demo
 
 test:
-	$(PYTHON) -m pytest
+	OMP_NUM_THREADS=1 $(PYTHON) -m pytest -n $(JOBS)
 
 test-old-stack:
 	scripts/in-old-stack python -m pytest $(PORTABLE) $(patsubst %,tests/test_%.py,grids products)

@@ -105,9 +105,11 @@ def _tool_times(folder: Path) -> dict[str, float]:
 
 
 def small(
-    folder: Path, tools: Sequence[str] = (*TOOLS, *SCORING_TOOLS), side: int = _SMALL
+    folder: Path,
+    tools: Sequence[str] = (*TOOLS, "series", "benchmark", *SCORING_TOOLS),
+    side: int = _SMALL,
 ) -> Rows:
-    """Processing's time is that of a first run, with its imports. qgis_process also starts QGIS."""
+    """Processing's time is that of a first run, with its imports. The commands also start up."""
     plugins = folder / "profiles/default/python/plugins"
     plugins.mkdir(parents=True)
     (plugins / "bandfusion").symlink_to(ROOT)
@@ -119,25 +121,45 @@ def small(
         )
 
     qgis_process("plugins", "enable", "bandfusion")
-    yield [f"{side} x {side}, seconds", "Python", "Processing", "qgis_process"]
-    yield ["Only its help", "", "", seconds(partial(qgis_process, "help", "bandfusion:dccnp"), 2)]
+
+    def command(*arguments: str) -> None:
+        environment = {**os.environ, "PYTHONPATH": str(plugins)}
+        python = [sys.executable, "-m", "bandfusion", *arguments]
+        subprocess.run(python, env=environment, check=True, capture_output=True)
+
+    yield [f"{side} x {side}, seconds", "Python", "Processing", "bandfusion", "qgis_process"]
+    help_times = (
+        seconds(partial(command, "dccnp", "--help"), 2),
+        seconds(partial(qgis_process, "help", "bandfusion:dccnp"), 2),
+    )
+    yield ["Only its help", "", "", *help_times]
     for name in tools:
         job = Job.of(name, folder, side)
-        arguments = [
-            f"{key}={item}"
-            for key, value in job.parameters.items()
-            for item in (value if isinstance(value, list) else [value])
+        lists = {k: v if isinstance(v, list) else [v] for k, v in job.parameters.items()}
+        options = [
+            str(word) for key, items in lists.items() for word in (f"--{key.lower()}", *items)
         ]
-        yield [
-            name,
-            seconds(job.run, 2),
-            in_qgis(job.tool, **job.parameters)[0],
-            seconds(partial(qgis_process, "run", f"bandfusion:{job.tool}", "--", *arguments)),
-        ]
+        pairs = [f"{key}={item}" for key, items in lists.items() for item in items]
+        times = []
+        for timed in (
+            *[partial(seconds, job.run)] * (2 if side <= _SMALL else 1),
+            lambda job=job: in_qgis(job.tool, **job.parameters)[0],
+            partial(seconds, partial(command, job.tool, *options)),
+            partial(seconds, partial(qgis_process, "run", f"bandfusion:{job.tool}", "--", *pairs)),
+        ):
+            job.clear()
+            times.append(timed())
+        yield [name, *times[-4:]]
 
 
 def cubes_small(folder: Path) -> Rows:
     return small(folder, CUBE_TOOLS, 144)
+
+
+def large_inputs(folder: Path) -> Rows:
+    return small(
+        folder, ("linear", "dccnp", "sharpen", "degrade", "compare", "series", *SCORING_TOOLS), 3600
+    )
 
 
 if __name__ == "__main__":

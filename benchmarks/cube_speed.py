@@ -1,4 +1,4 @@
-"""The speed and memory of hyperspectral fusion and of scoring, as ratios within one run."""
+"""The speed of hyperspectral fusion and of scoring, as ratios within one run."""
 
 from __future__ import annotations
 
@@ -8,13 +8,15 @@ from pathlib import Path
 
 import numpy as np
 from osgeo import gdal
+from scipy.interpolate import interp1d
 
 from bandfusion.algorithms import workflows
-from bandfusion.algorithms.core.grid import Window
-from bandfusion.algorithms.workflows import FusionOptions
+from bandfusion.algorithms.core.grid import Geometry
+from bandfusion.algorithms.core.resample import Resampler
+from scripts.checkout import data_folder
 
 from . import large
-from .timing import both_times, in_qgis, seconds, serial_share
+from .timing import both_times, cpu_seconds, seconds
 
 Rows = Iterator[list[object]]
 
@@ -93,47 +95,15 @@ def scoring_peer(folder: Path) -> Rows:
     yield ["torchmetrics, six of them", seconds(theirs, 3)]
 
 
-def cube_memory(folder: Path) -> Rows:
-    """With the tiles and threads of a machine of 16 cores. Only a corner of the cube is written."""
-    yield ["In QGIS, as on 16 cores", "Peak MB"]
-    hsi, msi = large.hsi_and_msi(folder, 1000)
-    cube, corner = folder / "out.tif", "500000,500768,4999232,5000000"
-    fusion = {"OUTPUT": cube, "EXTENT": corner}
-    extras = {"ABUNDANCES": folder / "maps.tif", "REPORT": folder / "report.html"}
-    (folder / "pan").mkdir()
-    pan, ms = large.pan_and_ms(folder / "pan", 4096)
-    fused = workflows.pansharpen(pan, ms, folder / "fused.tif")
-    for title, tool, parameters in (
-        ("regression, 3000 x 3000 x 200", "sharpen", {"INPUT": [hsi], "GUIDE": [msi], **fusion}),
-        (
-            "cnbtd, with abundances and report",
-            "cnbtd",
-            {"HSI": hsi, "MSI": msi, **fusion, **extras},
-        ),
-        ("quality, 768 x 768 x 200", "quality", {"REFERENCE": cube, "FUSED": cube, "RATIO": 3}),
-        ("quality, 4096 x 4096 x 4", "quality", {"REFERENCE": fused, "FUSED": fused, "RATIO": 4}),
-        ("qnr, 4096 x 4096 x 4", "qnr", {"FUSED": fused, "MS": ms, "PAN": pan}),
-    ):
-        yield [title, round(in_qgis(tool, 16, **parameters)[1])]
-
-
-def cube_serial(folder: Path) -> Rows:
-    """The shares of the tiles' time with the GIL held, and on the thread that gathers them."""
-    yield ["Tool", "Fixed CPU s", "CPU s of tiles", "GIL", "Writer", "Serial"]
-
-    def row(name: str, whole: Callable[[], object], corner: Callable[[], object]) -> list[object]:
-        corner()  # imports and caches
-        fixed = np.array(serial_share(corner))
-        gil, writer, tiles = serial_share(whole) - fixed
-        return [name, fixed[-1], tiles, *(f"{x / tiles:.1%}" for x in (gil, writer, gil + writer))]
-
-    least = FusionOptions(extent=Window(0, 0, 16, 16))
-    for name, run in _fusions(*large.cube_pair(folder, 1280), folder / "out.tif").items():
-        yield row(name, run, partial(run, options=least))
-    pan, ms = large.pan_and_ms(folder, 4096)
-    files = [
-        workflows.pansharpen(pan, ms, folder / "whole.tif"),
-        workflows.pansharpen(pan, ms, folder / "corner.tif", options=least),
-    ]
-    yield row("quality", *(partial(workflows.quality, file, file, 4) for file in files))
-    yield row("qnr", *(partial(workflows.qnr, file, ms, pan) for file in files))
+def bands(folder: Path) -> Rows:
+    """The Indian Pines cube, with bands interpolated between its own, under six broad ones."""
+    cube = gdal.Open(str(data_folder() / "hsi/simulated/indian_pines/reference.tif")).ReadAsArray()
+    spectra = interp1d(np.linspace(0, 1, len(cube)), cube[:, :144, :144], axis=0)
+    yield ["Bands at 144 x 144", "CPU seconds", "For 100 bands"]
+    for count in (200, 1000, 2048):
+        truth = spectra(np.linspace(0, 1, count)).astype("f")
+        guide = np.stack([part.mean(axis=0) for part in np.array_split(truth, 6)])
+        coarse = Resampler(Geometry((4, 4)), (144, 144), (36, 36)).down(truth)
+        coarse += np.random.default_rng(0).normal(0, 20, coarse.shape)
+        taken = cpu_seconds(partial(workflows.sharpen_array, coarse, guide), 2)
+        yield [count, taken, 100 * taken / count]

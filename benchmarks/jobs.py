@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,6 +39,15 @@ class Job:
         pan, ms = folder / "pan.tif", folder / "ms.tif"
         if not ms.exists():
             large.pan_and_ms(folder, side)
+        if name in ("series", "benchmark"):
+            scenes = folder / "scenes"
+            for date in ("2024-05-01", "2024-06-01", "2024-07-01"):
+                (scenes / date).mkdir(parents=True, exist_ok=True)
+                for path in (pan, ms):
+                    shutil.copy(path, scenes / date)
+            if name == "benchmark":
+                return cls(name, {"FOLDER": scenes})
+            return cls(name, {"INPUT": [scenes], "OUTPUT": folder / "dates"})
         if name in SCORING_TOOLS:
             fused = workflows.pansharpen(pan, ms, folder / "fused.tif")
             if name == "qnr":
@@ -54,4 +64,11 @@ class Job:
         keywords = {name.lower(): value for name, value in self.parameters.items()}
         if self.tool == "degrade":
             keywords["layer"] = keywords.pop("input")
+        if self.tool == "benchmark":
+            keywords["test_set"] = keywords.pop("folder")
         getattr(workflows, self.tool)(**keywords, **further)
+
+    def clear(self) -> None:
+        """Removes a series' files, which another run would keep."""
+        if self.tool == "series":
+            shutil.rmtree(str(self.parameters["OUTPUT"]), ignore_errors=True)

@@ -23,9 +23,10 @@ from bandfusion.algorithms.workflows import FusionOptions, Progress
 
 from . import large
 from .catalogue import catalogue, catalogue_quality, series_memory
-from .conditions import cubes_small, no_blas, readers, small
-from .cube_speed import cube_memory, cube_serial, cubes, scoring, scoring_peer
-from .scaling import memory, memory_16_cores, serial
+from .conditions import cubes_small, large_inputs, no_blas, readers, small
+from .cube_speed import bands, cubes, scoring, scoring_peer
+from .live import live
+from .scaling import cores, memory, serial
 from .scenes import print_table
 from .sentinel2 import sentinel2_speed
 from .timing import both_times, matmul_rate, seconds
@@ -101,6 +102,7 @@ def methods(folder: Path, *, overviews: bool = False) -> Rows:
         "gdal_pansharpen": (partial(gdal_brovey, *files, overviews=overviews), 3),
         "linear": (partial(workflows.pansharpen, *files, options=options), 3),
         "fast": (partial(workflows.dccnp, *files, model="fast", options=options), 2),
+        "dccnp": (partial(workflows.dccnp, *files, options=options), 1),
         "orthority": (partial(orthority, *files, overviews=overviews), 1),
     }
     title = f"8192 x 8192, with{'' if overviews else 'out'} overviews"
@@ -139,9 +141,9 @@ def _fitting_time(run: Callable[..., object]) -> float:
 
 SECTIONS = (
     *(network, methods, methods_with_overviews, fit, sentinel2_speed),
-    *(readers, no_blas, small, memory, memory_16_cores, serial),
-    *(cubes, scoring, scoring_peer, cube_memory, cube_serial, cubes_small),
-    *(preview, estimates, cancel),
+    *(readers, no_blas, small, cubes_small, large_inputs, memory, cores, serial),
+    *(cubes, scoring, bands, scoring_peer),
+    *(live, preview, estimates, cancel),
     *(catalogue, catalogue_quality, series_memory),
 )
 

@@ -126,6 +126,8 @@ def test_the_zip_meets_the_repositorys_rules(archive):
         general
     )
     assert (general["qgisMinimumVersion"], general["qgisMaximumVersion"]) == ("3.22", "4.99")
+    assert general["changelog"].startswith(general["version"])
+    assert f"## {general['version']}" in (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
     assert f'version = "{general["version"]}"' in (ROOT / "pyproject.toml").read_text()
 
 

@@ -338,6 +338,15 @@ def test_a_method_that_is_a_function_is_fitted_on_opening(pair, monkeypatch):
     np.testing.assert_allclose(whole(found, 0, (192, 192), 192), read(written)[0], atol=0.1)
 
 
+def test_the_hyperspectral_tool_gives_one_beside_its_endmembers(cube):
+    path, table = cube.folder / "a.bandfusion", cube.folder / "spectra.csv"
+    refusal(lambda: workflows.cnbtd(cube.hsi, cube.msi, path, abundances=cube.out), "`abundances`")
+    assert workflows.cnbtd(cube.hsi, cube.msi, path, endmembers=table).output == path
+    wanted = read(workflows.cnbtd(cube.hsi, cube.msi, cube.out).output)
+    image = load(path, QUIET).read(Window.whole(wanted.shape[1:]))
+    assert table.exists() and np.abs(image.data - wanted).max() < 1e-3 * wanted.max()
+
+
 def test_a_file_of_format_1_opens_whole_in_any_release(tmp_path):
     """Its folder is never rewritten: it stands for what users have stored."""
     folder = Path(shutil.copytree(Path(__file__).with_name("live_format_1"), tmp_path / "copy"))

@@ -28,7 +28,7 @@ _SHARED = [
         tr("Fused"),
         tr(
             "A GeoTIFF or ENVI file on the fine layer's grid, in the coarse layer's units. "
-            "A name that ends in .bandfusion gives a live layer, except in the hyperspectral tool."
+            "A name that ends in .bandfusion gives a live layer."
         ),
         keyword="output",
         required=True,

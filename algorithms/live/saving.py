@@ -54,8 +54,12 @@ def keeping() -> Iterator[list[Result]]:
         _KEPT.reset(token)
 
 
-def check_live(planned: Plan) -> None:
+def check_live(planned: Plan, abundances: PathLike | None = None) -> None:
     """Refuses what cannot be computed view by view."""
+    if abundances:
+        raise FusionError(
+            "A live layer writes no `abundances`; end the output's name in .tif.", "abundances"
+        )
     for step in planned.steps:
         if not step.method.in_tiles:
             raise FusionError(

@@ -13,9 +13,11 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any, cast
 
+import numpy as np
+
 from ..core.completion import are_specks_gaps, with_specks_as_gaps
 from ..core.grid import Shape, Window
-from ..core.plain import encoded
+from ..core.plain import decoded, encoded
 from ..core.progress import Progress, reading
 from ..core.worker import Ask, Assignment
 from ..files.masking import Mask
@@ -61,7 +63,11 @@ def lent(result: Result, make: Callable[[Result, Progress], Any], progress: Prog
         with reading(progress), with_specks_as_gaps() if specks else nullcontext():
             return readers[number](window)
 
-    plan, fits = _mapped(result.plan, held_back, {}), [step.fit for step in result.steps]
+    arrays: list[np.ndarray] = []
+    fits = decoded(
+        encoded([step.fit for step in result.steps], arrays), arrays
+    )  # less their caches
+    plan = _mapped(result.plan, held_back, {})
     return Assignment(partial(_setup, plan, fits, make), answer)
 
 

@@ -14,7 +14,7 @@ from ..core.dependencies import require
 from ..core.grid import Window
 from ..core.image import Image
 from ..core.progress import DEFAULT_PROGRESS, Progress
-from ..core.settings import DEFAULT_OPTIONS, FusionOptions, PathLike, SpectralTables
+from ..core.settings import DEFAULT_OPTIONS, FusionOptions, PathLike, SpectralTables, is_live
 from ..core.tiling import Tiling
 from ..files.bands import Band
 from ..files.encoding import Encoding
@@ -23,6 +23,7 @@ from ..files.spectral import wavelengths_of
 from ..files.staging import Staging
 from ..files.tables import write_table
 from ..files.writer import RasterFile
+from ..live.saving import check_live, save
 from ..measurement.consensus import sample_of
 from ..methods.cnbtd.settings import DEFAULT_CNBTD, CnbtdSettings
 from ..pipeline.findings import disagreeing
@@ -103,7 +104,11 @@ def cnbtd(
         require("matplotlib")
     fitting, writing = shares_of(planned, progress)
     with Staging(planned.files, progress) as staging:
-        writer, maps_file = ResultWriter.reserve(planned, output, staging, progress), None
+        writer = maps_file = None
+        if is_live(output):
+            check_live(planned, abundances=abundances)
+        else:
+            writer = ResultWriter.reserve(planned, output, staging, progress)
         if abundances:
             outline, floats = planned.outline(), Encoding([], np.dtype(np.float32), np.nan)
             maps_file = RasterFile(
@@ -121,7 +126,8 @@ def cnbtd(
         if maps_file:
             maps_file.encoding = replace(maps_file.encoding, bands=[Band(name) for name in names])
             companions.append(Companion(maps_file, partial(_maps, sum_to_one)))
-        writer.write(result, warnings, writing, tiling, companions)
+        if writer:
+            writer.write(result, warnings, writing, tiling, companions)
         if table_path:
             _write_endmembers(table_path, result.main.pair.coarse, names, fitted.endmembers)
         if report_path:
@@ -130,13 +136,14 @@ def cnbtd(
             )
             page.warnings(warnings)
             page.save(report_path)
+        live = None if writer else save(result, output, writing)
     chosen, convergence = decomposition.settings, decomposition.convergence
     return CnbtdResult(
         chosen.terms,
         chosen.rank,
         convergence.objective,
         convergence.converged,
-        staging.saved_as(output),
+        live or staging.saved_as(output),
     )
 
 
