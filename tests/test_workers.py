@@ -5,13 +5,15 @@ import os
 import signal
 import subprocess
 import sys
+import time
+from concurrent.futures import wait
 from datetime import date
 from pathlib import Path
 
 import numpy as np
 import pytest
 from osgeo import gdal, ogr
-from support import Log, X, Y, grid, leftovers, read, refusal, wait_until, write
+from support import Log, X, Y, grid, leftovers, read, refusal, write
 
 from bandfusion.algorithms import workflows
 from bandfusion.algorithms.core import machine, processes, worker
@@ -35,7 +37,7 @@ def eager(monkeypatch):
 
     def start_and_wait(workers, job):
         start(workers, job)
-        wait_until(lambda: all(one.done() for one in workers._starting))
+        wait(workers._starting, 120)
 
     monkeypatch.setattr(processes.Workers, "_start", start_and_wait)
     monkeypatch.setattr(processes, "_LONG_JOB", 0)
@@ -161,7 +163,10 @@ def test_they_run_no_script_again_and_die_with_their_parent(pair):
             return False
 
     assert len(pids) == 2
-    wait_until(lambda: not any(map(is_running, pids)))
+    deadline = time.monotonic() + 60
+    while any(map(is_running, pids)):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
 
 @pytest.mark.parametrize("free", [500, 2000, 8000, 128_000])

@@ -63,6 +63,7 @@ class Workers(Generic[Item, Result]):
         return result
 
     def close(self) -> None:
+        self._starting = []
         for process in self._processes:
             process.kill()
         self._starter.shutdown()
