@@ -4,7 +4,7 @@ import csv
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from datetime import date
+from datetime import date, datetime
 
 import made_up_products as made_up
 import numpy as np
@@ -235,6 +235,18 @@ def write_cube(path, driver, images):
         array = root.CreateMDArray(name, axes, gdal.ExtendedDataType.Create(gdal.GDT_Float32))
         array.SetSpatialRef(spatial(farm.EPSG))
         array.Write(values)
+    if driver == "Zarr":  # GDAL 3.6 may leave the dimensions' names out
+        del array, axis, axes, root, dataset
+        for name in images:
+            file = path / name / ".zattrs"
+            stated = json.loads(file.read_text())
+            file.write_text(json.dumps({**stated, "_ARRAY_DIMENSIONS": ["time", "y", "x"]}))
+        for name in ("time", "y", "x"):
+            file = path / name / ".zattrs"
+            file.write_text(
+                json.dumps({**json.loads(file.read_text()), "_ARRAY_DIMENSIONS": [name]})
+            )
+        (path / ".zmetadata").unlink(missing_ok=True)
 
 
 @pytest.mark.parametrize(("driver", "name"), [("netCDF", "cube.nc"), ("Zarr", "cube.zarr")])
@@ -334,7 +346,9 @@ def test_a_local_dask_cluster(made, season, tmp_path, monkeypatch):
 
 def test_in_qgis_the_dates_load_as_one_temporal_group(plugin, season, tmp_path, qgis_new_project):
     import processing
-    from qgis.core import QgsProject
+    from qgis.core import QgsProject, QgsTemporalNavigationObject
+
+    from bandfusion.plugin.tools.series import _set_up_controller
 
     parameters = {"FOLDER": str(season), "OUTPUT": str(tmp_path / "farm"), "METHOD": "regression"}
     for _ in range(2):
@@ -345,4 +359,7 @@ def test_in_qgis_the_dates_load_as_one_temporal_group(plugin, season, tmp_path, 
     assert group.name() == "farm" and [layer.name() for layer in layers] == DAYS[:3]
     noon = layers[1].temporalProperties().fixedTemporalRange()
     assert [one.temporalProperties().isVisibleInTemporalRange(noon) for one in layers] == [0, 1, 0]
+    controller, days = QgsTemporalNavigationObject(), [datetime(2024, 5, n) for n in (1, 2, 9, 10)]
+    _set_up_controller(controller, days[:-1], days[1:])
+    assert controller.totalFrameCount() == 3
     QgsProject.instance().clear()

@@ -63,8 +63,9 @@ def times_of(source: str) -> list[datetime]:
 def date_of(source: str, index: int, least_side: int) -> tuple[gdal.Dataset, list[str]] | None:
     """Joins one date's variables, as `variables.joined` does those of a file without dates."""
     root, images = _root(source), {}
-    container, crs = gdal.Open(source), ""
+    container, crs = gdal.OpenEx(source, gdal.OF_MULTIDIM_RASTER), ""
     is_zarr = container.GetDriver().ShortName == "Zarr"
+    container = container if is_zarr else gdal.Open(source)
     for name, array, _ in _variables(root):
         _, *between, rows, cols = array.GetDimensions()
         if min(rows.GetSize(), cols.GetSize()) < least_side:

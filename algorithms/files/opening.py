@@ -63,7 +63,9 @@ def open_dataset(
         raise refuse(f"is a MATLAB or NumPy file, and no raster; {_TEST_SET_REMEDY}")
     if _is_a_test_set(source):
         raise refuse(f"is a test set of several images; {_TEST_SET_REMEDY}")
-    flags = gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR
+    # GDAL 3.6 opens a Zarr cube only as arrays.
+    flags = gdal.OF_RASTER if time_index is None else gdal.OF_MULTIDIM_RASTER
+    flags |= gdal.OF_VERBOSE_ERROR
     dataset = read_from(
         [source],
         lambda: gdal.OpenEx(data_file(source), flags, open_options=list(options)),

@@ -28,7 +28,7 @@ WAITS: Sequence[float] = (0.25, 0.5, 1, 2, 4)  # seconds before each further try
 _PATIENCE = 45  # seconds after which no further try begins
 _CONNECTIONS = 32
 _DEPTH = ContextVar("depth", default=0)
-_STAT_WITH_ERRORS = 0b1111  # whether it exists, its kind and size, and the cause of a failure
+_EXISTS_OR_WHY = 0b1001  # asked for the size too, GDAL 3.6 would not say why
 
 _REMOTE = re.compile(r"/vsi(curl|s3|gs|az|adls|oss|swift)(_streaming)?[/?]|^(https?|ftp)://")
 _STATUS = re.compile(r"(?:response.code|HTTP error code|HTTP Error)\D{0,3}(\d{3})\b", re.I)
@@ -182,7 +182,7 @@ def _size(path: str) -> int:
     """Asks for a file's size, so that a failure is reported with the server's answer."""
     for _ in range(2):
         gdal.VSIErrorReset()
-        if status := gdal.VSIStatL(path, _STAT_WITH_ERRORS):
+        if gdal.VSIStatL(path, _EXISTS_OR_WHY) and (status := gdal.VSIStatL(path)):
             return int(status.size)
         if cause := gdal.VSIGetLastErrorMsg():
             raise FailedTryError(cause)

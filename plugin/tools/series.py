@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qgis.core import (
+    Qgis,
     QgsDateTimeRange,
     QgsInterval,
     QgsProject,
     QgsRasterLayer,
-    QgsRasterLayerTemporalProperties,
     QgsTemporalNavigationObject,
     QgsUnitTypes,
 )
@@ -65,7 +65,8 @@ def load_series(
         group.setCustomProperty(_GROUP_PROPERTY, key)
     made = [(date.date, date.time, date.output) for date in dates if date.output]
     times = [time for _, time, _ in made]
-    ends = [*times[1:], times[-1] + timedelta(days=1)]
+    # QGIS 3.22 takes ranges that touch to overlap.
+    ends = [end - timedelta(seconds=1) for end in (*times[1:], times[-1] + timedelta(days=1))]
     for place, ((name, time, path), end) in enumerate(zip(made, ends)):
         layer = next((one for one in layers_of(path) if group.findLayer(one)), None)
         if layer is None:
@@ -74,7 +75,7 @@ def load_series(
             project.addMapLayer(layer, False)  # noqa: QGS201
             group.insertLayer(min(place, len(group.children())), layer).setExpanded(False)
         temporal = layer.temporalProperties()
-        temporal.setMode(QgsRasterLayerTemporalProperties.TemporalMode.ModeFixedTemporalRange)
+        temporal.setMode(Qgis.RasterTemporalMode.FixedTemporalRange)
         temporal.setFixedTemporalRange(_between(time, end))
         temporal.setIsActive(True)
     if iface is not None and project is QgsProject.instance():
