@@ -20,6 +20,7 @@ from bandfusion.algorithms.core import machine, processes, worker
 from bandfusion.algorithms.core.grid import Window
 from bandfusion.algorithms.core.machine import MB
 from bandfusion.algorithms.core.settings import Polygons
+from bandfusion.algorithms.methods.cnbtd.forms import Unrefined
 from bandfusion.algorithms.methods.cnbtd.settings import CnbtdSettings
 from bandfusion.algorithms.workflows import CancelledError, FusionOptions, Progress, Tiling
 from scripts import farm
@@ -79,6 +80,7 @@ def test_a_product_in_several_steps_with_masked_clouds(eager, tmp_path):
 
 def test_a_decomposition_with_its_abundances(eager, cube, monkeypatch):
     monkeypatch.setitem(globals(), "TILING", Tiling(24, 2))
+    monkeypatch.setattr(Unrefined, "fewest_processes", 2)
     maps, settings = cube.folder / "maps.tif", CnbtdSettings(terms=4, iterations=2)
 
     def run(**further):

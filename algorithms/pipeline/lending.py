@@ -31,14 +31,17 @@ from .raster_pair import RasterPair
 from .result import Result
 
 
-def can_be_lent(result: Result) -> bool:
-    """Each worker would repeat the work of a whole-image method, or load torch for itself."""
+def can_be_lent(result: Result, workers: int) -> bool:
+    """Tells whether processes can do the work, and would not repeat too much of it.
+
+    A fitted method may say in `fewest_processes` how many make up for that.
+    """
     try:
         encoded([step.fit for step in result.steps], [])
     except TypeError:
         return False
-    return all(step.method.in_tiles for step in result.plan.steps) and not any(
-        getattr(step.method, "uses_torch", False) for step in result.steps
+    return all(step.method.in_tiles for step in result.plan.steps) and all(
+        workers >= getattr(step.method, "fewest_processes", 0) for step in result.steps
     )
 
 

@@ -120,7 +120,11 @@ class ResultWriter:
             tiling = tiling or result.tiling()
             render = partial(images, result, result.tile_reader(tiling.side, progress), progress)
             in_worker = partial(_in_worker, images, [file.encoder for file in files])
-            job = partial(lent, result, in_worker, progress) if can_be_lent(result) else None
+            job = (
+                partial(lent, result, in_worker, progress)
+                if can_be_lent(result, tiling.threads)
+                else None
+            )
             write_tiles(files, result.outline.area, tiling, render, progress, job)
 
 

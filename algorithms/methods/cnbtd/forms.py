@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -55,6 +56,8 @@ class Unrefined:
 
     factors: Factors
     maps: PatchMaps
+    # Threads share the patches at their tiles' edges. Processes solve about twice as many.
+    fewest_processes: ClassVar[int] = 12
 
     @property
     def decomposition(self) -> Decomposition:

@@ -67,8 +67,9 @@ class DirectNetwork:
     on_gpu: bool = False
 
     @property
-    def uses_torch(self) -> bool:
-        return self.on_gpu or self.checkpoint.architecture.needs_torch
+    def fewest_processes(self) -> float:
+        """Each would load torch for itself."""
+        return np.inf if self.on_gpu or self.checkpoint.architecture.needs_torch else 0
 
     @classmethod
     def of(

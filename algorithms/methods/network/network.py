@@ -65,8 +65,9 @@ class Network:
     on_gpu: bool = False
 
     @property
-    def uses_torch(self) -> bool:
-        return self.on_gpu or self.checkpoint.architecture.needs_torch
+    def fewest_processes(self) -> float:
+        """Each would load torch for itself."""
+        return np.inf if self.on_gpu or self.checkpoint.architecture.needs_torch else 0
 
     @cached_property
     def inference(self) -> Inference:
