@@ -34,13 +34,15 @@ MOVED = "2 worker processes share the rest"
 @pytest.fixture
 def eager(monkeypatch):
     """Makes any job a long one, and has it wait for its workers."""
-    start = processes.Workers._start
+    call = processes.Workers.__call__
 
-    def start_and_wait(workers, job):
-        start(workers, job)
-        wait(workers._starting, 120)
+    def wait_and_call(workers, item):
+        # The first tiles are the threads'.
+        if item.row:
+            wait(workers._starts, 120)
+        return call(workers, item)
 
-    monkeypatch.setattr(processes.Workers, "_start", start_and_wait)
+    monkeypatch.setattr(processes.Workers, "__call__", wait_and_call)
     monkeypatch.setattr(processes, "_LONG_JOB", 0)
     monkeypatch.setattr(processes, "FEWEST_PROCESSES", 2)
     yield
@@ -122,7 +124,7 @@ def test_without_a_python_the_threads_finish(eager, pair, monkeypatch):
 
 
 def test_a_short_job_starts_none(pair, monkeypatch):
-    monkeypatch.setattr(processes.Workers, "_start", None)
+    monkeypatch.setattr(processes, "Worker", None)
     log = Log()
     workflows.pansharpen(pair.pan, pair.ms, pair.out, tiling=Tiling(64, 8), progress=log.progress)
     assert pair.out.exists() and not log.find("threads|worker")

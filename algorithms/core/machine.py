@@ -16,7 +16,7 @@ MB = 2**20
 
 _FREE_SHARE = 0.25
 _TWO_WORKERS = 650 * MB  # QGIS takes the rest of 1 GB
-_FURTHER_WORKER = 750 * MB  # more would hardly speed its tiles up
+_EACH_WORKER = 750 * MB  # on more cores; larger tiles would hardly be quicker
 _CGROUP = Path("/sys/fs/cgroup")  # where a container finds its own limits
 
 _LIMITS: ContextVar[tuple[int, int]] = ContextVar("limits", default=(0, 0))
@@ -54,7 +54,7 @@ def memory_budget() -> float:
     """Gives the bytes that a run may add to those of QGIS."""
     if memory := _LIMITS.get()[1]:
         return memory * MB
-    useful = _TWO_WORKERS + _FURTHER_WORKER * max(core_count() - 2, 0)
+    useful = _EACH_WORKER * cores if (cores := core_count()) > 2 else _TWO_WORKERS
     return min(useful, _FREE_SHARE * free_memory())
 
 

@@ -18,6 +18,7 @@ import numpy as np
 from ..core.completion import are_specks_gaps, with_specks_as_gaps
 from ..core.grid import Shape, Window
 from ..core.plain import decoded, encoded
+from ..core.processes import is_worth_processes
 from ..core.progress import Progress, reading
 from ..core.worker import Ask, Assignment
 from ..files.masking import Mask
@@ -29,20 +30,23 @@ from .grouping import Group
 from .plan import Plan, Step
 from .raster_pair import RasterPair
 from .result import Result
+from .summary import work
 
 
-def can_be_lent(result: Result, workers: int) -> bool:
-    """Tells whether processes can do the work, and would not repeat too much of it.
+def should_lend(result: Result, workers: int) -> bool:
+    """Tells whether the job is long, and processes can do it without repeating too much.
 
     A fitted method may say in `fewest_processes` how many make up for that.
     """
+    methods = [step.method for step in result.plan.steps]
+    seconds = work(methods, result.outline.area.area, len(result.plan.written))
+    if not (is_worth_processes(seconds, workers) and all(one.in_tiles for one in methods)):
+        return False
     try:
         encoded([step.fit for step in result.steps], [])
     except TypeError:
         return False
-    return all(step.method.in_tiles for step in result.plan.steps) and all(
-        workers >= getattr(step.method, "fewest_processes", 0) for step in result.steps
-    )
+    return all(workers >= getattr(step.method, "fewest_processes", 0) for step in result.steps)
 
 
 def lent(result: Result, make: Callable[[Result, Progress], Any], progress: Progress) -> Assignment:

@@ -43,7 +43,7 @@ class SharedMargins:
         """Gives the tile's window with its margin, and the pixels there."""
         wide = tile.padded(self._margin, self._source.shape)
         parts = [
-            self._take(cell, maker, wide, is_own=maker == tile)
+            self._take(cell, maker, tile, wide)
             for maker, cell in self._claim(tile)
             if self._made_by(maker).area
         ]
@@ -69,9 +69,7 @@ class SharedMargins:
                 claimed.append((maker, cell))
         return claimed
 
-    def _take(
-        self, cell: _Cell, maker: Window, wide: Window, *, is_own: bool
-    ) -> tuple[Window, Image]:
+    def _take(self, cell: _Cell, maker: Window, tile: Window, wide: Window) -> tuple[Window, Image]:
         """Gives a part of the cell that holds all of it within `wide`, and its place."""
         made = self._made_by(maker)
         wanted = wide.intersect(made)
@@ -79,11 +77,13 @@ class SharedMargins:
             if cell.parts is None:
                 cell.parts = [(made, self._source.read(made))]
             place, image = next(p for p in cell.parts if p[0].intersect(wanted) == wanted)
-            if is_own:
+            if tile == maker:
                 lower = Window.between(maker.bottom - self._margin, 0, made.bottom, made.right)
                 right = Window.between(0, maker.right - self._margin, made.bottom, made.right)
                 rims = (made.intersect(lower), made.intersect(right))
                 cell.parts = [(r, Image.pasted(r, image.band_count, [(made, image)])) for r in rims]
+            elif tile.row == maker.row:
+                cell.parts = cell.parts[:1]  # only this tile reads the right rim
         return place, image
 
     def _made_by(self, tile: Window) -> Window:

@@ -30,6 +30,7 @@ Render = Callable[[Window], Sequence[Image]]
 # The share of a band's values that may be clipped. Glints and clouds stay below it.
 _MOST_CLIPPED = 0.1
 _REFLECTANCE_BELOW = 4  # floats that stay under this would keep at most four levels as integers
+_TRIM_EVERY = 8  # tiles of each thread; the heap would otherwise fragment
 _ERROR_BITS = 3  # an error bar is then within 6%, and far quicker to compress
 
 
@@ -145,7 +146,7 @@ def write_tiles(
     tiling: Tiling,
     render: Render,
     progress: Progress,
-    job: Callable[[], Assignment] | None = None,
+    job: Assignment | None = None,
 ) -> None:
     """Fills the files tile by tile.
 
@@ -155,7 +156,7 @@ def write_tiles(
         tiling: Its tiles, and the threads.
         render: Gives an image for each file, for a window of `area`.
         progress: The run's callbacks.
-        job: Gives `encoding` of the same images for worker processes, if they can make them.
+        job: Gives `encoding` of the same images for worker processes, if they are to make them.
     """
     if not blas_names():
         progress.log(
@@ -171,10 +172,10 @@ def write_tiles(
                 file.opened(progress.stage(0.95, 1) if file is files[0] else progress.muted())
             )
         work = encoding([file.encoder for file in files], area, render)
-        workers = stack.enter_context(
-            closing(Workers(work, job, tiling.threads, len(windows), progress))
-        )
+        workers = stack.enter_context(closing(Workers(work, job, tiling.threads, progress)))
         tiles = in_parallel(workers, windows, progress.stage(0, 0.95), tiling.threads)
-        for ready in stack.enter_context(closing(tiles)):
+        for done, ready in enumerate(stack.enter_context(closing(tiles)), 1):
             for file, tile in zip(files, ready):
                 file.put(tile)
+            if done % (_TRIM_EVERY * tiling.threads) == 0:
+                release_freed_memory()
