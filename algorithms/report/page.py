@@ -21,7 +21,7 @@ th, td { padding: .25em .8em; border-bottom: 1px solid #d8dde4; text-align: left
          vertical-align: top }
 .number { text-align: right; font-variant-numeric: tabular-nums }
 .warning { padding: .5em .8em; border-left: 4px solid #c77700; background: #fff4e0 }
-img { max-width: 100% }
+img { max-width: 100%; vertical-align: top }
 figure { display: inline-block; width: 240px; margin: 0 12px 14px 0; vertical-align: top }
 .missing { height: 240px; background: #eee }
 """
