@@ -144,8 +144,8 @@ def test_removing_it_mid_draw_frees_everything(twins, gate):
     QgsProject.instance().removeMapLayer(twins[0].id())
     job.waitForFinished()
     del job
-    gc.collect()
-    assert live() is None
+    # The test's canvas may be drawing it too, and lets go in the event loop.
+    wait_until(lambda: gc.collect() >= 0 and live() is None)
 
 
 @needs_provider
