@@ -83,7 +83,7 @@ def network(folder: Path) -> Rows:
     yield ["4096 x 4096", "Seconds", "Share of the matrix-product rate", "The same, by CPU time"]
     yield ["dccnp", wall, f"{flop / wall / rate / core_count():.0%}", f"{flop / cpu / rate:.0%}"]
 
-    def plain_torch(checkpoint: object) -> Callable[..., np.ndarray]:
+    def plain_torch(checkpoint: object, _on_gpu: bool) -> Callable[..., np.ndarray]:
         def infer(channels: np.ndarray, progress: Progress) -> np.ndarray:
             torch.set_num_threads(core_count())
             return inference(channels, progress)

@@ -28,7 +28,7 @@ _BESIDE_TILES = 250 * MB  # the libraries, the fit and the caches
 _PROCESS = 130 * MB  # a worker's own Python and libraries
 _CHIP = 120 * MB  # for the work on one chip of a sample
 _SLACK = 8 * MB  # what the allocator keeps for each thread
-_LARGEST_SIDE = 1024
+LARGEST_SIDE = 1024
 _TILE_COST = 200**2  # pixels that take as long as the calls that any tile makes
 
 
@@ -79,7 +79,7 @@ class Tiling:
             time = tile * (count / busy + (count > busy > 1) / 2)
             return side > smallest and memory > budget, time, side, threads
 
-        sides = [smallest << n for n in range(max(_LARGEST_SIDE // smallest, 1).bit_length())]
+        sides = [smallest << n for n in range(max(LARGEST_SIDE // smallest, 1).bit_length())]
         return cls(*min(map(outcome, sides))[2:])
 
 

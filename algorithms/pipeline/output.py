@@ -16,7 +16,7 @@ from ..core.processes import Workers
 from ..core.progress import Progress, band_list
 from ..core.settings import PICTURE, FusionOptions, PathLike
 from ..core.sources import sampled_pixels
-from ..core.tiling import Tiling, blas_names, in_parallel
+from ..core.tiling import LARGEST_SIDE, Tiling, blas_names, in_parallel
 from ..core.worker import Assignment
 from ..files.bands import RGB_BANDS, Band
 from ..files.encoding import Encoding
@@ -30,7 +30,7 @@ Render = Callable[[Window], Sequence[Image]]
 # The share of a band's values that may be clipped. Glints and clouds stay below it.
 _MOST_CLIPPED = 0.1
 _REFLECTANCE_BELOW = 4  # floats that stay under this would keep at most four levels as integers
-_TRIM_EVERY = 8  # tiles of each thread; the heap would otherwise fragment
+_TRIM_AFTER = 36 * 2**20  # bytes written by each thread; the heap would otherwise fragment
 _ERROR_BITS = 3  # an error bar is then within 6%, and far quicker to compress
 
 
@@ -174,8 +174,12 @@ def write_tiles(
         work = encoding([file.encoder for file in files], area, render)
         workers = stack.enter_context(closing(Workers(work, job, tiling.threads, progress)))
         tiles = in_parallel(workers, windows, progress.stage(0, 0.95), tiling.threads)
-        for done, ready in enumerate(stack.enter_context(closing(tiles)), 1):
+        untrimmed = 0
+        for ready in stack.enter_context(closing(tiles)):
             for file, tile in zip(files, ready):
                 file.put(tile)
-            if done % (_TRIM_EVERY * tiling.threads) == 0:
+                untrimmed += tile.stored.nbytes
+            # Smaller tiles mean that memory is short. Otherwise trimming would only cost time.
+            if untrimmed > _TRIM_AFTER * tiling.threads and tiling.side < LARGEST_SIDE:
+                untrimmed = 0
                 release_freed_memory()
