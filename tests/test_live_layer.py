@@ -60,8 +60,9 @@ def drawn(layer, side=250):
 
 
 @pytest.fixture
-def twins(plugin, qgis_new_project, pair):
-    """A live layer and its GeoTIFF, in one style."""
+def twins(plugin, qgis_new_project, qgis_iface, pair):
+    """A live layer and its GeoTIFF, in one style. Only the test draws them, and not the canvas."""
+    qgis_iface.mapCanvas().freeze(True)
     live, written = (
         workflows.pansharpen(pair.pan, pair.ms, pair.folder / name)
         for name in ("a.bandfusion", "a.tif")
@@ -70,6 +71,7 @@ def twins(plugin, qgis_new_project, pair):
     layers[1].setRenderer(layers[0].renderer().clone())
     yield QgsProject.instance().addMapLayers(list(layers))
     QgsProject.instance().clear()
+    qgis_iface.mapCanvas().freeze(False)
 
 
 @needs_provider
@@ -144,8 +146,8 @@ def test_removing_it_mid_draw_frees_everything(twins, gate):
     QgsProject.instance().removeMapLayer(twins[0].id())
     job.waitForFinished()
     del job
-    # The test's canvas may be drawing it too, and lets go in the event loop.
-    wait_until(lambda: gc.collect() >= 0 and live() is None)
+    gc.collect()
+    assert live() is None
 
 
 @needs_provider
