@@ -45,6 +45,7 @@ class Workers(Generic[Item, Result]):
         self._starts = [self._starter.submit(self._start, job) for _ in range(count) if job]
 
     def __call__(self, item: Item) -> Result:
+        self._progress.check()
         with self._lock:
             if self._starts and all(start.done() for start in self._starts):
                 self._take_over()
