@@ -140,7 +140,6 @@ def leading_axes(covariance: np.ndarray, count: int) -> tuple[np.ndarray, np.nda
         energy, axes = linalg.eigh(matmul(span.T, matmul(covariance, span)), driver="evd")
         axes = matmul(span, axes)
     else:
-        energy, axes = linalg.eigh(
-            covariance, driver="evd" if size > 1 else None
-        )  # SciPy 1.10 fails
+        # SciPy 1.10's quicker driver fails on a single band.
+        energy, axes = linalg.eigh(covariance, driver="evd" if size > 1 else None)
     return np.maximum(energy[::-1][:count], 0), axes[:, ::-1][:, :count]

@@ -43,7 +43,7 @@ def times_of(source: str) -> list[datetime]:
         )
 
     def read() -> list[datetime]:
-        root = _root(source)
+        root = gdal.OpenEx(source, gdal.OF_MULTIDIM_RASTER | gdal.OF_VERBOSE_ERROR).GetRootGroup()
         axis = next((axis for _, _, axis in _variables(root)), None)
         if axis is None:
             return []
@@ -60,12 +60,16 @@ def times_of(source: str) -> list[datetime]:
     return read_from([source], read, refusal)
 
 
-def date_of(source: str, index: int, least_side: int) -> tuple[gdal.Dataset, list[str]] | None:
-    """Joins one date's variables, as `variables.joined` does those of a file without dates."""
-    root, images = _root(source), {}
-    container, crs = gdal.OpenEx(source, gdal.OF_MULTIDIM_RASTER), ""
-    is_zarr = container.GetDriver().ShortName == "Zarr"
-    container = container if is_zarr else gdal.Open(source)
+def date_of(
+    cube: gdal.Dataset, source: str, index: int, least_side: int
+) -> tuple[gdal.Dataset, list[str]] | None:
+    """Joins one date's variables, as `variables.joined` does those of a file without dates.
+
+    `cube` is the `source`, opened as arrays.
+    """
+    root, images, crs = cube.GetRootGroup(), {}, ""
+    is_zarr = cube.GetDriver().ShortName == "Zarr"
+    container = cube if is_zarr else gdal.Open(source)
     for name, array, _ in _variables(root):
         _, *between, rows, cols = array.GetDimensions()
         if min(rows.GetSize(), cols.GetSize()) < least_side:
@@ -82,10 +86,6 @@ def date_of(source: str, index: int, least_side: int) -> tuple[gdal.Dataset, lis
     if found and crs and not found[0].GetProjection():
         found[0].SetProjection(crs)
     return found
-
-
-def _root(source: str) -> gdal.Group:
-    return gdal.OpenEx(source, gdal.OF_MULTIDIM_RASTER | gdal.OF_VERBOSE_ERROR).GetRootGroup()
 
 
 def _variables(root: gdal.Group) -> Iterator[tuple[str, gdal.MDArray, gdal.MDArray]]:

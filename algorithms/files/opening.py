@@ -82,7 +82,7 @@ def open_dataset(
             dataset, others = (
                 variables.joined(dataset, MIN_SIDE)
                 if time_index is None
-                else cubes.date_of(source, time_index, MIN_SIDE)
+                else cubes.date_of(dataset, source, time_index, MIN_SIDE)
             ) or (dataset, [])
         if others:
             progress.warn(

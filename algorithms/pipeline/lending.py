@@ -33,24 +33,35 @@ from .result import Result
 from .summary import work
 
 
-def should_lend(result: Result, workers: int) -> bool:
+def _pays(result: Result, workers: int) -> bool:
     """Tells whether the job is long, and processes can do it without repeating too much.
 
     A fitted method may say in `fewest_processes` how many make up for that.
     """
     methods = [step.method for step in result.plan.steps]
     seconds = work(methods, result.outline.area.area, len(result.plan.written))
-    if not (is_worth_processes(seconds, workers) and all(one.in_tiles for one in methods)):
-        return False
+    return (
+        is_worth_processes(seconds, workers)
+        and all(method.in_tiles for method in methods)
+        and all(workers >= getattr(step.method, "fewest_processes", 0) for step in result.steps)
+    )
+
+
+def lent(
+    result: Result, workers: int, make: Callable[[Result, Progress], Any], progress: Progress
+) -> Assignment | None:
+    """Gives work for which each worker can `make` a function from its own copy of the result.
+
+    It gives None if threads should do the work, or if a fit is not plain numbers.
+    """
+    if not _pays(result, workers):
+        return None
+    arrays: list[np.ndarray] = []
     try:
-        encoded([step.fit for step in result.steps], [])
+        # The copies leave the fits' caches behind.
+        fits = decoded(encoded([step.fit for step in result.steps], arrays), arrays)
     except TypeError:
-        return False
-    return all(workers >= getattr(step.method, "fewest_processes", 0) for step in result.steps)
-
-
-def lent(result: Result, make: Callable[[Result, Progress], Any], progress: Progress) -> Assignment:
-    """Gives work for which each worker can `make` a function from its own copy of the result."""
+        return None
     readers: list[Callable[[Window], object]] = []
 
     def held_back(value: object) -> object:
@@ -70,10 +81,6 @@ def lent(result: Result, make: Callable[[Result, Progress], Any], progress: Prog
         with reading(progress), with_specks_as_gaps() if specks else nullcontext():
             return readers[number](window)
 
-    arrays: list[np.ndarray] = []
-    fits = decoded(
-        encoded([step.fit for step in result.steps], arrays), arrays
-    )  # less their caches
     plan = _mapped(result.plan, held_back, {})
     return Assignment(partial(_setup, plan, fits, make), answer)
 

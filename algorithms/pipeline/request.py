@@ -97,13 +97,12 @@ def with_paths(request: Request, change: Callable[[str], str]) -> Request:
         names = [one.keyword for one in settings.parameters() if one.names_a_file]
         return replace(settings, **{name: changed(getattr(settings, name)) for name in names})
 
-    options = replace(request.options, diagnostics=None, uncertainty=None)
     return replace(
         request,
         input=list(map(changed, listed(request.input))),
         guide=list(map(changed, listed(request.guide))),
         settings=list(map(in_settings, request.settings)),
-        options=in_settings(options),
+        options=in_settings(replace(request.options, diagnostics=None, uncertainty=None)),
         tables=in_settings(request.tables),
         endmember_file=changed(request.endmember_file),
     )

@@ -17,7 +17,7 @@ from ..files.writer import RasterFile, Tile, TileEncoder
 from ..report.display import Stretch, colour_bands
 from .diagnostics import Diagnostics
 from .fitting import fit
-from .lending import lent, should_lend
+from .lending import lent
 from .output import (
     as_written,
     check_data_types,
@@ -120,7 +120,7 @@ class ResultWriter:
             tiling = tiling or result.tiling()
             render = partial(images, result, result.tile_reader(tiling.side, progress), progress)
             in_worker = partial(_in_worker, images, [file.encoder for file in files])
-            job = lent(result, in_worker, progress) if should_lend(result, tiling.threads) else None
+            job = lent(result, tiling.threads, in_worker, progress)
             write_tiles(files, result.outline.area, tiling, render, progress, job)
 
 
