@@ -84,6 +84,34 @@ def gui(plugin, qgis_iface, qgis_new_project, monkeypatch):
 
 
 @pytest.fixture
+def batch_dialog(plugin, qgis_iface, monkeypatch):
+    """Opens a tool's batch dialog, whose rows then run in the main thread, as on QGIS 3.22.
+
+    QGIS 3.44 now and then drops the task of the next row, whatever the tool (qgis/QGIS#53806).
+    """
+    from qgis.core import QgsApplication, QgsProcessingAlgorithm
+    from qgis.gui import QgsLayerTreeView
+    from support import wait_until
+
+    from bandfusion.plugin.tools.base import Tool
+
+    monkeypatch.setattr(qgis_iface, "layerTreeView", QgsLayerTreeView, raising=False)
+    unthreaded = QgsProcessingAlgorithm.FlagNoThreading
+    monkeypatch.setattr(Tool, "flags", lambda tool: super(Tool, tool).flags() | unthreaded)
+
+    def opened(name):
+        from processing.gui.BatchAlgorithmDialog import BatchAlgorithmDialog
+
+        registry = QgsApplication.processingRegistry()
+        return BatchAlgorithmDialog(registry.createAlgorithmById(f"bandfusion:{name}"))
+
+    yield opened
+    # The batch's progress task ends through the event loop, and QGIS cannot exit before it has.
+    wait_until(lambda: not QgsApplication.taskManager().countActiveTasks())
+    gc.collect()  # or a later test's worker thread may be the one to destroy the dialog
+
+
+@pytest.fixture
 def gate(monkeypatch):
     """Holds every fusion at its first tile while it is closed, so that tests can act mid-run."""
     from bandfusion.algorithms.core.progress import reader_progress

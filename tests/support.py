@@ -1,5 +1,6 @@
 """Synthetic scenes with a known truth, and small helpers around GDAL."""
 
+import faulthandler
 import re
 import time
 from contextlib import contextmanager
@@ -209,10 +210,14 @@ def leftovers(folder):
 
 def wait_until(condition):
     """Runs Qt's event loop until the condition holds."""
-    from qgis.PyQt.QtCore import QCoreApplication
+    from qgis.core import QgsApplication
 
     deadline = time.monotonic() + 120
     while not condition():
-        assert time.monotonic() < deadline, "gave up waiting"
-        QCoreApplication.processEvents()
+        if time.monotonic() > deadline:
+            faulthandler.dump_traceback(2)  # standard error, which pytest shows with the failure
+            tasks = QgsApplication.taskManager().tasks()
+            states = [(task.description(), task.status()) for task in tasks]
+            raise AssertionError(f"gave up waiting, with these tasks: {states}")
+        QgsApplication.processEvents()
         time.sleep(0.005)

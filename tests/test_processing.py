@@ -23,7 +23,6 @@ from qgis.core import (
     QgsRasterLayer,
     QgsRasterRange,
 )
-from qgis.gui import QgsLayerTreeView
 from support import ergas, grid, leftovers, read, spectral_tags, wait_until, write
 
 from bandfusion.algorithms import workflows
@@ -316,13 +315,8 @@ def test_the_example_models_run_from_the_toolbox_and_from_their_files(pair, name
             assert index in page.read()
 
 
-def test_batch_mode(pair, qgis_iface, monkeypatch):
-    monkeypatch.setattr(qgis_iface, "layerTreeView", QgsLayerTreeView, raising=False)
-    from processing.gui.BatchAlgorithmDialog import BatchAlgorithmDialog
-
-    dialog = BatchAlgorithmDialog(
-        QgsApplication.processingRegistry().createAlgorithmById("bandfusion:pansharpen")
-    )
+def test_batch_mode(pair, batch_dialog):
+    dialog = batch_dialog("pansharpen")
     panel, methods = dialog.mainWidget(), ("gsa", "atwt")
     panel.addRow(len(methods) - panel.batchRowCount())
     panel.checkLoadLayersOnCompletion.setChecked(False)
@@ -335,12 +329,7 @@ def test_batch_mode(pair, qgis_iface, monkeypatch):
             str(pair.folder / f"{method}.tif")
         )
     dialog.runAlgorithm()
-    wait_until(
-        lambda: (
-            (pair.folder / "atwt.tif").exists()
-            and not QgsApplication.taskManager().countActiveTasks()
-        )
-    )
+    wait_until((pair.folder / "atwt.tif").exists)
     for method in methods:
         expected = read(workflows.pansharpen(pair.pan, pair.ms, pair.out, method=method))
         assert (read(pair.folder / f"{method}.tif") == expected).all()
@@ -412,13 +401,8 @@ def test_only_formats_that_we_write_are_offered(pair):
 
 
 @pytest.mark.conda  # QGIS 3.22's batch dialog takes its rows only from its widgets
-def test_ten_products_run_in_batch_mode_one_path_a_row(data, tmp_path, qgis_iface, monkeypatch):
-    monkeypatch.setattr(qgis_iface, "layerTreeView", QgsLayerTreeView, raising=False)
-    from processing.gui.BatchAlgorithmDialog import BatchAlgorithmDialog
-
-    dialog = BatchAlgorithmDialog(
-        QgsApplication.processingRegistry().createAlgorithmById("bandfusion:sharpen")
-    )
+def test_ten_products_run_in_batch_mode_one_path_a_row(data, tmp_path, batch_dialog):
+    dialog = batch_dialog("sharpen")
     folders = [data / f"pan/delivered/landsat{number}_marburg" for number in (7, 8)]
     paths = [*folders, *(next(folder.glob("*_MTL.txt")) for folder in folders)] * 3
     rows = [
@@ -427,7 +411,6 @@ def test_ten_products_run_in_batch_mode_one_path_a_row(data, tmp_path, qgis_ifac
     ]
     dialog.execute(rows)
     wait_until(lambda: os.path.exists(rows[-1]["OUTPUT"]))
-    wait_until(lambda: not QgsApplication.taskManager().countActiveTasks())
     assert [len(read(row["OUTPUT"])) for row in rows] == [6, 8] * 5
 
 

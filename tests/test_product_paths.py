@@ -69,10 +69,8 @@ def shown_again(algorithm, parameters):
     return {name: dialog.mainWidget().wrappers[name].parameterValue() for name in parameters}
 
 
-def test_a_batch_row_keeps_it(paths, tmp_path):
-    from processing.gui.BatchAlgorithmDialog import BatchAlgorithmDialog
-
-    dialog = BatchAlgorithmDialog(sharpen())
+def test_a_batch_row_keeps_it(paths, tmp_path, batch_dialog):
+    dialog = batch_dialog("sharpen")
     panel, outputs = dialog.mainWidget(), [tmp_path / f"{row}.tif" for row in range(3)]
     panel.addRow(3 - panel.batchRowCount())
     panel.checkLoadLayersOnCompletion.setChecked(False)
@@ -83,7 +81,7 @@ def test_a_batch_row_keeps_it(paths, tmp_path):
         panel.tblParameters.cellWidget(row + 1, columns["OUTPUT"]).setValue(str(output))
         assert panel.wrappers[row][columns["INPUT"]].parameterValue() == [path]
     dialog.runAlgorithm()
-    wait_until(lambda: outputs[-1].exists() and not QgsApplication.taskManager().countActiveTasks())
+    wait_until(outputs[-1].exists)
     assert [len(read(output)) for output in outputs] == [10] * 3
 
 
