@@ -217,7 +217,9 @@ def test_pip(repository, scene, tmp_path, route):
 
 
 @pytest.mark.conda
-def test_qgis_process_runs_a_tool_and_both_models_from_an_empty_profile(archive, scene, tmp_path):
+def test_qgis_process_runs_tools_and_both_models_from_an_empty_profile(
+    archive, scene, data, tmp_path
+):
     shutil.unpack_archive(archive, tmp_path / "profiles/default/python/plugins")
 
     def qgis_process(*arguments):
@@ -238,6 +240,11 @@ def test_qgis_process_runs_a_tool_and_both_models_from_an_empty_profile(archive,
             "score:report=r.html",
         )
         assert index in (tmp_path / "r.html").read_text()
+    # Only QGIS's own programs make torch call the BLAS that they link to.
+    pair = [f"{key}={data}/pan/train/spot6_cropland/{key.lower()}.tif" for key in ("PAN", "MS")]
+    qgis_process("run", "bandfusion:train", "--", *pair, "STEPS=2", "MODEL_FILE=mine.npz")
+    qgis_process("run", "bandfusion:dccnp", "--", *layers, "MODEL_FILE=mine.npz", "OUTPUT=t.tif")
+    assert read(tmp_path / "t.tif").shape == read(tmp_path / "o.tif").shape
 
 
 @pytest.mark.conda

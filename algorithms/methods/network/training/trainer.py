@@ -143,8 +143,9 @@ class Trainer:
         kind = "cuda" if self.device == "cuda" else "cpu"
         with torch.autocast(kind, torch.bfloat16, enabled=self._half, cache_enabled=False):
             predicted = self._network(inputs, conditions)
-        error = (predicted.float() - wanted) * weights
-        squares = (metrics @ error[..., _RIM:-_RIM, _RIM:-_RIM].flatten(2)).square().sum(dim=1)
+        error = ((predicted.float() - wanted) * weights)[..., _RIM:-_RIM, _RIM:-_RIM].flatten(2)
+        # Not a batched matrix product: conda's QGIS sends that to OpenBLAS, which crashes on it.
+        squares = (metrics[..., None] * error[:, None]).sum(dim=2).square().sum(dim=1)
         loss = squares.mean() if self._recipe.squared_loss else (squares + 1).sqrt().mean() - 1
         self._network.zero_grad()
         loss.backward()
