@@ -16,7 +16,7 @@ from bandfusion.algorithms.core.grid import Geometry
 from bandfusion.algorithms.core.image import Image
 from bandfusion.algorithms.core.pair import Pair
 from bandfusion.algorithms.core.warping import Guide
-from bandfusion.algorithms.measurement import field, locating, measurement, search
+from bandfusion.algorithms.measurement import consensus, field, locating, measurement, search
 from scripts.checkout import data_folder
 
 from ..alignment import (
@@ -210,9 +210,9 @@ STAGES = [
         ),
         (
             "consensus",
-            (measurement, "without_disagreements", lambda chips, _: chips),
+            (consensus, "disagreements", lambda chips, _: [np.False_] * len(chips)),
             _ground_between_clouds,
-            "tests/test_measurement.py::test_a_measurement_leaves_the_cloud_out_of_its_ground_and_its_blur",
+            "tests/test_measurement.py::test_a_measurement_leaves_the_cloud_out_of_its_inliers_and_its_blur",
         ),
     )
 ]

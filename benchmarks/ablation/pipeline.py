@@ -9,7 +9,7 @@ import numpy as np
 from osgeo import gdal, gdal_array
 
 from bandfusion.algorithms import workflows
-from bandfusion.algorithms.pipeline import fitting, grouping
+from bandfusion.algorithms.pipeline import grouping
 from scripts.checkout import data_folder
 
 from .stage import Stage
@@ -51,15 +51,6 @@ def _with_classes(folder: Path) -> float:
     return _error(folder / "o.tif", truth) + 100 * float(changed)
 
 
-def _unsuited(folder: Path) -> float:
-    """A method that adds the same detail to every band, with a guide that few of them follow."""
-    guide, coarse, truth = _reduced(folder)
-    blue = str(folder / "blue.tif")
-    gdal.Translate(blue, str(guide), bandList=[1])
-    fused = workflows.pansharpen(blue, coarse, folder / "o.tif", method="atwt", progress=_QUIET)
-    return _error(fused, truth)
-
-
 STAGES = [
     Stage(
         "pipeline: undoing an enlargement",
@@ -76,11 +67,5 @@ STAGES = [
         ),
         _with_classes,
         "tests/test_sharpen.py::test_a_class_band_enters_no_fit",
-    ),
-    Stage(
-        "pipeline: guard",
-        lambda: patch.object(fitting, "judge", lambda *_: None),
-        _unsuited,
-        "tests/test_sharpen.py::test_a_band_that_loses_to_plain_enlargement_leans_on_it",
     ),
 ]

@@ -15,7 +15,7 @@ from bandfusion.algorithms.measurement.parallax import Parallax
 from bandfusion.algorithms.measurement.transfer import Transfer
 from bandfusion.algorithms.methods.estimator import guide, local_slopes, prediction
 from bandfusion.algorithms.methods.estimator.errors import ErrorFilter
-from bandfusion.algorithms.pipeline import agreement
+from bandfusion.algorithms.pipeline import agreement, fitting
 
 from ..population.judging import judge
 from .stage import Stage
@@ -89,6 +89,11 @@ STAGES = [
             "haze",
             (Floors, "with_haze", lambda floors, *_: floors),
             "estimator.py::test_shadows_beside_bright_roofs_are_not_crushed",
+        ),
+        (
+            "guard",
+            (fitting, "judge", lambda *_: None),
+            "sharpen.py::test_a_band_that_loses_to_plain_enlargement_leans_on_it",
         ),
     )
 ]
