@@ -106,7 +106,7 @@ def _tool_times(folder: Path) -> dict[str, float]:
 
 def small(
     folder: Path,
-    tools: Sequence[str] = (*TOOLS, "series", "benchmark", *SCORING_TOOLS),
+    tools: Sequence[str] = (*TOOLS, "series", "benchmark", "train", *SCORING_TOOLS),
     side: int = _SMALL,
 ) -> Rows:
     """Processing's time is that of a first run, with its imports. The commands also start up."""
@@ -137,7 +137,9 @@ def small(
         job = Job.of(name, folder, side)
         lists = {k: v if isinstance(v, list) else [v] for k, v in job.parameters.items()}
         options = [
-            str(word) for key, items in lists.items() for word in (f"--{key.lower()}", *items)
+            str(word)
+            for key, items in lists.items()
+            for word in (f"--{key.lower().replace('_', '-')}", *items)
         ]
         pairs = [f"{key}={item}" for key, items in lists.items() for item in items]
         times = []
@@ -157,9 +159,8 @@ def cubes_small(folder: Path) -> Rows:
 
 
 def large_inputs(folder: Path) -> Rows:
-    return small(
-        folder, ("linear", "dccnp", "sharpen", "degrade", "compare", "series", *SCORING_TOOLS), 3600
-    )
+    tools = ("linear", "dccnp", "sharpen", "degrade", "compare", "series", "train", *SCORING_TOOLS)
+    return small(folder, tools, 3600)
 
 
 if __name__ == "__main__":

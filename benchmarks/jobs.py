@@ -48,6 +48,9 @@ class Job:
             if name == "benchmark":
                 return cls(name, {"FOLDER": scenes})
             return cls(name, {"INPUT": [scenes], "OUTPUT": folder / "dates"})
+        if name == "train":
+            model = folder / "model.npz"
+            return cls(name, {"PAN": [pan], "MS": [ms], "STEPS": 20, "MODEL_FILE": model})
         if name in SCORING_TOOLS:
             fused = workflows.pansharpen(pan, ms, folder / "fused.tif")
             if name == "qnr":
@@ -66,6 +69,8 @@ class Job:
             keywords["layer"] = keywords.pop("input")
         if self.tool == "benchmark":
             keywords["test_set"] = keywords.pop("folder")
+        if self.tool == "train":
+            keywords["pairs"] = [(*keywords.pop("pan"), *keywords.pop("ms"))]
         getattr(workflows, self.tool)(**keywords, **further)
 
     def clear(self) -> None:
