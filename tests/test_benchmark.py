@@ -1,6 +1,7 @@
 """`benchmark`, the functions on arrays, and a user's own method."""
 
 import csv
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from support import Log, ergas, grid, ground, read, reduce, refusal, write
 
 from bandfusion.algorithms import workflows
 from bandfusion.algorithms.core.tiling import Tiling
+from bandfusion.algorithms.files import array_files
 from bandfusion.algorithms.methods.registry import METHODS
 
 TRUTH = np.stack([ground(64, 4, seed) for seed in range(3)])
@@ -82,6 +84,30 @@ def test_every_layout_gives_the_same_scores(tmp_path, saved):
     )
     assert list(found.scores) == ["gsa", "cubic"]
     np.testing.assert_allclose(found.scores["gsa"]["ERGAS"], [*map(ergas, TRUTH, fused)], rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "save"),
+    [("a.npz", lambda path, arrays: np.savez(path, **arrays)), ("a.mat", io.savemat)],
+)
+def test_a_stack_that_is_read_whole_is_read_once_and_then_let_go(tmp_path, name, save):
+    stack, path = np.arange(2e6).reshape(20, 10, 100, 100), tmp_path / name
+    save(path, {"gt": stack})
+    scenes = array_files.arrays_in(path)["gt"].scenes()
+    tracemalloc.start()
+    try:
+        assert (scenes[0].read() == stack[0]).all()
+        path.unlink()
+        assert all((scene.read() == wanted).all() for scene, wanted in zip(scenes, stack))
+        assert tracemalloc.get_traced_memory()[0] < stack.nbytes / 4
+    finally:
+        tracemalloc.stop()
+
+
+def test_the_limit_holds_for_what_is_read_at_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(array_files, "MAX_VALUES", TRUTH[0].size)
+    assert len(workflows.benchmark(as_pancollection(tmp_path), methods="cubic").scenes) == 3
+    refusal(lambda: workflows.benchmark(as_npz(tmp_path), methods="cubic"), "as .h5 or .npy")
 
 
 def test_other_peoples_results_are_scored_and_their_names_stay_text(tmp_path):

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -37,16 +37,19 @@ class StoredArray:
         shape: The array's.
         reader: Gives the array, or one entry of its first axis.
         bands_last: Whether the format's users mostly put the bands last, as in MATLAB.
+        only_whole: Whether the format cannot give one entry without reading them all.
     """
 
     path: Path
     shape: tuple[int, ...]
     reader: Callable[[int | None], np.ndarray]
     bands_last: bool
+    only_whole: bool = False
 
     def read(self) -> np.ndarray:
         if math.prod(self.shape) > MAX_VALUES:
-            raise _refusal(self.path, f"has an image of over {MAX_VALUES:,} values", "cut it up")
+            remedy = "save its scenes as .h5 or .npy" if len(self.shape) == 4 else "cut it up"
+            raise _refusal(self.path, f"has an array of over {MAX_VALUES:,} values", remedy)
         with _explained(self.path):
             return self.reader(None)
 
@@ -54,26 +57,35 @@ class StoredArray:
         """Splits an array of four axes along its first."""
         if len(self.shape) < 4:
             return [self]
-        return [
-            StoredArray(self.path, self.shape[1:], partial(self._entry, index), self.bands_last)
-            for index in range(self.shape[0])
-        ]
+        whole, count = cache(self.read), self.shape[0]
 
-    def _entry(self, index: int, _none: None) -> np.ndarray:
-        return self.reader(index)
+        def entry(index: int, _none: None) -> np.ndarray:
+            if not self.only_whole:
+                return self.reader(index)
+            scene = _part(whole(), index)
+            # Scenes are scored in order, and a folder may hold many such stacks.
+            if index == count - 1:
+                whole.cache_clear()
+            return scene
+
+        return [
+            StoredArray(self.path, self.shape[1:], partial(entry, index), self.bands_last)
+            for index in range(count)
+        ]
 
 
 def arrays_in(path: Path) -> dict[str, StoredArray]:
     """Lists a file's images by their names in lower case. A .npy file's has the file's name."""
     suffix = path.suffix.lower()
     with _explained(path):
+        only_whole = suffix == ".npz" or (suffix == ".mat" and not _is_hdf5_mat(path))
         if suffix == ".npy":
             found = {
                 path.stem: (np.lib.format.open_memmap(path, "r").shape, partial(_from_npy, path))
             }
         elif suffix == ".npz":
             found = {name: (shape, partial(_from_npz, path, name)) for name, shape in _in_npz(path)}
-        elif suffix == ".mat" and not _is_hdf5_mat(path):
+        elif only_whole:
             found = {
                 name: (shape, partial(_from_mat, path, name))
                 for name, shape, kind in require("scipy.io").whosmat(path)
@@ -87,7 +99,7 @@ def arrays_in(path: Path) -> dict[str, StoredArray]:
                 for name, shape in _in_hdf5(path)
             }
     return {
-        name.lower(): StoredArray(path, tuple(shape), reader, suffix == ".mat")
+        name.lower(): StoredArray(path, tuple(shape), reader, suffix == ".mat", only_whole)
         for name, (shape, reader) in found.items()
         if 2 <= len(shape) <= 4 and sorted(shape)[-2] > 1
     }
