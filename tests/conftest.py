@@ -3,13 +3,14 @@ import os
 import sys
 import threading
 from contextlib import nullcontext
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
+import known_misses
 import pytest
 from hypothesis import settings
-from known_misses import KNOWN_MISSES
 
 import scripts.checkout  # noqa: F401  (registers this checkout as `bandfusion`)
 
@@ -178,6 +179,6 @@ def stage_switched_off(request):
         yield
 
 
-def pytest_itemcollected(item):
-    if reason := KNOWN_MISSES.get(item.name):
-        item.add_marker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
+@pytest.fixture
+def assert_under(request):
+    return partial(known_misses.check, request.node.name)

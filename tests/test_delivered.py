@@ -38,10 +38,11 @@ def test_fast_is_close_behind_dccnp(shares):
         "worldview3_float",
     ],
 )
-def test_real_pairs_come_out_clean(data, name):
+def test_real_pairs_come_out_clean(data, name, assert_under):
     fused, chip = delivered.fused_in_memory("dccnp", *delivered.real_pairs(data)[name])
     found = artefacts(fused, chip)
-    assert not found.are_visible, found
+    assert found.crushed_share <= 0.005
     assert abs(delivered.ndvi_shift(fused, chip, *delivered.RED_AND_NIR.get(name, (2, 3)))) < 0.01
     # Matching the bands moves some by a fifth of a pixel, which counts as misfit here.
     assert delivered.broad_misfit(fused, chip) < 0.04
+    assert_under(found.invented_texture, 1.1)

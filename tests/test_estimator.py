@@ -58,10 +58,10 @@ def test_colour_is_deblurred():
 
 
 @pytest.mark.parametrize(("form", "bound"), [("cubic", 1.25), ("nearest", 1.6), ("sharpened", 1.3)])
-def test_a_delivered_form_costs_little(form, bound):
+def test_a_delivered_form_costs_little(form, bound, assert_under):
     clean = ergas(TRUTH, sharpened(delivered(None)))
     found = ergas(TRUTH, sharpened(delivered(FORMS[form])))
-    assert found < bound * clean
+    assert_under(found / clean, bound)
 
 
 def test_gains_follow_the_material():
@@ -72,12 +72,13 @@ def test_gains_follow_the_material():
     assert (fused[1] - truth[1]).std() < 0.45 * texture.std()
 
 
-def test_gains_follow_brightness():
+def test_gains_follow_brightness(assert_under):
     """Shading multiplies the light, also where it is too fine for the MS to show."""
     fields = ndimage.gaussian_filter(ground(64, 3), (0, 0.5, 0.5)).repeat(4, 1).repeat(4, 2)
     fields = ndimage.gaussian_filter(fields, (0, 4, 4)) ** 2 / 800
     truth = fields * (1 + ndimage.gaussian_filter(noise(PAN.shape, 0.6), 1))
-    assert (fitted(chip_of(reduce(truth), truth.mean(axis=0))).local.shading.strength > 0.5).all()
+    shading = fitted(chip_of(reduce(truth), truth.mean(axis=0))).local.shading
+    assert_under(1 - shading.strength.min(), 0.5)
 
 
 def test_calm_ground_gets_no_pattern():
@@ -174,7 +175,9 @@ def test_a_noisy_pan_is_denoised():
     pan = PAN + noise(PAN.shape, PAN.mean() / 25)
     chip = Chip(Image.of(pan), Image.of(reduce(TRUTH, 2)), Geometry((2, 2)))
     cubic = chip.resampler.cubic(chip.coarse.data)
-    assert ergas(TRUTH, sharpened(chip)) < 0.6 * ergas(TRUTH, cubic)
+    fused = sharpened(chip)
+    assert ergas(TRUTH, fused) < 0.6 * ergas(TRUTH, cubic)
+    assert (fused.mean(axis=0) - PAN).std() < 0.6 * (pan - PAN).std()
 
 
 def test_noise_in_the_ms_is_filtered_out():

@@ -15,7 +15,7 @@ from bandfusion.algorithms.core.image import Image
 from bandfusion.algorithms.core.progress import band_list
 from bandfusion.algorithms.files.products.opening import open_any
 from bandfusion.algorithms.files.reader import open_raster
-from bandfusion.algorithms.workflows import CnbtdSettings, FusionOptions, Layer, Progress, Tiling
+from bandfusion.algorithms.workflows import FusionOptions, Layer, Progress, Tiling
 
 
 def enlarged(mask, ratio=4):
@@ -33,13 +33,14 @@ def as_read(layer, nodata=None):
 
 
 def fuse_cube(scene, hsi, log=None):
-    settings, progress = CnbtdSettings(3, 6, iterations=2), (Log() if log is None else log).progress
-    workflows.cnbtd(hsi, scene.msi, scene.out, settings=settings, progress=progress)
+    workflows.cnbtd(hsi, scene.msi, scene.out, progress=(Log() if log is None else log).progress)
     return read(scene.out)
 
 
 @pytest.mark.parametrize(("columns", "nodata"), [(13, -9999), (11, 0)])
-def test_every_value_of_a_cube_with_part_of_its_swir_is_fused(tmp_path, columns, nodata):
+def test_every_value_of_a_cube_with_part_of_its_swir_is_fused(
+    tmp_path, columns, nodata, assert_under
+):
     scene, log = CubeScene(tmp_path, 96, 200), Log()
     clean = fuse_cube(scene, scene.hsi)
     gaps = np.zeros(scene.hsi_values.shape, bool)
@@ -47,8 +48,11 @@ def test_every_value_of_a_cube_with_part_of_its_swir_is_fused(tmp_path, columns,
     values = np.where(gaps, nodata, scene.hsi_values).round().astype("int16")
     fused = fuse_cube(scene, write(tmp_path / "h.tif", values, grid(4), nodata=nodata), log)
     assert (np.isnan(fused) == enlarged(gaps)).all() and log.warned("105-200")
-    for part in (np.s_[:104], np.s_[104:, :, 4 * columns :]):
-        assert ergas(scene.truth[part], fused[part]) < 1.1 * ergas(scene.truth[part], clean[part])
+    whole_bands, gapped_bands = (
+        ergas(scene.truth[part], fused[part]) / ergas(scene.truth[part], clean[part])
+        for part in (np.s_[:104], np.s_[104:, :, 4 * columns :])
+    )
+    assert_under(max(whole_bands, gapped_bands), 1.1)
 
 
 @pytest.mark.parametrize("form", ["one file", "band files", "flipped"])

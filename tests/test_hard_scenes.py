@@ -32,7 +32,7 @@ def under(image, opacity):
 
 @sharpeners
 @pytest.mark.parametrize("cover", [0.02, 0.15])
-def test_clouds_with_parallax_leave_the_ground_in_register(tmp_path, tool, cover):
+def test_clouds_with_parallax_leave_the_ground_in_register(tmp_path, tool, cover, assert_under):
     scene, log = PanScene(tmp_path, 384), Log()
     opacity, clear = clouds(384, cover)
     truth = np.where(clear, scene.truth, np.nan)
@@ -45,7 +45,7 @@ def test_clouds_with_parallax_leave_the_ground_in_register(tmp_path, tool, cover
     fused = read(tool(pan, ms, scene.out, progress=log.progress))
     assert log.find("clouds") and log.shift() == pytest.approx((0, 3), abs=0.2)
     assert np.isfinite(fused).all()
-    assert ergas(truth[..., 8:-8], fused[..., 8:-8]) < 1.2 * clean
+    assert_under(ergas(truth[..., 8:-8], fused[..., 8:-8]) / clean, 1.2)
 
 
 @sharpeners

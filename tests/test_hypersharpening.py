@@ -84,10 +84,10 @@ def test_chance_likeness_on_a_small_scene_is_not_injected():
     assert high_pass(seen).std() < 0.15 * high_pass(chip.coarse.data).std()
 
 
-def test_a_band_that_follows_the_guides_only_at_broad_scales_stays_soft():
+def test_a_band_that_follows_the_guides_only_at_broad_scales_stays_soft(assert_under):
     own = ndimage.gaussian_filter(ground(192, 1, seed=3), (0, 1.5, 1.5))
     thermal = ndimage.gaussian_filter(BANDS[:1], (0, 1.5, 1.5)) + 0.8 * own
-    assert over_cubic(chip_of(GUIDES, reduce(thermal, 2)), thermal)[0] < 0.8
+    assert_under(over_cubic(chip_of(GUIDES, reduce(thermal, 2)), thermal)[0], 0.8)
 
 
 def test_local_slopes_follow_a_mix_that_changes():

@@ -78,7 +78,7 @@ def clean():
 
 @pytest.mark.parametrize("in_sample", [True, False])
 @pytest.mark.parametrize("centre", [800, 1730, 2200])
-def test_a_rare_absorption_keeps_its_depth(centre, in_sample):
+def test_a_rare_absorption_keeps_its_depth(centre, in_sample, assert_under):
     depth = 0.15 * np.exp(-0.5 * ((WAVELENGTHS - centre) / 30) ** 2)
     truth = TRUTH.copy()
     truth[:, 60:72, 40:52] *= (1 - depth[:, None, None]).astype("f")
@@ -87,7 +87,7 @@ def test_a_rare_absorption_keeps_its_depth(centre, in_sample):
     fused = Agreeing(method, method.sensor)(rare, rare.whole, QUIET)
     patch = np.s_[depth.argmax(), 15:18, 10:13]
     ours, theirs = ((reduce(TRUTH) - one)[patch].mean() for one in (reduce(fused), reduce(truth)))
-    assert 0.9 * theirs < ours < 1.1 * theirs
+    assert_under(abs(ours / theirs - 1), 0.1)
 
 
 def test_where_the_guide_sees_a_cubes_wavelengths_the_result_is_as_sharp_as_by_glp(data, tmp_path):
@@ -112,16 +112,18 @@ def changed(kind):
 
 @pytest.mark.parametrize("layer", ["hsi", "msi"])
 @pytest.mark.parametrize("kind", ["cloud", "shadow", "field"])
-def test_what_only_one_image_shows_gets_no_detail_and_spoils_nothing(kind, layer, tmp_path):
+def test_what_only_one_image_shows_gets_no_detail_and_spoils_nothing(
+    kind, layer, tmp_path, assert_under
+):
     other, inside = changed(kind)
     truth = other if layer == "hsi" else TRUTH
     chip, log = chip_of(reduce(truth), seen(TRUTH if layer == "hsi" else other)), Log()
     fused = through_files(chip, tmp_path, log)
     clean = through_files(chip_of(reduce(TRUTH), seen(TRUTH)), tmp_path)
     clear = ndimage.distance_transform_edt(~inside) > 8
-    assert decibels(truth, fused, clear) > decibels(TRUTH, clean, clear) - 1
     assert decibels(truth, fused, inside) > decibels(truth, cubic(chip), inside)
     assert log.warned(r"disagree on \d+% of the sampled ground")
+    assert_under(decibels(TRUTH, clean, clear) - decibels(truth, fused, clear), 1)
 
 
 def test_the_disagreement_maps_a_shadow_and_nothing_else():
@@ -266,7 +268,7 @@ def test_the_solver_recovers_what_a_low_rank_cuts():
     assert decibels(TRUTH, often) > decibels(TRUTH, once) + 0.5
 
 
-def test_r_and_l_follow_the_data():
+def test_r_and_l_follow_the_data(assert_under):
     def chosen(materials, smoothness):
         random = np.random.default_rng(0)
         maps = ndimage.gaussian_filter(
@@ -280,7 +282,8 @@ def test_r_and_l_follow_the_data():
         return settings.terms, settings.rank
 
     (few, low), (many, high) = chosen(3, 8), chosen(7, 1)
-    assert (few, many) == (3, 7) and low < 0.75 * high
+    assert (few, many) == (3, 7)
+    assert_under(low / high, 0.75)
 
 
 def test_water_vapour_bands_are_flagged_and_enter_no_fit(cube):

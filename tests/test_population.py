@@ -57,12 +57,13 @@ def test_a_soft_coarse_image_gets_all_of_a_colour_guides_detail(tmp_path):
     assert case.error(case.sharpened(tmp_path, QUIET)) < 1.05 * case.error(textbook_glp(case.chip))
 
 
-def test_a_speckled_radar_guide_does_no_harm_and_is_warned_of(tmp_path):
+def test_a_speckled_radar_guide_does_no_harm_and_is_warned_of(tmp_path, assert_under):
     truth, log = ground(256), Log()
     speckle = np.random.default_rng(0).gamma(4, 1 / 4, (256, 256))
     case = case_of(truth.mean(axis=0) ** 2 * speckle, truth)
-    assert case.error(case.sharpened(tmp_path, log.progress)) < 1.02 * case.error(cubic(case.chip))
+    error = case.error(case.sharpened(tmp_path, log.progress))
     assert log.warned("mostly noise or speckle")
+    assert_under(error / case.error(cubic(case.chip)) - 1, 0.02)
 
 
 def test_images_that_are_alike_only_at_broad_scales_are_fused_with_a_warning(tmp_path):
@@ -73,11 +74,13 @@ def test_images_that_are_alike_only_at_broad_scales_are_fused_with_a_warning(tmp
     assert log.warned("too few features to check that they line up")
 
 
-def test_real_thermal_bands_beat_cubic_and_keep_their_coarse_pixels(data, tmp_path):
+def test_real_thermal_bands_beat_cubic_and_keep_their_coarse_pixels(data, tmp_path, assert_under):
+    drifts = []
     for case in thermal_cases():
         fused = sharpened(case, tmp_path)
         assert case.error(fused) < case.error(cubic(case.chip)), case.about
-        assert drift(fused, case.chip) < 0.05, case.about
+        drifts.append(drift(fused, case.chip))
+    assert_under(np.max(drifts), 0.05)
 
 
 def test_a_thermal_band_gets_no_stripes_from_its_guides(data, tmp_path):

@@ -195,11 +195,11 @@ def test_jasper_ridges_materials_are_found(data, tmp_path):
     assert angle <= 5 and error <= 0.085
 
 
-def test_a_real_pair_is_not_crushed(data, tmp_path):
+def test_a_real_pair_is_not_crushed(data, tmp_path, assert_under):
     hsi, msi = scenes.hyperspectral_pairs(data)["neon_osbs_1"]
     workflows.cnbtd(hsi, msi, tmp_path / "o.tif")
     darkest = np.quantile(read(hsi), 0.001, axis=(1, 2), keepdims=True)
-    assert (read(tmp_path / "o.tif") < darkest / 2).any(axis=0).mean() <= 0.01
+    assert_under((read(tmp_path / "o.tif") < darkest / 2).any(axis=0).mean(), 0.01)
 
 
 def test_with_a_pan_cnbtd_is_no_worse_than_pansharpening(data, tmp_path):

@@ -53,7 +53,7 @@ STAGES = [
         (
             "a vendor's sharpening undone",
             (Transfer, "gain", lambda _, frequency: np.ones_like(frequency)),
-            "estimator.py::test_a_delivered_form_costs_little",
+            "sensor.py::test_the_transfer_finds_a_vendors_sharpening",
         ),
         (
             "guide denoised",
