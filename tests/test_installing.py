@@ -177,6 +177,14 @@ def test_the_zip_does_not_shadow_the_users_packages(archive, scene, tmp_path):
     )
 
 
+def test_the_zip_never_uses_the_users_threadpoolctl(archive, scene, tmp_path):
+    """An old one can deadlock. This one has no functions, so any use would fail."""
+    shutil.unpack_archive(archive, tmp_path)
+    (tmp_path / "threadpoolctl.py").write_text("__version__ = '2.1.0'")
+    call(sys.executable, "-c", IN_QGIS, tmp_path, "bandfusion", "", *scene[:2], tmp_path, cwd="/")
+    assert scene[2](tmp_path / "dccnp.tif")
+
+
 def test_a_clone_under_another_name(repository, scene, tmp_path):
     call("git", "clone", repository, "band-fusion", cwd=tmp_path)
     call(sys.executable, "-c", IN_QGIS, tmp_path, "band-fusion", "", *scene[:2], tmp_path, cwd="/")

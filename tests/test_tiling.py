@@ -4,12 +4,10 @@ import json
 import os
 import subprocess
 import sys
-import threading
 
 import numpy as np
 import pytest
 
-from bandfusion.algorithms.core import tiling
 from bandfusion.algorithms.core.grid import Geometry, Window
 from bandfusion.algorithms.core.image import Image
 from bandfusion.algorithms.core.machine import limited
@@ -75,12 +73,29 @@ def test_overlapping_runs_give_blas_its_threads_back():
     assert np.all(np.equal(during, 1)) and after == before
 
 
-def test_workers_never_search_the_loaded_libraries():
-    """With threadpoolctl 2, threads that do so at the same time can wait for each other forever."""
-    calls = set()
-    threading.setprofile(lambda frame, *_: calls.add((threading.get_ident(), frame.f_code.co_name)))
-    try:
-        worker = tiling.on_one_core(threading.get_ident)
-    finally:
-        threading.setprofile(None)
-    assert not {(worker, "_load_modules"), (worker, "_load_libraries")} & calls
+# Limits BLAS again and again, while GDAL throws C++ exceptions in a thread that holds the GIL.
+BESIDE_GDAL = """
+import itertools, threading, scripts
+from osgeo import osr
+from bandfusion.algorithms.core import tiling
+
+def parse():
+    for number in itertools.count():
+        osr.SpatialReference().ImportFromWkt(f'LOCAL_CS["{number}"]')
+        if done.wait(1e-4):
+            return
+
+done = threading.Event()
+threading.Thread(target=parse).start()
+try:
+    for _ in range(10):
+        tiling._blas.cache_clear()
+        tiling.on_one_core(int)
+finally:
+    done.set()
+"""
+
+
+def test_limiting_blas_does_not_deadlock_with_another_thread():
+    command = [sys.executable, "-c", BESIDE_GDAL]
+    assert subprocess.run(command, cwd=ROOT, timeout=120, check=False).returncode == 0

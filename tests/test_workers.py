@@ -173,24 +173,6 @@ def test_they_run_no_script_again_and_die_with_their_parent(pair):
         time.sleep(0.05)
 
 
-STARTING = """
-import scripts.checkout, sys
-from bandfusion.algorithms.core.progress import Progress
-from bandfusion.algorithms.core.worker import Worker
-before = set(sys.modules)
-process = Worker(print, Progress())
-process.kill()
-process.close()
-files = (getattr(sys.modules[name], "__file__", "") for name in set(sys.modules) - before)
-print([file for file in files if str(file).endswith((".so", ".pyd"))])
-"""
-
-
-def test_starting_one_loads_no_library():
-    """With threadpoolctl 2, that can deadlock with the run's limit on BLAS."""
-    assert subprocess.check_output([sys.executable, "-c", STARTING], cwd=ROOT).strip() == b"[]"
-
-
 @pytest.mark.parametrize("free", [500, 2000, 8000, 128_000])
 def test_the_default_memory_follows_the_machine(monkeypatch, free):
     monkeypatch.setattr(machine, "free_memory", lambda: free * MB)

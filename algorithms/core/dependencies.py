@@ -26,6 +26,13 @@ def require(package: str) -> ModuleType:
         ) from error
 
 
+def require_bundled(module: str) -> ModuleType:
+    """Imports the ZIP's copy of a module, if any, under a name that shadows nothing."""
+    if (_VENDOR / f"{module}.py").is_file():
+        return importlib.import_module(f"...vendor.{module}", __package__)
+    return require(module)
+
+
 def python_executable() -> str:
     """Finds the interpreter of this Python. Inside QGIS, `sys.executable` can be QGIS itself."""
     prefix, program = Path(sys.prefix), Path(sys.executable)

@@ -10,10 +10,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from typing import Any, TypeVar
 
-from .dependencies import require
+from .dependencies import require, require_bundled
 from .grid import Window
 from .machine import MB, core_count, memory_budget
 from .progress import Progress
@@ -85,7 +85,18 @@ class Tiling:
 
 def _threadpoolctl() -> Any:
     require("scipy.linalg")  # SciPy may bring a BLAS of its own
-    return require("threadpoolctl")
+    # A copy older than 3.7 can deadlock with any other thread, as it searches Linux's libraries.
+    return require_bundled("threadpoolctl")
+
+
+@cache
+def _blas() -> Any:
+    return _threadpoolctl().ThreadpoolController().select(user_api="blas")
+
+
+def _limit_blas() -> Any:
+    """Each worker calls this too, as MKL's limit is per thread."""
+    return _blas().limit(limits=1)
 
 
 @contextmanager
@@ -97,7 +108,7 @@ def _blas_on_one_thread() -> Iterator[None]:
     """
     limited = ExitStack()
     with ThreadPoolExecutor(1, "bandfusion") as owner:
-        owner.submit(lambda: limited.enter_context(_limiters()[0]())).result()
+        owner.submit(lambda: limited.enter_context(_limit_blas())).result()
         try:
             yield
         finally:
@@ -105,20 +116,6 @@ def _blas_on_one_thread() -> Iterator[None]:
 
 
 _BLAS_ON_ONE_THREAD = SharedContext(_blas_on_one_thread)
-
-
-@cache
-def _limiters() -> tuple[Callable[[], Any], Callable[[], Any] | None]:
-    """Gives what limits BLAS for the process, and for a worker, as MKL's limit is per thread."""
-    threadpoolctl = _threadpoolctl()
-    if hasattr(threadpoolctl, "ThreadpoolController"):
-        limit = partial(
-            threadpoolctl.ThreadpoolController().select(user_api="blas").limit, limits=1
-        )
-        return limit, limit
-    # Version 2, which QGIS's macOS installer has, sets only limits of the whole process. Each of
-    # its calls searches the loaded libraries, and two threads that do so at once can deadlock.
-    return partial(threadpoolctl.threadpool_limits, 1, "blas"), None
 
 
 @cache
@@ -140,7 +137,7 @@ def in_parallel(
     threads = threads or core_count()
     ahead = threads + threads // 2
     pending: deque[Future[Result]] = deque()
-    with _BLAS_ON_ONE_THREAD, ThreadPoolExecutor(threads, "bandfusion", _limiters()[1]) as pool:
+    with _BLAS_ON_ONE_THREAD, ThreadPoolExecutor(threads, "bandfusion", _limit_blas) as pool:
         try:
             for done in range(len(items)):
                 upcoming = items[done + len(pending) : done + ahead]

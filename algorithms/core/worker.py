@@ -10,7 +10,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from multiprocessing import connection, spawn
 from pathlib import Path
 from types import ModuleType
@@ -23,10 +22,6 @@ from .errors import FusionError
 from .machine import limited
 from .plain import decoded, encoded
 from .progress import Progress
-
-# Starting a process would load this one's library. If another thread were searching the loaded
-# libraries just then, as threadpoolctl 2 does, the two would wait for each other for ever.
-import_module("multiprocessing.resource_tracker")
 
 Ask = Callable[[Any], Any]
 
