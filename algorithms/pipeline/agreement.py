@@ -90,8 +90,8 @@ class Consistency:
     def __str__(self) -> str:
         worst = self.found.argmax()
         return (
-            f"reduced again, the result is within {self.found[worst]:.1%} of the coarse bands' "
-            f"deviation, where their own errors are {self.expected[worst]:.1%}"
+            f"reduced again, the result is within {self.found[worst]:.1%} of the worst band's "
+            f"deviation, where that band's own errors are {self.expected[worst]:.1%}"
         )
 
 
