@@ -274,7 +274,8 @@ def test_the_conda_environment_borrows_only_the_c_library_from_the_host():
 @pytest.mark.parametrize(("platform", "is_told"), [("darwin", False), ("linux", True)])
 def test_only_a_missing_blas_is_called_slow(pair, monkeypatch, platform, is_told):
     """threadpoolctl sees no BLAS with Apple's Accelerate, as it sees none with the reference."""
-    monkeypatch.setattr(threadpoolctl, "threadpool_info", list)
+    no_library = threadpoolctl.ThreadpoolController().select(user_api=[])
+    monkeypatch.setattr(tiling, "_blas", lambda: no_library)
     monkeypatch.setattr(output, "blas_names", tiling.blas_names.__wrapped__)
     monkeypatch.setattr(tiling, "sys", SimpleNamespace(platform=platform))
     log = Log()

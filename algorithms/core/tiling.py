@@ -83,15 +83,11 @@ class Tiling:
         return cls(*min(map(outcome, sides))[2:])
 
 
-def _threadpoolctl() -> Any:
-    require("scipy.linalg")  # SciPy may bring a BLAS of its own
-    # A copy older than 3.7 can deadlock with any other thread, as it searches Linux's libraries.
-    return require_bundled("threadpoolctl")
-
-
 @cache
 def _blas() -> Any:
-    return _threadpoolctl().ThreadpoolController().select(user_api="blas")
+    require("scipy.linalg")  # SciPy may bring a BLAS of its own
+    # A copy older than 3.7 can deadlock with any other thread, as it searches Linux's libraries.
+    return require_bundled("threadpoolctl").ThreadpoolController().select(user_api="blas")
 
 
 def _limit_blas() -> Any:
@@ -121,8 +117,7 @@ _BLAS_ON_ONE_THREAD = SharedContext(_blas_on_one_thread)
 @cache
 def blas_names() -> list[str]:
     """Gives the tuned BLAS libraries that are loaded."""
-    found = [info for info in _threadpoolctl().threadpool_info() if info["user_api"] == "blas"]
-    names = [f"{info['internal_api']} {info['version']}" for info in found]
+    names = [f"{info['internal_api']} {info['version']}" for info in _blas().info()]
     # Every Mac has Accelerate, which threadpoolctl does not see.
     return names or (["Accelerate"] if sys.platform == "darwin" else [])
 
