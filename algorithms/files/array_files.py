@@ -35,7 +35,7 @@ class StoredArray:
     Attributes:
         path: The file.
         shape: The array's.
-        reader: Gives the array, or one entry of its first axis.
+        reader: Gives the array or, unless `only_whole`, one entry of its first axis.
         bands_last: Whether the format's users mostly put the bands last, as in MATLAB.
         only_whole: Whether the format cannot give one entry without reading them all.
     """
@@ -148,13 +148,13 @@ def _in_npz(path: Path) -> Iterator[tuple[str, tuple[int, ...]]]:
                 yield name.removesuffix(".npy"), read(member)[0]
 
 
-def _from_npz(path: Path, name: str, index: int | None) -> np.ndarray:
+def _from_npz(path: Path, name: str, _none: None) -> np.ndarray:
     with np.load(path) as file:
-        return _part(file[name], index)
+        return np.asarray(file[name])
 
 
-def _from_mat(path: Path, name: str, index: int | None) -> np.ndarray:
-    return _part(require("scipy.io").loadmat(path, variable_names=[name])[name], index)
+def _from_mat(path: Path, name: str, _none: None) -> np.ndarray:
+    return np.asarray(require("scipy.io").loadmat(path, variable_names=[name])[name])
 
 
 def _hdf5(path: Path) -> gdal.Dataset:
