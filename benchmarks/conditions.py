@@ -15,7 +15,9 @@ from osgeo import gdal
 
 from bandfusion.algorithms import workflows
 from bandfusion.algorithms.core.blas import NUMPY_HAS_BLAS
+from bandfusion.algorithms.declarations import all_tools
 from bandfusion.algorithms.methods.cnbtd.settings import PAPER_CNBTD
+from bandfusion.cli.parsing import flag_of
 from scripts.checkout import ROOT, data_folder
 
 from . import large
@@ -133,14 +135,11 @@ def small(
         seconds(partial(qgis_process, "help", "bandfusion:dccnp"), 2),
     )
     yield ["Only its help", "", "", *help_times]
+    flags = {one.name: flag_of(one) for tool in all_tools() for one in tool.parameters}
     for name in tools:
         job = Job.of(name, folder, side)
         lists = {k: v if isinstance(v, list) else [v] for k, v in job.parameters.items()}
-        options = [
-            str(word)
-            for key, items in lists.items()
-            for word in (f"--{key.lower().replace('_', '-')}", *items)
-        ]
+        options = [str(word) for key, items in lists.items() for word in (flags[key], *items)]
         pairs = [f"{key}={item}" for key, items in lists.items() for item in items]
         times = []
         for timed in (
